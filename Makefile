@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test check bench generate lock
+
+demo: $(READY)  ## Start the stack, run two gangs, show their logs, stop
+	@$(BIN)/python examples/demo.py
+
+test: $(READY)  ## Run the tests
+	$(BIN)/pytest
+
+check: $(READY)  ## Lint, types, import rules, and that generated code is fresh
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/generate.py --check
+
+bench: $(READY)  ## Measure the figures of docs/performance.md
+	$(BIN)/python -m benchmarks $(ONLY)
+
+generate: $(READY)  ## Generate the gRPC code from proto/
+	$(BIN)/python tools/generate.py
+
+lock: $(READY)  ## Pin the dependencies of pyproject.toml
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+
+$(READY): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lahar needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	@echo "Installing Lahar and its dependencies in .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.lock
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@

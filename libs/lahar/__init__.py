@@ -1,0 +1,1 @@
+"""Lahar, a scheduling platform for AI clusters."""

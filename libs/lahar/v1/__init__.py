@@ -1,0 +1,1 @@
+"""gRPC code generated from proto/lahar/v1 by `make generate`."""
