@@ -1,0 +1,81 @@
+"""What readers of the store see, and what writers ask of it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from lahar.api.objects import Json
+
+
+@dataclass(slots=True)
+class Change:
+    """An object's new state, which nobody may modify. A deletion promises only `metadata.uid`."""
+
+    kind: str
+    key: str
+    object: Json
+    deleted: bool = False
+
+
+@dataclass(slots=True)
+class Create:
+    """The cluster adds the UID, the creation time and the version."""
+
+    object: Json
+
+
+@dataclass(slots=True)
+class Replace:
+    """Replace all but what the cluster itself keeps; the status too, only if `object` has one."""
+
+    object: Json
+    if_version: str
+
+
+@dataclass(slots=True)
+class SetStatus:
+    kind: str
+    key: str
+    status: Json
+    if_version: str
+
+
+@dataclass(slots=True)
+class Delete:
+    """A live pod on a node is only marked, and its node then removes it with `force`."""
+
+    kind: str
+    key: str
+    if_uid: str
+    grace_seconds: int | None = None
+    force: bool = False
+
+
+Write = Create | Replace | SetStatus | Delete
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    EXISTS = "exists"
+    MISSING = "missing"
+    CONFLICT = "conflict"
+
+
+class Reconciler(Protocol):
+    """Pure logic that follows the cluster and says what to write.
+
+    The services and the simulator drive the same reconcilers. The driver shows the effect of one
+    step's writes, or the changes that made them fail, before it asks for the next step.
+    """
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        """The kinds to observe."""
+
+    def observe(self, change: Change) -> None: ...
+
+    def step(self, now: float) -> list[Write]:
+        """A bounded batch of the writes that are due."""
+
+    def next_due(self) -> float | None:
+        """When `step` next has work even if nothing changes; a time past if it has some now."""

@@ -1,0 +1,6 @@
+"""The bounds on what users may send."""
+
+MAX_OBJECT_BYTES = 3 * 2**19
+MAX_FILE_BYTES = 256 * 2**20
+MAX_DEPTH = 100
+MAX_JOB_PODS = 100_000

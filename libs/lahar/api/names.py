@@ -1,0 +1,31 @@
+"""Well-known label, annotation and object names."""
+
+DEFAULT_QUEUE = "default"
+ROOT_QUEUE = "root"
+DEFAULT_SCHEDULER = "volcano"
+SCHEDULER_NAMES = frozenset({DEFAULT_SCHEDULER, "lahar"})
+SYSTEM_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+
+HOSTNAME = "kubernetes.io/hostname"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+GROUP_NAME = "scheduling.k8s.io/group-name"
+
+JOB_NAME = "volcano.sh/job-name"
+JOB_NAMESPACE = "volcano.sh/job-namespace"
+JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
+JOB_VERSION = "volcano.sh/job-version"
+POD_QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+QUEUE_NAME = "volcano.sh/queue-name"
+TASK_INDEX = "volcano.sh/task-index"
+TASK_PRIORITY = "volcano.sh/task-priority"
+TASK_SPEC = "volcano.sh/task-spec"
+TEMPLATE_UID = "volcano.sh/template-uid"
+
+ARRIVE_AFTER = "lahar/arrive-after"
+EXIT_CODE = "lahar/exit-code"
+RUN_FOR = "lahar/run-for"
+# "true" on the node whose pods are real processes. Standalone, every other node is simulated.
+LOCAL_NODE = "lahar/local"

@@ -1,0 +1,55 @@
+"""What a scheduler proposes, and what the binder answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+@dataclass(slots=True)
+class Placement:
+    pod: str
+    uid: str
+    node: str
+    fallback_nodes: Sequence[str] = ()
+
+
+@dataclass(slots=True)
+class Eviction:
+    pod: str
+    uid: str
+    cause: str
+
+
+@dataclass(slots=True)
+class Plan:
+    """Committed whole or not at all. `group` is empty for a pod that has no PodGroup."""
+
+    id: str
+    queue: str
+    group: str = ""
+    group_uid: str = ""
+    group_generation: int = 0
+    placements: Sequence[Placement] = ()
+    evictions: Sequence[Eviction] = ()
+
+
+class Conflict(StrEnum):
+    FENCED = "fenced"  # The proposer's epoch or lease has ended.
+    GROUP_CHANGED = "group-changed"
+    POD_GONE = "pod-gone"
+    POD_PLACED = "pod-placed"
+    QUEUE_CLOSED = "queue-closed"
+    QUEUE_FULL = "queue-full"
+    NODE_CHANGED = "node-changed"
+    NODE_FULL = "node-full"
+    PORT_TAKEN = "port-taken"
+    NEIGHBOURS_CHANGED = "neighbours-changed"
+
+
+@dataclass(slots=True)
+class Verdict:
+    """`subject` is the node, pod or queue of the conflict; `node` is where a lone pod went."""
+
+    conflict: Conflict | None = None
+    subject: str = ""
+    node: str = ""

@@ -1,0 +1,59 @@
+"""Plain facts about a pod."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from lahar.api.names import DEFAULT_QUEUE, POD_QUEUE_NAME, QUEUE_NAME
+from lahar.api.objects import Json, annotations_of
+from lahar.api.resources import is_sidecar
+
+DEFAULT_GRACE_SECONDS = 30
+ANY_ADDRESS = "0.0.0.0"
+
+
+class PodPhase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    UNKNOWN = "Unknown"
+
+
+ENDED_PHASES = frozenset({PodPhase.SUCCEEDED, PodPhase.FAILED})
+
+
+class HostPort(NamedTuple):
+    port: str  # "TCP/8080"
+    address: str
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        addresses = {self.address, other.address}
+        return self.port == other.port and (len(addresses) == 1 or ANY_ADDRESS in addresses)
+
+
+def phase_of(pod: Json) -> str:
+    return pod.get("status", {}).get("phase") or PodPhase.PENDING
+
+
+def node_of(pod: Json) -> str:
+    return pod["spec"].get("nodeName") or ""
+
+
+def is_terminating(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def queue_of(pod: Json) -> str:
+    """The queue that the pod itself names. Its PodGroup, if it has one, decides instead."""
+    annotations = annotations_of(pod)
+    return annotations.get(QUEUE_NAME) or annotations.get(POD_QUEUE_NAME) or DEFAULT_QUEUE
+
+
+def host_ports(spec: Json) -> Iterator[HostPort]:
+    for container in (*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ()))):
+        for port in container.get("ports", ()):
+            on_host = port.get("hostPort") or (spec.get("hostNetwork") and port["containerPort"])
+            if on_host:
+                protocol = port.get("protocol", "TCP")
+                yield HostPort(f"{protocol}/{on_host}", port.get("hostIP") or ANY_ADDRESS)

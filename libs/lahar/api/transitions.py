@@ -1,0 +1,49 @@
+"""What a write makes of an object, wherever Lahar itself is the source of truth."""
+
+from lahar.api.changes import Delete
+from lahar.api.kinds import POD
+from lahar.api.objects import Json
+from lahar.api.pods import DEFAULT_GRACE_SECONDS, ENDED_PHASES, PodPhase, node_of, phase_of
+from lahar.api.times import format_timestamp
+
+# The metadata that the cluster writes, and that no manifest can set.
+SYSTEM_METADATA = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+)
+
+
+def created(obj: Json, uid: str, now: float) -> Json:
+    stamp = {"uid": uid, "generation": 1, "creationTimestamp": format_timestamp(now)}
+    result = {**obj, "metadata": obj["metadata"] | stamp}
+    if obj["kind"] == POD:
+        result.setdefault("status", {"phase": PodPhase.PENDING.value})
+    return result
+
+
+def replaced(current: Json, obj: Json) -> Json:
+    kept = {name: value for name, value in current["metadata"].items() if name in SYSTEM_METADATA}
+    kept["generation"] += obj.get("spec") != current.get("spec")
+    result = {**obj, "metadata": obj["metadata"] | kept}
+    if "status" in current:
+        result.setdefault("status", current["status"])
+    return result
+
+
+def deleted(current: Json, delete: Delete, now: float) -> Json | None:
+    """The pod marked as terminating if its node must stop it first; None if it goes at once."""
+    on_node = delete.kind == POD and node_of(current) and phase_of(current) not in ENDED_PHASES
+    if delete.force or not on_node:
+        return None
+    grace = delete.grace_seconds
+    if grace is None:
+        grace = current["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
+    # A second delete may shorten the grace period, but never lengthen it.
+    if current["metadata"].get("deletionGracePeriodSeconds", grace + 1) <= grace:
+        return current
+    mark = {"deletionTimestamp": format_timestamp(now + grace), "deletionGracePeriodSeconds": grace}
+    return {**current, "metadata": current["metadata"] | mark}

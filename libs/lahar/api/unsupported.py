@@ -1,0 +1,46 @@
+"""What Lahar knows of but cannot honour. Such work is accepted with a warning, and then waits."""
+
+from collections.abc import Iterator
+
+from lahar.api.objects import Json
+
+NOT_SUPPORTED = "NotSupported"
+JOB_PLUGINS = frozenset({"env", "svc"})
+
+_DEVICE_SHARES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
+
+
+def unsupported_in_job(spec: Json) -> Iterator[str]:
+    """The paths of such fields, from the job's root."""
+    for field in ("policies", "volumes", "networkTopology"):
+        if spec.get(field):
+            yield f"spec.{field}"
+    yield from (
+        f"spec.plugins.{name}" for name in spec.get("plugins", ()) if name not in JOB_PLUGINS
+    )
+    for index, task in enumerate(spec["tasks"]):
+        path = f"spec.tasks[{index}]"
+        for field in ("policies", "dependsOn", "partitionPolicy", "networkTopology"):
+            if task.get(field):
+                yield f"{path}.{field}"
+        if task.get("topologyPolicy", "none") != "none":
+            yield f"{path}.topologyPolicy"
+        for field in unsupported_in_pod(task["template"]["spec"]):
+            yield f"{path}.template.{field}"
+
+
+def unsupported_in_pod_group(spec: Json) -> Iterator[str]:
+    return (f"spec.{field}" for field in ("networkTopology", "subGroupPolicy") if spec.get(field))
+
+
+def unsupported_in_pod(spec: Json) -> Iterator[str]:
+    if spec.get("resourceClaims"):
+        yield "spec.resourceClaims"
+    for index, volume in enumerate(spec.get("volumes", ())):
+        for source in ("persistentVolumeClaim", "ephemeral"):
+            if source in volume:
+                yield f"spec.volumes[{index}].{source}"
+    for index, container in enumerate(spec["containers"]):
+        for resource in container.get("resources", {}).get("limits", ()):
+            if resource.startswith(_DEVICE_SHARES):
+                yield f"spec.containers[{index}].resources.limits[{resource}]"
