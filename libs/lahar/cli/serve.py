@@ -1,0 +1,21 @@
+"""`lahar serve NAME`: one service in the foreground."""
+
+from importlib.metadata import entry_points
+
+from pydantic import ValidationError
+
+from lahar.api.errors import InvalidError, LaharError, Problem, unknown
+
+
+def serve(name: str, flags: list[str]) -> None:
+    services = entry_points(group="lahar.services")
+    if name not in services.names:
+        raise LaharError(unknown("service", name, services.names))
+    service = services[name].load()
+    try:
+        settings = service.settings(_cli_parse_args=flags, _cli_prog_name=f"lahar serve {name}")
+    except ValidationError as error:
+        raise InvalidError(
+            Problem(f"--{each['loc'][0]}".replace("_", "-"), each["msg"]) for each in error.errors()
+        ) from None
+    service.run(settings)

@@ -1,0 +1,1 @@
+"""The write port, and the back end that stands behind it."""

@@ -1,0 +1,95 @@
+"""The standalone back end, where Redis is the truth."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+
+from lahar.api import transitions
+from lahar.api.changes import Create, Delete, Outcome, Replace, SetStatus, Write
+from lahar.api.kinds import POD
+from lahar.api.objects import Json, key_of, version_of
+from lahar.cluster.port import Receipt
+from lahar.store import writer
+from lahar.store.connection import Store
+from lahar.store.leases import Fence
+from lahar.store.snapshot import Snapshot
+
+Address = tuple[str, str]
+
+
+class StandaloneCluster:
+    """With a fence, writes raise FencedError once its lease has passed to another."""
+
+    def __init__(self, store: Store, fence: Fence | None = None) -> None:
+        self._store = store
+        self._snapshot = Snapshot(store)
+        self._fence = fence
+
+    async def write(self, writes: Sequence[Write]) -> Receipt:
+        bases = [_base_of(write) for write in writes]
+        current = await self._read(bases)
+        now = time.time()
+        ops = [
+            _operation(write, current.get(base) if base else None, now)
+            for write, base in zip(writes, bases, strict=True)
+        ]
+        outcomes, revision = await writer.perform(self._store, ops, self._fence)
+
+        # A graceful delete asks only for the pod's UID. If its version moved meanwhile, go again.
+        raced = [
+            index
+            for index, outcome in enumerate(outcomes)
+            if outcome is Outcome.CONFLICT
+            and isinstance(writes[index], Delete)
+            and "if_version" in ops[index]
+        ]
+        if raced:
+            again = await self.write([writes[index] for index in raced])
+            revision = again.revision
+            for index, outcome in zip(raced, again.outcomes, strict=True):
+                outcomes[index] = outcome
+        return Receipt(outcomes, revision)
+
+    async def _read(self, addresses: Sequence[Address | None]) -> dict[Address, Json]:
+        keys = defaultdict(list)
+        for kind, key in filter(None, addresses):
+            keys[kind].append(key)
+        return {
+            (kind, key): obj
+            for kind in keys
+            for key, obj in (await self._snapshot.get_many(kind, keys[kind])).items()
+        }
+
+
+def _base_of(write: Write) -> Address | None:
+    """The object that must be read before the write can be made, if any."""
+    match write:
+        case Replace(obj):
+            return obj["kind"], key_of(obj)
+        case SetStatus(kind, key) if kind in writer.ACCOUNTED_WHOLE:
+            return kind, key
+        case Delete(kind, key, force=False) if kind == POD:
+            return kind, key
+    return None
+
+
+def _operation(write: Write, current: Json | None, now: float) -> Json:
+    match write:
+        case Create(obj):
+            return writer.put(transitions.created(obj, str(uuid.uuid4()), now), None)
+        case SetStatus(kind, key, status, version) if current:
+            return writer.put(current | {"status": status}, version)
+        case SetStatus(kind, key, status, version):
+            return writer.put_status(kind, key, status, version)
+        case Replace(obj, version) if current:
+            return writer.put(transitions.replaced(current, obj), version)
+        case Replace(obj):
+            # No version is ever "0", so the script answers MISSING, or CONFLICT if it just came.
+            return writer.remove(obj["kind"], key_of(obj), if_version="0")
+        case Delete(kind, key, uid) if current and current["metadata"]["uid"] == uid:
+            if marked := transitions.deleted(current, write, now):
+                return writer.put(marked, version_of(current))
+            return writer.remove(kind, key, if_version=version_of(current))
+        case Delete(kind, key, uid):
+            return writer.remove(kind, key, if_uid=uid)

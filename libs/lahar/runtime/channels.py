@@ -1,0 +1,24 @@
+"""gRPC options and credentials, for both ends of a call."""
+
+from lahar.api.limits import MAX_FILE_BYTES
+
+_MESSAGE_BYTES = MAX_FILE_BYTES + 2**24
+
+SERVER_OPTIONS = (
+    ("grpc.max_receive_message_length", _MESSAGE_BYTES),
+    # Otherwise a second stack would share a busy port without a word.
+    ("grpc.so_reuseport", 0),
+)
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", _MESSAGE_BYTES),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.max_metadata_size", 2**16),
+)
+
+Metadata = tuple[tuple[str, str], ...]
+
+
+def bearer(token: str) -> Metadata:
+    return (("authorization", f"Bearer {token}"),)

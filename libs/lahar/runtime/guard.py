@@ -1,0 +1,119 @@
+"""What stands before every RPC: authentication, metrics, and errors turned into status codes."""
+
+import hmac
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+import grpc
+import structlog
+from prometheus_client import Counter, Histogram
+
+from lahar.api.errors import LaharError, shorten
+from lahar.store.errors import CursorExpiredError, StoreReplacedError, UnavailableError
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+_OPEN_TO_ANY_CALLER = ("/grpc.health.", "/grpc.reflection.")
+_CODES = {
+    UnavailableError: grpc.StatusCode.UNAVAILABLE,
+    StoreReplacedError: grpc.StatusCode.UNAVAILABLE,
+    CursorExpiredError: grpc.StatusCode.OUT_OF_RANGE,
+}
+_CALLS = Counter("lahar_rpc", "Calls that have ended", ["method", "code"])
+_SECONDS = Histogram("lahar_rpc_duration_seconds", "How long calls took", ["method"])
+
+log = structlog.get_logger()
+
+
+class RpcError(LaharError):
+    """Raise this in a servicer to choose the code. Other LaharErrors are INVALID_ARGUMENT."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Guard(grpc.aio.ServerInterceptor):
+    """`tokens` is by caller. Any of them may ask for health and reflection; `callers`, the rest."""
+
+    def __init__(self, tokens: Mapping[str, str], callers: Collection[str]) -> None:
+        self._headers = {caller: f"Bearer {token}".encode() for caller, token in tokens.items()}
+        self._callers = callers
+        self._observed: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+
+    async def intercept_service(
+        self,
+        continuation: Callable[
+            [grpc.HandlerCallDetails], Awaitable["grpc.RpcMethodHandler[Any, Any] | None"]
+        ],
+        handler_call_details: grpc.HandlerCallDetails,
+    ) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        method = handler_call_details.method
+        caller = self._identify(dict(handler_call_details.invocation_metadata).get("authorization"))
+        if caller is None:
+            hint = "send `authorization: Bearer <token>`, with the token in $LAHAR_HOME/token"
+            return _refusal(grpc.StatusCode.UNAUTHENTICATED, f"no valid token; {hint}")
+        if method.startswith(_OPEN_TO_ANY_CALLER):
+            return await continuation(handler_call_details)
+        if caller not in self._callers:
+            message = f"{caller} may not call {shorten(method)}"
+            return _refusal(grpc.StatusCode.PERMISSION_DENIED, message)
+        if method not in self._observed and (handler := await continuation(handler_call_details)):
+            self._observed[method] = _observed(handler, method.rpartition("/")[2])
+        return self._observed.get(method)
+
+    def _identify(self, header: str | bytes | None) -> str | None:
+        given = header.encode() if isinstance(header, str) else header or b""
+        matches = (who for who, known in self._headers.items() if hmac.compare_digest(known, given))
+        return next(matches, None)
+
+
+def _refusal(code: grpc.StatusCode, message: str) -> "grpc.RpcMethodHandler[Any, Any]":
+    # As a stream, so that the request of a refused caller is never read.
+    async def refuse(_requests: object, context: Context) -> None:
+        _CALLS.labels("", code.name).inc()
+        await context.abort(code, message)
+
+    return grpc.stream_stream_rpc_method_handler(refuse)
+
+
+def _observed(
+    handler: "grpc.RpcMethodHandler[Any, Any]", method: str
+) -> "grpc.RpcMethodHandler[Any, Any]":
+    behaviour: Any = handler.unary_unary or handler.unary_stream
+    codecs: Any = (handler.request_deserializer, handler.response_serializer)
+
+    async def unary(request: object, context: Context) -> object:
+        async with _reporting(method, context):
+            return await behaviour(request, context)
+
+    async def stream(request: object, context: Context) -> AsyncIterator[object]:
+        async with _reporting(method, context), aclosing(behaviour(request, context)) as responses:
+            async for response in responses:
+                yield response
+
+    if handler.unary_unary:
+        return grpc.unary_unary_rpc_method_handler(unary, *codecs)
+    return grpc.unary_stream_rpc_method_handler(stream, *codecs)
+
+
+@asynccontextmanager
+async def _reporting(method: str, context: Context) -> AsyncIterator[None]:
+    started = time.perf_counter()
+    code = grpc.StatusCode.CANCELLED
+    try:
+        yield
+        code = grpc.StatusCode.OK
+    except LaharError as error:
+        fallback = _CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT)
+        code = error.code if isinstance(error, RpcError) else fallback
+        await context.abort(code, str(error))
+    except Exception:
+        code = grpc.StatusCode.INTERNAL
+        log.exception("call failed", method=method)
+        await context.abort(code, "an internal error; the service's log has the details")
+    finally:
+        _CALLS.labels(method, code.name).inc()
+        _SECONDS.labels(method).observe(time.perf_counter() - started)

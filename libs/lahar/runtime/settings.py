@@ -1,0 +1,66 @@
+"""The settings of every service. Each is a flag of `lahar serve` and a LAHAR_* variable."""
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from lahar.runtime.home import default_home
+from lahar.store.connection import DEFAULT_PREFIX
+
+GATEWAY = "gateway"
+BINDER = "binder"
+BATCH_SCHEDULER = "batch-scheduler"
+CONTROLLERS = "controllers"
+NODE_RUNNER = "node-runner"
+SERVICES = (GATEWAY, BINDER, BATCH_SCHEDULER, CONTROLLERS, NODE_RUNNER)
+
+LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 7410
+METRICS_PORT_OFFSET = 100
+
+
+def default_port(service: str) -> int:
+    return DEFAULT_PORT + SERVICES.index(service)
+
+
+def default_address(service: str) -> str:
+    return f"{LOOPBACK}:{default_port(service)}"
+
+
+def _on_loopback(host: str) -> str:
+    if not ipaddress.IPv4Address(host).is_loopback:
+        raise ValueError("tokens would cross the network unencrypted; use a loopback address")
+    return host
+
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="LAHAR_",
+        env_ignore_empty=True,
+        frozen=True,
+        cli_kebab_case=True,
+        cli_implicit_flags=True,
+        cli_hide_none_type=True,
+        use_attribute_docstrings=True,
+    )
+
+    home: Path = Field(default_factory=default_home)
+    """Where the tokens and the state are kept."""
+    redis_url: str
+    """The Redis that holds the store."""
+    key_prefix: str = DEFAULT_PREFIX
+    """What the store's keys start with."""
+    host: Annotated[str, AfterValidator(_on_loopback)] = LOOPBACK
+    """The loopback address to listen on."""
+    port: Port | None = None
+    """The gRPC port (default: the service's own)."""
+    metrics_port: Port | None = None
+    """The port of /metrics (default: the gRPC port plus 100)."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least level that is logged."""

@@ -1,0 +1,1 @@
+"""The real scheduler and controllers in virtual time, and the nodes that they run on."""

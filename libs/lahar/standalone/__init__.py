@@ -1,0 +1,1 @@
+"""`lahar up`: Redis and the services as supervised processes on one machine."""

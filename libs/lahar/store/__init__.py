@@ -1,0 +1,1 @@
+"""The Redis snapshot: versioned objects, their change log, the ledger and leases."""

@@ -1,0 +1,73 @@
+"""What the ledger must know of a node, a queue or a pod. It is stored with every write of one."""
+
+from hashlib import blake2b
+
+import orjson
+
+from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
+from lahar.api.kinds import NODE, POD, QUEUE
+from lahar.api.names import GROUP_NAME, SCHEDULER_NAMES
+from lahar.api.objects import Json, annotations_of, labels_of
+from lahar.api.pods import ANY_ADDRESS, ENDED_PHASES, host_ports, node_of, phase_of, queue_of
+from lahar.api.queues import capability_of, is_open
+from lahar.api.resources import Amounts, node_allocatable, pod_request
+
+
+def ledger_entry(obj: Json) -> Json | None:
+    kind = obj["kind"]
+    if kind == POD and phase_of(obj) not in ENDED_PHASES:
+        return _pod_entry(obj)
+    if kind == NODE:
+        spec = obj.get("spec", {})
+        constraints = [labels_of(obj), spec.get("taints"), spec.get("unschedulable", False)]
+        digest = blake2b(orjson.dumps(constraints, option=orjson.OPT_SORT_KEYS), digest_size=16)
+        return {"limits": _as_text(node_allocatable(obj)), "constraints": digest.hexdigest()}
+    if kind == QUEUE:
+        return {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
+    return None
+
+
+def _as_text(amounts: Amounts) -> dict[str, str]:
+    return {resource: str(amount) for resource, amount in amounts.items()}
+
+
+def _pod_entry(pod: Json) -> Json:
+    spec = pod["spec"]
+    # A pod may not go where a mark that it shuns is held. That is HostPort.clashes_with, for Lua.
+    holds, shuns = [], []
+    for port, address in host_ports(spec):
+        holds += [port, f"{port}@{address}"]
+        shuns += [port] if address == ANY_ADDRESS else [f"{port}@{ANY_ADDRESS}", holds[-1]]
+
+    repels, watches = [], []
+    for term in affinity_terms(pod):
+        if term.pull is not Pull.PREFERS:
+            watches += _label_texts(term.pods)
+        if term.pull is Pull.MUST_AVOID:
+            repels += _label_texts(term.pods)
+    for spread in spreads(pod):
+        if spread.required:
+            watches += _label_texts(spread.pods)
+
+    demand = {
+        "amounts": pod_request(spec),
+        "holds": holds,
+        "shuns": shuns,
+        "repels": repels,
+        "watches": watches,
+    }
+    return {"demand": orjson.dumps(demand).decode(), "queue": _queue_if_born_placed(pod)}
+
+
+def _queue_if_born_placed(pod: Json) -> str:
+    """The queue to charge when no plan names one. Other schedulers' pods have none."""
+    is_ours = pod["spec"].get("schedulerName") in SCHEDULER_NAMES or GROUP_NAME in annotations_of(
+        pod
+    )
+    return queue_of(pod) if node_of(pod) and is_ours else ""
+
+
+def _label_texts(pods: PodMatcher) -> list[str]:
+    """Texts of which one occurs in the JSON of every matching pod. "" occurs in any."""
+    anchors = pods.selector.anchors()
+    return [orjson.dumps({key: value}).decode()[1:-1] for key, value in anchors] or [""]

@@ -1,0 +1,195 @@
+"""The connection to Redis: start-up checks, key names and scripts."""
+
+import asyncio
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import orjson
+import redis.asyncio as redis
+import structlog
+from redis import exceptions
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from lahar.api.errors import LaharError
+from lahar.api.objects import Json
+from lahar.store.errors import UnavailableError
+
+FORMAT = 1
+OLDEST_REDIS = (7, 0)
+DEFAULT_PREFIX = "lahar"
+DEFAULT_LOG_BYTES = 64 * 2**20
+
+_MOST_CONNECTIONS = 2048
+_SCRIPT_PARTS = {
+    "lease": ("objects", "lease"),
+    "write": ("objects", "ledger", "write"),
+    "commit": ("objects", "ledger", "checks", "commit"),
+    "stage": ("objects", "ledger", "checks", "stage"),
+}
+_SETTINGS = {
+    "maxmemory-policy": ("noeviction", "Redis could drop jobs when memory runs short"),
+    "appendonly": ("yes", "a crash would lose acknowledged jobs"),
+    "appendfsync": ("always", "a crash could lose acknowledged jobs"),
+}
+
+log = structlog.get_logger()
+
+
+class Store:
+    """One Lahar store in one Redis. Raises UnavailableError while Redis cannot be reached."""
+
+    def __init__(self, url: str, prefix: str, log_bytes: int) -> None:
+        self.location = _without_credentials(url)
+        self.epoch = ""
+        self._prefix = f"{prefix}:"
+        self._log_bytes = log_bytes
+        self._calls: list[tuple[str, bytes, asyncio.Future[Any]]] = []
+        self._sender: asyncio.Task[None] | None = None
+        try:
+            self._redis = redis.from_url(
+                url,
+                protocol=2,
+                # Only the caller knows whether a call may be repeated.
+                retry=Retry(NoBackoff(), 0),
+                max_connections=_MOST_CONNECTIONS,
+                socket_connect_timeout=5,
+                socket_timeout=30,
+            )
+        except ValueError as error:
+            raise LaharError(f"bad Redis URL {self.location!r}: {error}") from None
+        self._redis.response_callbacks.clear()
+
+    @classmethod
+    async def open(
+        cls, url: str, prefix: str = DEFAULT_PREFIX, log_bytes: int = DEFAULT_LOG_BYTES
+    ) -> Self:
+        """Connect, check that Redis is fit to be the truth, and create the store if it is new."""
+        store = cls(url, prefix, log_bytes)
+        try:
+            await store._check_server()
+            await store._join_epoch()
+        except BaseException:
+            await store.close()
+            raise
+        return store
+
+    async def close(self) -> None:
+        if self._sender:
+            self._sender.cancel()
+        await self._redis.aclose()
+
+    def key(self, *parts: str) -> str:
+        return self._prefix + ":".join(parts)
+
+    async def call(self, *command: str | bytes | int) -> Any:
+        """Run one command, and return Redis's reply as it came."""
+        with self._translated_errors():
+            return await self._redis.execute_command(*command)
+
+    async def run_script(self, name: str, request: Json) -> Any:
+        """Scripts that arrive together share a round trip, and so one fsync."""
+        payload = orjson.dumps({"epoch": self.epoch, "log_bytes": self._log_bytes, **request})
+        reply = asyncio.get_running_loop().create_future()
+        self._calls.append((name, payload, reply))
+        if not self._sender:
+            self._sender = asyncio.create_task(self._send_scripts())
+        answer = await reply
+        if isinstance(answer, Exception):
+            with self._translated_errors():
+                raise answer
+        return answer
+
+    async def _send_scripts(self) -> None:
+        while calls := self._calls:
+            self._calls = []
+            try:
+                answers = await self._evaluate([(name, payload) for name, payload, _ in calls])
+            except Exception as error:
+                answers = [error] * len(calls)
+            for (_, _, reply), answer in zip(calls, answers, strict=True):
+                if not reply.cancelled():
+                    reply.set_result(answer)
+        self._sender = None
+
+    async def _evaluate(self, calls: Sequence[tuple[str, bytes]]) -> list[Any]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for name, payload in calls:
+            pipeline.execute_command("EVALSHA", _script(name)[1], 0, self._prefix, payload)
+        answers = await pipeline.execute(raise_on_error=False)
+        for index, (name, payload) in enumerate(calls):
+            # Redis forgets scripts when it restarts. EVAL also teaches it this one again.
+            if isinstance(answers[index], exceptions.NoScriptError):
+                command = ("EVAL", _script(name)[0], 0, self._prefix, payload)
+                answers[index] = await self._redis.execute_command(*command)
+        return answers
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
+            raise LaharError(f"Redis at {self.location} refused Lahar: {error}") from None
+        except exceptions.BusyLoadingError:
+            raise UnavailableError(f"Redis at {self.location} is loading its data") from None
+        except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse):
+            raise UnavailableError(f"Redis at {self.location} cannot be reached") from None
+        except (exceptions.OutOfMemoryError, exceptions.ReadOnlyError) as error:
+            raise UnavailableError(f"Redis at {self.location} refuses writes: {error}") from None
+
+    async def _check_server(self) -> None:
+        info = (await self.call("INFO", "server")).decode()
+        version = info.partition("redis_version:")[2].split()[0]
+        if tuple(map(int, version.split(".")[:2])) < OLDEST_REDIS:
+            raise LaharError(f"Redis at {self.location} is {version}; Lahar needs 7.0 or later")
+        try:
+            reply = await self._redis.execute_command("CONFIG", "GET", *_SETTINGS)
+        except exceptions.ResponseError:
+            log.warning("Redis hides its settings, so they are unchecked", needed=list(_SETTINGS))
+            return
+        for name, value in zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True):
+            needed, risk = _SETTINGS[name]
+            if value.decode() != needed:
+                raise LaharError(
+                    f"Redis at {self.location} has {name} {value.decode()}, so {risk}; "
+                    f"set it to {needed}"
+                )
+
+    async def _join_epoch(self) -> None:
+        meta = self.key("meta")
+        with self._translated_errors():
+            transaction = self._redis.pipeline(transaction=True)
+            for field, value in (("format", FORMAT), ("epoch", uuid.uuid4().hex), ("revision", 0)):
+                transaction.execute_command("HSETNX", meta, field, value)
+            if await self.call("HGET", meta, "format") is None:
+                await transaction.execute()
+        stored_format, epoch = await self.call("HMGET", meta, "format", "epoch")
+        if stored_format != str(FORMAT).encode():
+            raise LaharError(
+                f"the store at {self.location} has format {stored_format.decode()}, "
+                f"and this Lahar reads format {FORMAT}; upgrade Lahar"
+            )
+        self.epoch = epoch.decode()
+
+
+@cache
+def _script(name: str) -> tuple[str, str]:
+    """A script's source and its digest."""
+    folder = files(__package__) / "scripts"
+    source = "\n".join((folder / f"{part}.lua").read_text() for part in _SCRIPT_PARTS[name])
+    return source, sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def _without_credentials(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return url.rpartition("@")[2]
+    scheme = f"{parts.scheme}://" if parts.scheme else ""
+    return scheme + (parts.netloc + parts.path).rpartition("@")[2]

@@ -1,0 +1,105 @@
+"""Committing plans to the ledger. Only the binder does this."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+import orjson
+
+from lahar.api.objects import Json
+from lahar.api.plans import Conflict, Eviction, Plan, Verdict
+from lahar.store.connection import Store
+from lahar.store.leases import Fence
+
+PODS_PER_SCRIPT = 512
+ABANDONED_AFTER = 120.0
+
+
+class Ledger:
+    def __init__(self, store: Store, pods_per_script: int = PODS_PER_SCRIPT) -> None:
+        self._store = store
+        self._chunk = pods_per_script
+
+    async def commit(
+        self, fence: Fence, seen_revision: int, plans: Sequence[Plan]
+    ) -> tuple[list[Verdict], int]:
+        """Commit each plan whole or not at all. Returns the verdicts and the store's revision.
+
+        The plans must have been made in this order, from the store as it was at `seen_revision`.
+        """
+        verdicts: list[Verdict] = []
+        revision = seen_revision
+        diverged = False
+        for batch in self._batches(plans):
+            proposal = asdict(fence) | {
+                "revision": seen_revision,
+                "proposal": plans[0].id,
+                "diverged": diverged,
+            }
+            if len(batch[0].placements) > self._chunk:
+                revision, answers = await self._commit_in_stages(proposal, batch[0])
+            else:
+                revision, answers = await self._commit_at_once(proposal, batch)
+            verdicts += answers
+            diverged = diverged or any(map(_differs_from, batch, answers))
+        return verdicts, revision
+
+    async def settle_stages(self, abandoned_after: float = ABANDONED_AFTER) -> None:
+        """Finish what a dead binder left: bind its committed stages, and drop its old open ones."""
+        for stage in await self._store.call("HKEYS", self._store.key("ledger", "stages")):
+            await self._settle({"stage": stage.decode()}, abandoned_after)
+
+    async def evictions(self) -> list[Eviction]:
+        """The committed evictions whose pods still hold their room."""
+        intents = await self._store.call("HVALS", self._store.key("ledger", "evictions"))
+        return [Eviction(**orjson.loads(intent)) for intent in intents]
+
+    def _batches(self, plans: Sequence[Plan]) -> Iterator[list[Plan]]:
+        """Runs of plans small enough for one script. A larger plan stands alone."""
+        batch: list[Plan] = []
+        size = 0
+        for plan in plans:
+            pods = max(1, len(plan.placements) + len(plan.evictions))
+            if batch and size + pods > self._chunk:
+                yield batch
+                batch, size = [], 0
+            batch.append(plan)
+            size += pods
+        if batch:
+            yield batch
+
+    async def _commit_at_once(self, proposal: Json, plans: list[Plan]) -> tuple[int, list[Verdict]]:
+        revision, answers = await self._store.run_script("commit", proposal | {"plans": plans})
+        return revision, [_verdict(*map(bytes.decode, answer)) for answer in answers]
+
+    async def _commit_in_stages(self, proposal: Json, plan: Plan) -> tuple[int, list[Verdict]]:
+        stage = proposal | {"stage": uuid.uuid4().hex, "plan": replace(plan, placements=())}
+        verdict = Verdict()
+        if await self._store.call("EXISTS", self._store.key("ledger", "plan", plan.id)):
+            await self.settle_stages()
+        else:
+            chunks: list[Json] = [
+                {"step": "add", "placements": plan.placements[start : start + self._chunk]}
+                for start in range(0, len(plan.placements), self._chunk)
+            ]
+            for step in ({"step": "open"}, *chunks, {"step": "commit"}):
+                _, conflict, subject = await self._store.run_script("stage", stage | step)
+                if conflict:
+                    verdict = _verdict(conflict.decode(), subject.decode())
+                    break
+        return await self._settle(stage, abandoned_after=0), [verdict]
+
+    async def _settle(self, stage: Json, abandoned_after: float) -> int:
+        step = {"step": "settle", "count": self._chunk, "spare_ms": 1000 * abandoned_after}
+        answer, revision = b"more", 0
+        while answer == b"more":
+            revision, answer, _ = await self._store.run_script("stage", stage | step)
+        return revision
+
+
+def _verdict(conflict: str, subject: str, node: str = "") -> Verdict:
+    return Verdict(Conflict(conflict) if conflict else None, subject, node)
+
+
+def _differs_from(plan: Plan, verdict: Verdict) -> bool:
+    return bool(verdict.conflict or (verdict.node and verdict.node != plan.placements[0].node))

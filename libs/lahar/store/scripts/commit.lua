@@ -1,0 +1,65 @@
+-- Commits the plans of one proposal, in order.
+-- Invariant: a plan writes nothing until all of its checks have passed. Lua cannot roll back.
+
+local function fit_on_nodes(placements)
+  local sums = {}
+  local conflict, subject = add_to_sums(sums, placements)
+  if not conflict then conflict, subject = check_nodes(sums) end
+  return conflict, subject, sums
+end
+
+local function fit_with_fallbacks(placements, is_constrained)
+  local conflict, subject, sums = fit_on_nodes(placements)
+  if conflict and #placements == 1 and not is_constrained then
+    for _, node in ipairs(placements[1].fallback_nodes) do
+      placements[1].node, request.diverged = node, true
+      local refused, _, fallback_sums = fit_on_nodes(placements)
+      if not refused then return nil, nil, fallback_sums end
+    end
+  end
+  return conflict, subject, sums
+end
+
+local function commit(plan)
+  local earlier = redis.call('GET', PLAN .. plan.id)
+  if earlier then
+    request.diverged = request.diverged or (earlier ~= '' and earlier ~= plan.placements[1].node)
+    return nil, nil, earlier
+  end
+  if is_fenced() then return 'fenced', request.lease end
+
+  local placements = plan.placements
+  local conflict, subject = check_work(plan)
+  if not conflict then conflict, subject = check_pods(placements) end
+  if not conflict then conflict, subject = check_evictions(plan.evictions) end
+  if conflict then return conflict, subject end
+
+  local watched, sums = watched_by(placements), nil
+  conflict, subject, sums = fit_with_fallbacks(placements, #watched > 0)
+  if conflict then return conflict, subject end
+
+  local totals = total_of(sums)
+  if #placements > 0 then
+    conflict, subject = check_queue(plan.queue, totals)
+    if not conflict then conflict, subject = check_watched(watched) end
+    if not conflict then conflict, subject = check_repelled(placements) end
+    if conflict then return conflict, subject end
+  end
+
+  local lone_node = #placements == 1 and placements[1].node or ''
+  accept(plan, sums, totals, lone_node)
+  for _, placement in ipairs(placements) do
+    spoil_stage_of(placement.pod)
+    bind(placement.pod, placement.record, placement.node, plan.queue, placement.demand_text)
+  end
+  return nil, nil, lone_node
+end
+
+local verdicts = {}
+for index, plan in ipairs(request.plans) do
+  local conflict, subject, node = commit(plan)
+  if conflict then request.diverged = true end
+  verdicts[index] = { conflict or '', subject or '', node or '' }
+end
+finish()
+return { revision or 0, verdicts }

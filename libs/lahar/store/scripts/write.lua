@@ -1,0 +1,87 @@
+-- Independent writes, each under its own precondition, with their effects on the ledger.
+
+local function set_limits(key, fields)
+  for _, field in ipairs(redis.call('HKEYS', key)) do
+    if string.sub(field, 1, 6) == 'limit:' then redis.call('HDEL', key, field) end
+  end
+  for resource, amount in pairs(fields) do redis.call('HSET', key, 'limit:' .. resource, amount) end
+end
+
+local function forget_pod(pod_key)
+  spoil_stage_of(pod_key)
+  redis.call('HDEL', DEMANDS, pod_key)
+  return release_charge(pod_key)
+end
+
+-- Each is given the object's key, its ledger entry (nil if it has none now) and its record.
+local account = {}
+
+function account.Node(name, entry)
+  local key = NODE .. name
+  set_limits(key, entry and entry.limits or {})
+  if not entry then
+    redis.call('HDEL', key, 'constraints', 'changed')
+  elseif redis.call('HGET', key, 'constraints') ~= entry.constraints then
+    redis.call('HSET', key, 'constraints', entry.constraints, 'changed', integer(revision))
+  end
+end
+
+function account.Queue(name, entry)
+  local key = QUEUE .. name
+  set_limits(key, entry and entry.limits or {})
+  if entry and entry.open then redis.call('HSET', key, 'open', 1) else redis.call('HDEL', key, 'open') end
+end
+
+function account.Pod(pod_key, entry, object, is_new)
+  if not entry then
+    forget_pod(pod_key)
+    redis.call('HDEL', EVICTIONS, pod_key)
+    return
+  end
+  local charged_queue
+  if not is_new then
+    local unchanged = redis.call('HGET', DEMANDS, pod_key) == entry.demand
+    if unchanged and redis.call('HEXISTS', CHARGES, pod_key) == 1 then return end
+    charged_queue = forget_pod(pod_key)
+  end
+  redis.call('HSET', DEMANDS, pod_key, entry.demand)
+  -- A pod that comes with a node was not placed by Lahar, but it takes room all the same.
+  if object.node ~= '' then
+    local queue = charged_queue or entry.queue
+    adjust_usage(object.node, queue, demand_from(entry.demand), 1)
+    record_charge(pod_key, object.node, queue, entry.demand)
+  end
+end
+
+local function refusal(op, current)
+  if op.is_new then return current and 'exists' end
+  if not current then return 'missing' end
+  if op.if_version and op.if_version ~= current.version then return 'conflict' end
+  if op.if_uid and op.if_uid ~= current.uid then return 'conflict' end
+end
+
+local function perform(op)
+  local object = load(op.kind, op.key)
+  local refused = refusal(op, object)
+  if refused then return refused end
+
+  local settle = account[op.kind]
+  if op.action == 'put' then
+    save(op.kind, op.key, op, op.is_new)
+    if settle then settle(op.key, op.entry, op, op.is_new) end
+  elseif op.action == 'status' then
+    object.status = op.status
+    save(op.kind, op.key, object)
+    if op.releases then settle(op.key, nil) end
+  else
+    remove(op.kind, op.key, object)
+    if settle then settle(op.key, nil) end
+  end
+  return 'done'
+end
+
+if is_fenced() then return false end
+local outcomes = {}
+for index, op in ipairs(request.ops) do outcomes[index] = perform(op) end
+finish()
+return { revision, table.concat(outcomes, ' ') }

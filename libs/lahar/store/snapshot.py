@@ -1,0 +1,105 @@
+"""Reading the snapshot: single objects, pages, and the change log."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from lahar.api.objects import Json
+from lahar.store.connection import Store
+from lahar.store.errors import CursorExpiredError, StoreReplacedError
+from lahar.store.records import ADDED, Record
+
+_ENTRIES_PER_READ = 64
+LONGEST_WAIT = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """`resume_after` is the key that the next page starts after, and None on the last page."""
+
+    records: list[Record]
+    resume_after: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class LogEntry:
+    """Changes made at one instant. `revision` counts those of other kinds too."""
+
+    revision: int
+    records: list[Record]
+
+
+class Snapshot:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @property
+    def epoch(self) -> str:
+        return self._store.epoch
+
+    async def revision(self) -> int:
+        """The version of the latest change."""
+        epoch, revision = await self._store.call(
+            "HMGET", self._store.key("meta"), "epoch", "revision"
+        )
+        self._check_epoch(epoch)
+        return int(revision)
+
+    async def get(self, kind: str, key: str) -> Json | None:
+        return (await self.get_many(kind, [key])).get(key)
+
+    async def get_many(self, kind: str, keys: Sequence[str]) -> dict[str, Json]:
+        """Those of the objects that exist, by key."""
+        return {record.key: record.decode() for record in await self._records(kind, keys)}
+
+    async def page(self, kind: str, prefix: str = "", after: str = "", size: int = 1000) -> Page:
+        """The next objects, in key order, whose keys start with `prefix`."""
+        start = f"({after}" if after > prefix else f"[{prefix}"
+        end = b"(" + prefix.encode() + b"\xff"
+        index = self._store.key("index", kind)
+        found = await self._store.call("ZRANGE", index, start, end, "BYLEX", "LIMIT", 0, size + 1)
+        keys = [key.decode() for key in found[:size]]
+        return Page(await self._records(kind, keys), keys[-1] if len(found) > size else None)
+
+    async def read_log(self, after: int, kinds: Collection[str], wait: float) -> list[LogEntry]:
+        """Some entries after a revision, waiting up to `wait` seconds for the first.
+
+        The first entry may begin with changes at or before `after`, if that lies inside it.
+        """
+        block = ("BLOCK", max(1, round(1000 * min(wait, LONGEST_WAIT)))) if wait > 0 else ()
+        log = self._store.key("log")
+        reply = await self._store.call(
+            "XREAD", "COUNT", _ENTRIES_PER_READ, *block, "STREAMS", log, f"{after}-0"
+        )
+        if not reply:
+            # A wiped store starts counting again, and would look quiet for a long time.
+            if wait > 0 and await self.revision() < after:
+                raise StoreReplacedError
+            return []
+
+        wanted = {kind.encode(): kind for kind in kinds}
+        entries = []
+        for entry_id, (_, epoch, _, previous, _, changes) in reply[0][1]:
+            self._check_epoch(epoch)
+            if int(previous) > after:
+                raise CursorExpiredError
+            after = int(entry_id[:-2])
+            lines = (line.split(b"\t", 3) for line in changes.split(b"\n"))
+            records = [
+                Record(wanted[kind], key.decode(), event, data)
+                for kind, key, event, data in lines
+                if kind in wanted
+            ]
+            entries.append(LogEntry(after, records))
+        return entries
+
+    async def _records(self, kind: str, keys: Sequence[str]) -> list[Record]:
+        if not keys:
+            return []
+        found = await self._store.call("HMGET", self._store.key("objects", kind), *keys)
+        return [
+            Record(kind, key, ADDED, data) for key, data in zip(keys, found, strict=True) if data
+        ]
+
+    def _check_epoch(self, epoch: bytes | None) -> None:
+        if epoch != self.epoch.encode():
+            raise StoreReplacedError
