@@ -1,0 +1,1 @@
+"""From text to plain JSON values, within the limits."""
