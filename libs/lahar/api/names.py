@@ -29,3 +29,5 @@ EXIT_CODE = "lahar/exit-code"
 RUN_FOR = "lahar/run-for"
 # "true" on the node whose pods are real processes. Standalone, every other node is simulated.
 LOCAL_NODE = "lahar/local"
+# "true" on the nodes that `--simulated-nodes` made, and that a smaller number removes again.
+SIMULATED_NODE = "lahar/simulated"
