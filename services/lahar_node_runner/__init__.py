@@ -1,0 +1,1 @@
+"""Standalone nodes: this machine, whose pods are real processes, and simulated ones."""
