@@ -1,0 +1,40 @@
+"""The Python client: `Client`, and `AsyncClient` with the same methods."""
+
+from lahar.api.errors import LaharError
+from lahar.client.clients import AsyncClient, Client
+from lahar.client.errors import (
+    AccessDeniedError,
+    AlreadyExistsError,
+    ConflictError,
+    CursorExpiredError,
+    DeadlineError,
+    EndedError,
+    InvalidRequestError,
+    NotFoundError,
+    NotReadyError,
+    OverloadedError,
+    UnavailableError,
+)
+from lahar.client.values import Applied, Explanation, Submitted, Task, WatchEvent
+
+__all__ = [
+    "AccessDeniedError",
+    "AlreadyExistsError",
+    "Applied",
+    "AsyncClient",
+    "Client",
+    "ConflictError",
+    "CursorExpiredError",
+    "DeadlineError",
+    "EndedError",
+    "Explanation",
+    "InvalidRequestError",
+    "LaharError",
+    "NotFoundError",
+    "NotReadyError",
+    "OverloadedError",
+    "Submitted",
+    "Task",
+    "UnavailableError",
+    "WatchEvent",
+]

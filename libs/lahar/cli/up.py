@@ -1,0 +1,42 @@
+"""`lahar up`: the whole stack in the foreground."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+def up(
+    port: Annotated[
+        int | None,
+        Option(
+            min=0, max=65535, metavar="N", help="The gateway's port (7410). 0 takes a free one."
+        ),
+    ] = None,
+    redis: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="LAHAR_REDIS_URL", help="Use this Redis, and start none."),
+    ] = None,
+    simulated_nodes: Annotated[
+        int, Option(min=0, metavar="N", help="Add nodes whose pods run nothing.")
+    ] = 0,
+    local_node: Annotated[
+        bool, Option("--local-node", help="Register this machine beside the simulated nodes.")
+    ] = False,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Volcano's scheduler config, reloaded on change.")
+    ] = None,
+) -> None:
+    """Run Lahar on this machine, until Ctrl-C."""
+    from lahar.standalone.services import Options
+    from lahar.standalone.supervisor import run_stack
+
+    run_stack(
+        Options(
+            port=port,
+            redis_url=redis,
+            simulated_nodes=simulated_nodes,
+            local_node=local_node or not simulated_nodes,
+            scheduler_config=config.absolute() if config else None,
+        )
+    )

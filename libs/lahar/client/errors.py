@@ -1,0 +1,85 @@
+"""The ways in which a call can fail. All are LaharErrors, with a message meant for people."""
+
+import grpc
+
+from lahar.api.errors import LaharError
+from lahar.api.objects import Json
+
+
+class InvalidRequestError(LaharError):
+    """The request or a manifest is wrong. Nothing was written."""
+
+
+class NotFoundError(LaharError):
+    """There is no such object."""
+
+
+class AlreadyExistsError(LaharError):
+    """Another job has that name."""
+
+
+class ConflictError(LaharError):
+    """Others kept changing the object meanwhile."""
+
+
+class NotReadyError(LaharError):
+    """The object's state does not allow it, as with the logs of a pod that has not started."""
+
+
+class AccessDeniedError(LaharError):
+    """The token is missing, wrong, or not allowed to make the call."""
+
+
+class UnavailableError(LaharError):
+    """No stack is running, or a part of it stayed down for too long."""
+
+
+class OverloadedError(LaharError):
+    """The request is too large, or the gateway has too many."""
+
+
+class CursorExpiredError(LaharError):
+    """The cursor is older than the change log."""
+
+
+class DeadlineError(LaharError):
+    """Time ran out. A write may still have been made."""
+
+
+class EndedError(LaharError):
+    """What was waited for cannot happen, since `object` has ended or was deleted."""
+
+    def __init__(self, message: str, obj: Json) -> None:
+        super().__init__(message)
+        self.object = obj
+
+
+class NotSentError(UnavailableError):
+    """There was no connection, so the gateway cannot have seen the request."""
+
+
+_BY_CODE = {
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidRequestError,
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.ALREADY_EXISTS: AlreadyExistsError,
+    grpc.StatusCode.ABORTED: ConflictError,
+    grpc.StatusCode.FAILED_PRECONDITION: NotReadyError,
+    grpc.StatusCode.UNAUTHENTICATED: AccessDeniedError,
+    grpc.StatusCode.PERMISSION_DENIED: AccessDeniedError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: OverloadedError,
+    grpc.StatusCode.OUT_OF_RANGE: CursorExpiredError,
+}
+# gRPC gives no other sign of whether a call left this process.
+_NO_CONNECTION = ("failed to connect", "errors resolving", "DNS resolution failed")
+
+
+def translate(error: grpc.RpcError, address: str) -> LaharError:
+    code, details = error.code(), error.details() or ""
+    if code == grpc.StatusCode.UNAVAILABLE and details.startswith(_NO_CONNECTION):
+        return NotSentError(f"no Lahar answers at {address}; start one with `lahar up`")
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return DeadlineError(f"Lahar at {address} did not answer in time")
+    if code == grpc.StatusCode.CANCELLED:
+        return UnavailableError(f"Lahar at {address} ended the call")
+    return _BY_CODE.get(code, LaharError)(details or code.name)

@@ -1,0 +1,64 @@
+"""What the client takes and returns. Objects themselves are plain dicts, as in Kubernetes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lahar.api.objects import Json
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    """A set of like pods, each with one container. `resources` is for each pod."""
+
+    name: str = ""
+    replicas: int = 1
+    min_available: int | None = None
+    image: str = ""
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    working_dir: str = ""
+    resources: Mapping[str, str | float] = field(default_factory=dict)
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    """`created` is false if an earlier attempt or request made the job."""
+
+    namespace: str
+    name: str
+    uid: str
+    created: bool
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    kind: str
+    namespace: str
+    name: str
+    action: Literal["created", "configured", "unchanged"]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class WatchEvent:
+    """A BOOKMARK's object is empty. The cursor is empty while existing objects are being sent."""
+
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
+    object: Json
+    cursor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """`rejected_nodes` has how many nodes each cause ruled out."""
+
+    waiting: bool
+    reason: str
+    message: str
+    remedy: str
+    rejected_nodes: Mapping[str, int]

@@ -1,0 +1,210 @@
+"""The life of a stack: the order in which it starts, and in which it stops."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+
+import orjson
+import structlog
+
+from lahar.api.errors import LaharError
+from lahar.runtime.home import default_home
+from lahar.runtime.host import until_first_ends
+from lahar.runtime.settings import GATEWAY, NODE_RUNNER, SERVICES
+from lahar.standalone.addresses import reserve_ports
+from lahar.standalone.child import Child, Program
+from lahar.standalone.home import StackHome, write_whole
+from lahar.standalone.journal import Journal
+from lahar.standalone.readiness import open_when_loaded, until_populated, until_serving
+from lahar.standalone.redis_server import REDIS, configure_redis
+from lahar.standalone.services import Options, service_programs
+from lahar.standalone.terminal import tell
+from lahar.store.connection import DEFAULT_PREFIX, Store
+from lahar.store.snapshot import Snapshot
+
+_START_PATIENCE = 300
+_RUNNER_RETURN_PATIENCE = 10.0
+_SERVICE_STOP_PATIENCE = 3.0
+_REDIS_STOP_PATIENCE = 1.5
+# Wrappers such as make pass a Ctrl-C on, so that one press may arrive twice.
+_SAME_PRESS = 0.5
+
+_CONTROL_PLANE = [name for name in SERVICES if name != NODE_RUNNER]
+
+
+def run_stack(options: Options) -> None:
+    """Run until SIGTERM, SIGINT or SIGHUP. Raises LaharError if the stack cannot start."""
+    # The services repeat whatever the store has to say about Redis.
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    home = StackHome(default_home())
+    try:
+        with home.occupied() as lock, ExitStack() as cleanup:
+            ports = reserve_ports(options.port, cleanup)
+            programs = []
+            if not (redis_url := options.redis_url):
+                redis = configure_redis(home, ports.redis, lock)
+                programs, redis_url = [redis.program], redis.url
+            programs += service_programs(options, home, ports.services, redis_url)
+            asyncio.run(_Supervisor(options, home, redis_url, programs, cleanup).run())
+    except OSError as error:
+        raise LaharError(f"cannot use {error.filename or home.path}: {error.strerror}") from None
+
+
+class _Supervisor:
+    def __init__(
+        self,
+        options: Options,
+        home: StackHome,
+        redis_url: str,
+        programs: Sequence[Program],
+        cleanup: ExitStack,
+    ) -> None:
+        self._options = options
+        self._home = home
+        self._token = home.token()
+        self._redis_url = redis_url
+        self._children: dict[str, Child] = {}
+        for program in programs:
+            journal = cleanup.enter_context(closing(Journal(program.name, home.logs)))
+            self._children[program.name] = Child(program, journal, self._write_roster)
+        self._group = asyncio.TaskGroup()
+        self._keepers: list[asyncio.Task[None]] = []
+        self._ready = False
+        self._failure: LaharError | None = None
+        self._stopping = asyncio.Event()
+        self._stopping_since = 0.0
+        self._impatient = asyncio.Event()
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not under_nohup:
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+        async with self._group:
+            await until_first_ends(self._start(), _until_set(self._stopping))
+            await self._stopping.wait()
+            await self._stop()
+            for keeper in self._keepers:
+                keeper.cancel()
+        if self._failure:
+            raise self._failure
+
+    def _on_signal(self, number: int) -> None:
+        if not self._stopping.is_set():
+            self._stopping_since = time.monotonic()
+            self._stopping.set()
+        elif number == signal.SIGINT and time.monotonic() - self._stopping_since > _SAME_PRESS:
+            self._impatient.set()
+
+    def _fail(self, error: LaharError) -> None:
+        self._failure = self._failure or error
+        self._stopping.set()
+
+    async def _start(self) -> None:
+        try:
+            store = await self._open_store()
+            try:
+                async with asyncio.timeout(_START_PATIENCE):
+                    await self._start_services(_CONTROL_PLANE)
+                    # Last, since stopping it ends pods: a bad config must not cost those that
+                    # outlived a crash.
+                    await self._start_services([NODE_RUNNER])
+                    nodes = self._options.simulated_nodes + self._options.local_node
+                    await until_populated(Snapshot(store), nodes)
+            finally:
+                await store.close()
+            self._announce()
+        except TimeoutError:
+            self._fail(LaharError(f"not ready after {_START_PATIENCE} s; see {self._home.logs}"))
+        except OSError as error:
+            self._fail(LaharError(f"cannot write in {self._home.path}: {error.strerror}"))
+        except LaharError as error:
+            self._fail(error)
+
+    async def _open_store(self) -> Store:
+        prefix = os.environ.get("LAHAR_KEY_PREFIX") or DEFAULT_PREFIX
+        if REDIS not in self._children:
+            return await Store.open(self._redis_url, prefix)
+        self._launch(REDIS)
+        return await open_when_loaded(self._redis_url, prefix)
+
+    async def _start_services(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._launch(name)
+        for name in names:
+            await until_serving(self._children[name].program.address, self._token)
+
+    def _launch(self, name: str) -> None:
+        async def keep() -> None:
+            try:
+                await self._children[name].keep_running()
+            except LaharError as error:
+                self._fail(error)
+
+        self._keepers.append(self._group.create_task(keep()))
+
+    def _announce(self) -> None:
+        address = self._children[GATEWAY].program.address
+        write_whole(self._home.address_file, f"{address}\n")
+        self._ready = True
+        for child in self._children.values():
+            child.establish()
+        nodes = []
+        if self._options.local_node:
+            nodes.append("this machine, where pods are processes and `image` is not used")
+        if self._options.simulated_nodes:
+            nodes.append(f"{self._options.simulated_nodes} simulated")
+        message = (
+            f"Lahar is ready at {address}\n"
+            f"  home   {self._home.path}\n"
+            f"  logs   {self._home.logs}\n"
+            f"  nodes  {'; '.join(nodes)}\n"
+            "Press Ctrl-C to stop."
+        )
+        tell(message, sys.stdout)
+
+    async def _stop(self) -> None:
+        if self._ready:
+            hint = " Local pods get their grace periods; Ctrl-C again leaves them running."
+            tell(f"Stopping.{hint * self._options.local_node}", sys.stdout)
+        await until_first_ends(self._end_pods(), _until_set(self._impatient))
+        await self._children[NODE_RUNNER].kill()
+        await asyncio.gather(
+            *(self._children[name].stop(_SERVICE_STOP_PATIENCE) for name in _CONTROL_PLANE)
+        )
+        if REDIS in self._children:
+            await self._children[REDIS].stop(_REDIS_STOP_PATIENCE)
+
+    async def _end_pods(self) -> None:
+        runner = self._children[NODE_RUNNER]
+        if self._ready and self._options.local_node:
+            # If it has just crashed, only its successor can end the pods.
+            with suppress(TimeoutError):
+                serving = until_serving(runner.program.address, self._token)
+                await asyncio.wait_for(serving, _RUNNER_RETURN_PATIENCE)
+        await runner.stop(patience=None)
+
+    def _write_roster(self) -> None:
+        roster = [
+            {
+                "name": name,
+                "pid": child.pid,
+                "address": child.program.address,
+                "metrics_address": child.program.metrics_address,
+                "restarts": child.restarts,
+            }
+            for name, child in self._children.items()
+        ]
+        text = orjson.dumps(roster, option=orjson.OPT_INDENT_2).decode()
+        try:
+            write_whole(self._home.services_file, f"{text}\n")
+        except OSError as error:
+            tell(f"warning: cannot write {self._home.services_file}: {error.strerror}")
+
+
+async def _until_set(event: asyncio.Event) -> None:
+    await event.wait()
