@@ -26,6 +26,8 @@ TEMPLATE_UID = "volcano.sh/template-uid"
 
 ARRIVE_AFTER = "lahar/arrive-after"
 EXIT_CODE = "lahar/exit-code"
+# On a job made by SubmitJob: what tells a repeat of that request from another.
+REQUEST_DIGEST = "lahar/request-digest"
 RUN_FOR = "lahar/run-for"
 # "true" on the node whose pods are real processes. Standalone, every other node is simulated.
 LOCAL_NODE = "lahar/local"

@@ -64,6 +64,9 @@ def parse_yaml(text: str) -> list[Any]:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DecodeError:
+    if "nesting depth" in str(error.problem):
+        # The scanner reads ahead, and may meet a bound of its own before the builder meets ours.
+        return DecodeError(TOO_DEEP)
     message = f"bad YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"

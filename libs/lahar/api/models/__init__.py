@@ -1,0 +1,24 @@
+"""The shape of every kind, for pydantic.
+
+Models are TypedDicts, so that validation yields the very JSON that is stored, with no second pass
+to dump it. A rule about one value or one mapping stands here; admission has the wider ones.
+"""
+
+from lahar.api import kinds
+from lahar.api.models.core import ConfigMap, Event, Namespace, Node, PriorityClass, Secret
+from lahar.api.models.job import Job
+from lahar.api.models.pod import Pod
+from lahar.api.models.scheduling import PodGroup, Queue
+
+MODELS: dict[str, type] = {
+    kinds.CONFIG_MAP: ConfigMap,
+    kinds.EVENT: Event,
+    kinds.JOB: Job,
+    kinds.NAMESPACE: Namespace,
+    kinds.NODE: Node,
+    kinds.POD: Pod,
+    kinds.POD_GROUP: PodGroup,
+    kinds.PRIORITY_CLASS: PriorityClass,
+    kinds.QUEUE: Queue,
+    kinds.SECRET: Secret,
+}

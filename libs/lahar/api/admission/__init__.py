@@ -1,0 +1,23 @@
+"""Defaulting and validation. What passes here, the rest of Lahar reads without checking.
+
+`admit` does all of it. A caller that must fetch stored objects first calls `draft`, fetches each
+draft's `references`, and then calls `review`.
+"""
+
+from lahar.api.admission.context import Objects
+from lahar.api.admission.drafts import Draft, draft
+from lahar.api.admission.metadata import is_name, is_namespace
+from lahar.api.admission.verdicts import Admitted, StaleError, admit, check_deletion, review
+
+__all__ = [
+    "Admitted",
+    "Draft",
+    "Objects",
+    "StaleError",
+    "admit",
+    "check_deletion",
+    "draft",
+    "is_name",
+    "is_namespace",
+    "review",
+]

@@ -1,0 +1,148 @@
+"""The first half of admission: all that can be judged from a manifest alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from lahar.api import kinds
+from lahar.api.admission import core, jobs, pods, queues
+from lahar.api.admission.metadata import check_metadata
+from lahar.api.admission.report import Report
+from lahar.api.admission.schema import conform, without_nulls
+from lahar.api.decoding.bounds import DecodeError, check_bounds
+from lahar.api.errors import shorten, unknown
+from lahar.api.kinds import KINDS, Kind
+from lahar.api.manifests import Manifest
+from lahar.api.objects import DEFAULT_NAMESPACE, Json, make_key
+from lahar.api.transitions import SYSTEM_METADATA
+
+_NOT_FROM_MANIFESTS = (*SYSTEM_METADATA, "managedFields", "selfLink")
+_APPLIED_KINDS = [kind for kind in KINDS if kind != kinds.EVENT]
+_PREPARE: dict[str, Callable[[Json, Report], None]] = {
+    kinds.CONFIG_MAP: core.prepare_config_map,
+    kinds.JOB: jobs.prepare_job,
+    kinds.NAMESPACE: core.prepare_namespace,
+    kinds.NODE: core.prepare_node,
+    kinds.POD: pods.prepare_pod,
+    kinds.POD_GROUP: queues.prepare_pod_group,
+    kinds.PRIORITY_CLASS: core.prepare_priority_class,
+    kinds.QUEUE: queues.prepare_queue,
+    kinds.SECRET: core.prepare_secret,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A manifest with its defaults. It is sound in itself only if `report` has no problems.
+
+    `kind` and `key` are empty if the manifest does not tell them.
+    """
+
+    report: Report
+    kind: str = ""
+    key: str = ""
+    object: Json | None = None
+    if_version: str = ""
+
+    def references(self) -> Iterator[tuple[str, str | None]]:
+        """The kinds and keys of the other objects that judging it needs; None for a whole kind."""
+        if self.object is None:
+            return
+        if self.kind in (kinds.JOB, kinds.POD_GROUP, kinds.QUEUE):
+            yield kinds.QUEUE, None
+        if self.kind == kinds.POD_GROUP:
+            yield kinds.NAMESPACE, self.object["metadata"]["namespace"]
+        if self.kind in (kinds.JOB, kinds.POD_GROUP, kinds.POD):
+            spec = self.object["spec"]
+            tasks = spec["tasks"] if self.kind == kinds.JOB else ()
+            for each in (spec, *(task["template"]["spec"] for task in tasks)):
+                if "priorityClassName" in each:
+                    yield kinds.PRIORITY_CLASS, each["priorityClassName"]
+
+
+def draft(manifest: Manifest, namespace: str = "") -> Draft:
+    """`namespace` is for a manifest that names none. The manifest is not modified."""
+    report = Report(manifest.source)
+    kind = _kind_of(manifest.object, report)
+    if not kind or not _is_within_bounds(manifest.object, report):
+        return Draft(report)
+    given = without_nulls(manifest.object)
+    key, if_version = _take_metadata(kind, given, namespace, report)
+    # A node's status describes it, and a queue's state opens or closes it. Others are Lahar's.
+    if kind.name not in (kinds.NODE, kinds.QUEUE):
+        given.pop("status", None)
+    if kind.name == kinds.JOB:
+        _keep_bare_plugins(manifest.object, given)
+
+    obj = conform(kind.name, given, report)
+    if obj is not None:
+        check_metadata(obj["metadata"], "metadata", report, of_pod=kind.name == kinds.POD)
+        _PREPARE[kind.name](obj, report)
+        _is_within_bounds(obj, report)
+    return Draft(report, kind.name, key, obj, if_version)
+
+
+def _is_within_bounds(obj: Json, report: Report) -> bool:
+    try:
+        check_bounds(obj)
+    except DecodeError as error:
+        report.refuse("", str(error))
+        return False
+    return True
+
+
+def _kind_of(obj: Json, report: Report) -> Kind | None:
+    for field in ("apiVersion", "kind"):
+        if not (obj.get(field) and isinstance(obj[field], str)):
+            for key in get_close_matches(field, obj.keys() - {field}, n=1, cutoff=0.7):
+                report.refuse(shorten(key), unknown("field", key, [field]))
+            report.refuse(field, "is required, as a string")
+    if report.problems:
+        return None
+    name, version = obj["kind"], obj["apiVersion"]
+    kind = KINDS.get(name)
+    if name == kinds.EVENT:
+        report.refuse("kind", "only Lahar itself writes Events")
+    elif kind and kind.api_version == version:
+        return kind
+    elif (name, version) == (kinds.JOB, "batch/v1"):
+        advice = f"write a {KINDS[name].api_version} Job, with the pod template in spec.tasks"
+        report.refuse("apiVersion", f"Lahar does not run Kubernetes' batch/v1 Job; {advice}")
+    elif kind:
+        report.refuse("apiVersion", f"a {name} needs {kind.api_version}, not {shorten(version)!r}")
+    else:
+        report.refuse("kind", _why_not(name, version))
+    return None
+
+
+def _why_not(name: str, version: str) -> str:
+    if get_close_matches(name.lower()[:100], [kind.lower() for kind in KINDS], cutoff=0.75):
+        return unknown("kind", name, _APPLIED_KINDS)
+    what = f"{shorten(name)} ({shorten(version)})"
+    return f"{what} is not supported; Lahar takes {', '.join(_APPLIED_KINDS)}"
+
+
+def _take_metadata(kind: Kind, given: Json, namespace: str, report: Report) -> tuple[str, str]:
+    """Leave only what an author may set. Returns the key, and the version that was given."""
+    metadata = given.get("metadata")
+    if not isinstance(metadata, dict):
+        return "", ""
+    if_version = str(metadata.get("resourceVersion", ""))
+    for field in _NOT_FROM_MANIFESTS:
+        metadata.pop(field, None)
+    if not kind.namespaced:
+        metadata.pop("namespace", None)
+    elif metadata.get("namespace", "") == "":
+        metadata["namespace"] = namespace or DEFAULT_NAMESPACE
+    if "generateName" in metadata and "name" not in metadata:
+        report.refuse("metadata.generateName", "apply needs a name, to find the object again")
+    name = metadata.get("name")
+    key = make_key(str(metadata.get("namespace", "")), name) if isinstance(name, str) else ""
+    return key, if_version
+
+
+def _keep_bare_plugins(original: Json, given: Json) -> None:
+    """Whoever writes `svc:` with nothing after it wants the plugin, though that is a null."""
+    spec = given.get("spec")
+    if isinstance(spec, dict) and isinstance(spec.get("plugins"), dict):
+        spec["plugins"] = {name: [] for name in original["spec"]["plugins"]} | spec["plugins"]

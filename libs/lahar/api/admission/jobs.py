@@ -1,0 +1,182 @@
+"""Defaults and rules for jobs."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from lahar.api.admission.context import Context, differences
+from lahar.api.admission.metadata import check_metadata
+from lahar.api.admission.pods import (
+    containers_in,
+    prepare_pod_spec,
+    value_of,
+    warn_of_other_scheduler,
+)
+from lahar.api.admission.report import Report
+from lahar.api.errors import unknown
+from lahar.api.jobs import pod_name
+from lahar.api.limits import MAX_JOB_PODS
+from lahar.api.models.job import DEFAULT_MAX_RETRY
+from lahar.api.objects import Json
+from lahar.api.resources import CPU
+from lahar.api.unsupported import unsupported_in_job
+
+# The names of a job and of its pods become label values and host names.
+_LONGEST_NAME = 63
+# Each plugin, with those that it brings along.
+_PLUGINS = {
+    "env": (),
+    "svc": (),
+    "ssh": (),
+    "hcclrank": (),
+    "pytorch": ("svc",),
+    "tensorflow": ("svc",),
+    "ray": ("svc",),
+    "mpi": ("svc", "ssh"),
+}
+
+
+def prepare_job(job: Json, report: Report) -> None:
+    name, spec = job["metadata"]["name"], job["spec"]
+    tasks = spec["tasks"]
+    for index, task in enumerate(tasks):
+        task.setdefault("name", f"default{index}")
+        _prepare_task(task, f"spec.tasks[{index}]", report)
+    _default_retries(spec, "spec", report)
+    spec["minAvailable"] = spec.get("minAvailable") or sum(task["minAvailable"] for task in tasks)
+
+    _check_names(name, tasks, report)
+    _check_counts(spec, report)
+    if any("dependsOn" in task for task in tasks):
+        _check_dependencies(tasks, report)
+    if "plugins" in spec:
+        _prepare_plugins(name, spec, report)
+    if "volumes" in spec:
+        mounts = enumerate(volume["mountPath"] for volume in spec["volumes"])
+        report.refuse_repeats("mountPath", ((f"spec.volumes[{i}].mountPath", m) for i, m in mounts))
+    warn_of_other_scheduler(spec, "spec", report)
+    report.warn_unsupported(unsupported_in_job(spec))
+
+
+def review_job(job: Json, current: Json | None, context: Context, report: Report) -> Json:
+    spec = job["spec"]
+    if current is None:
+        context.check_queue_takes_work(spec["queue"], report)
+        context.check_priority_class(spec, "spec", report)
+        for index, task in enumerate(spec["tasks"]):
+            path = f"spec.tasks[{index}].template.spec"
+            context.check_priority_class(task["template"]["spec"], path, report)
+        return job
+    if spec.get("priorityClassName") != current["spec"].get("priorityClassName"):
+        context.check_priority_class(spec, "spec", report)
+    for path in differences(_fixed_part(current["spec"]), _fixed_part(spec), "spec"):
+        may_change = "only a job's replicas, minAvailable and priorityClassName can"
+        report.refuse(path, f"cannot change; {may_change}. Delete the job to replace it")
+    return job
+
+
+def _fixed_part(spec: Json) -> Json:
+    tasks = [task | {"replicas": None, "minAvailable": None} for task in spec["tasks"]]
+    # An empty list of arguments still turns its plugin on.
+    plugins = {name: tuple(arguments) for name, arguments in spec.get("plugins", {}).items()}
+    changing = {"minAvailable": None, "priorityClassName": None}
+    return spec | changing | {"tasks": tasks, "plugins": plugins}
+
+
+def _default_retries(part: Json, path: str, report: Report) -> None:
+    if part["maxRetry"] == 0:
+        part["maxRetry"] = DEFAULT_MAX_RETRY
+        report.warn(f"{path}.maxRetry", f"0 means the default, {DEFAULT_MAX_RETRY}, as in Volcano")
+
+
+def _prepare_task(task: Json, path: str, report: Report) -> None:
+    if "replicas" not in task:
+        task["replicas"] = 0
+        report.warn(f"{path}.replicas", "is not set, so the task has no pods")
+    _default_retries(task, path, report)
+    if "partitionPolicy" in task:
+        _prepare_partitions(task, path, report)
+    if task.setdefault("minAvailable", task["replicas"]) > task["replicas"]:
+        message = f"{task['minAvailable']} is more than the task's {task['replicas']} replicas"
+        report.refuse(f"{path}.minAvailable", message)
+
+    template = task["template"]
+    if "metadata" in template:
+        check_metadata(template["metadata"], f"{path}.template.metadata", report, of_pod=True)
+    spec, spec_path = template["spec"], f"{path}.template.spec"
+    if spec.get("hostNetwork"):
+        spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
+    prepare_pod_spec(spec, spec_path, report)
+    if task.get("topologyPolicy", "none") != "none":
+        _check_whole_cpus(spec, spec_path, report)
+
+
+def _prepare_partitions(task: Json, path: str, report: Report) -> None:
+    policy = task["partitionPolicy"]
+    total = policy["totalPartitions"] * policy["partitionSize"]
+    if task["replicas"] != total:
+        report.refuse(f"{path}.replicas", f"must be totalPartitions x partitionSize, {total}")
+    least = policy["minPartitions"] * policy["partitionSize"]
+    if least and task.setdefault("minAvailable", least) != least:
+        report.refuse(f"{path}.minAvailable", f"must be minPartitions x partitionSize, {least}")
+
+
+def _check_whole_cpus(spec: Json, path: str, report: Report) -> None:
+    for where, container in containers_in(spec, path):
+        resources = container.get("resources", {})
+        cpus = value_of((resources.get("limits", {}) | resources.get("requests", {})).get(CPU, "0"))
+        if cpus.denominator != 1 or not cpus:
+            report.refuse(f"{where}.resources", "a topologyPolicy needs a whole number of CPUs")
+
+
+def _check_names(job_name: str, tasks: list[Json], report: Report) -> None:
+    if len(job_name) > _LONGEST_NAME:
+        report.refuse("metadata.name", f"must be at most {_LONGEST_NAME} characters long")
+        return
+    names = [(f"spec.tasks[{index}].name", task["name"]) for index, task in enumerate(tasks)]
+    report.refuse_repeats("task name", names)
+    for (path, name), task in zip(names, tasks, strict=True):
+        last = pod_name(job_name, name, max(task["replicas"] - 1, 0))
+        if len(last) > _LONGEST_NAME:
+            cause = f"the pod name {last!r} would be longer than {_LONGEST_NAME} characters"
+            report.refuse(path, f"{cause}; shorten the job's name or the task's")
+
+
+def _check_counts(spec: Json, report: Report) -> None:
+    pods = sum(task["replicas"] for task in spec["tasks"])
+    if pods > MAX_JOB_PODS:
+        message = f"{pods:,} replicas are more than the limit of {MAX_JOB_PODS:,} pods a job"
+        report.refuse("spec.tasks", message)
+    if spec["minAvailable"] > pods:
+        message = f"{spec['minAvailable']} is more than the job's {pods} replicas"
+        report.refuse("spec.minAvailable", message)
+    if spec.get("minSuccess", 0) > pods:
+        report.warn("spec.minSuccess", f"is more than the job's {pods} replicas, so it will fail")
+
+
+def _check_dependencies(tasks: list[Json], report: Report) -> None:
+    graph = {task["name"]: task.get("dependsOn", {}).get("name", ()) for task in tasks}
+    for index, task in enumerate(tasks):
+        for name in task.get("dependsOn", {}).get("name", ()):
+            if name not in graph and not report.is_full:
+                report.refuse(f"spec.tasks[{index}].dependsOn.name", unknown("task", name, graph))
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        report.refuse("spec.tasks", f"dependsOn has a cycle: {' -> '.join(error.args[1][::-1])}")
+
+
+def _prepare_plugins(job_name: str, spec: Json, report: Report) -> None:
+    plugins = spec["plugins"]
+    for name in list(plugins):
+        if name not in _PLUGINS and not report.is_full:
+            report.refuse(f"spec.plugins[{name}]", unknown("plugin", name, _PLUGINS))
+        for companion in _PLUGINS.get(name, ()):
+            plugins.setdefault(companion, [])
+    if "svc" in plugins and "." in job_name:
+        report.refuse("metadata.name", "must have no '.', as the svc plugin makes it a host name")
+    if "mpi" in plugins:
+        tasks = {task["name"] for task in spec["tasks"]}
+        given = dict(argument.lstrip("-").partition("=")[::2] for argument in plugins["mpi"])
+        for role in ("master", "worker"):
+            if (name := given.get(role, role)) not in tasks:
+                message = f"its {role} task, {name!r}, does not exist; name one with --{role}=TASK"
+                report.refuse("spec.plugins[mpi]", message)

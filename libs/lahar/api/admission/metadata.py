@@ -1,0 +1,87 @@
+"""Rules for the metadata of every kind, and for the annotations that Lahar reads."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from lahar.api import names
+from lahar.api.admission.report import Report
+from lahar.api.errors import shorten
+from lahar.api.models.values import DnsLabel, Name
+from lahar.api.objects import Json
+from lahar.api.selectors import is_integer
+from lahar.api.times import parse_duration
+
+_POD_ANNOTATIONS = (names.RUN_FOR, names.EXIT_CODE, names.TASK_PRIORITY)
+# What Lahar notes on an object, which its author cannot be expected to repeat.
+_NOTED_ANNOTATIONS = (names.GROUP_NAME, names.REQUEST_DIGEST)
+
+
+@cache
+def _adapters() -> tuple[TypeAdapter[str], TypeAdapter[str]]:
+    return TypeAdapter(Name), TypeAdapter(DnsLabel)
+
+
+def _is_valid(adapter: TypeAdapter[Any], text: str) -> bool:
+    try:
+        adapter.validate_python(text)
+    except ValidationError:
+        return False
+    return True
+
+
+def is_name(text: str) -> bool:
+    """Whether an object can have this name."""
+    return _is_valid(_adapters()[0], text)
+
+
+def is_namespace(text: str) -> bool:
+    return _is_valid(_adapters()[1], text)
+
+
+def _check_name(text: str) -> None:
+    if not is_name(text):
+        raise ValueError(f"{shorten(text)!r} is not the name of an object")
+
+
+def _check_integer(lowest: int, highest: int, text: str) -> None:
+    if not (is_integer(text) and lowest <= int(text) <= highest):
+        raise ValueError(f"{shorten(text)!r} is not a whole number from {lowest} to {highest}")
+
+
+_ANNOTATION_CHECKS: dict[str, Callable[[str], object]] = {
+    names.RUN_FOR: parse_duration,
+    names.ARRIVE_AFTER: parse_duration,
+    names.EXIT_CODE: partial(_check_integer, 0, 255),
+    names.TASK_PRIORITY: partial(_check_integer, -(2**31), 2**31 - 1),
+    names.GROUP_NAME: _check_name,
+    names.QUEUE_NAME: _check_name,
+    names.POD_QUEUE_NAME: _check_name,
+}
+
+
+def check_metadata(metadata: Json, path: str, report: Report, *, of_pod: bool) -> None:
+    for key, value in metadata.get("annotations", {}).items():
+        if check := _ANNOTATION_CHECKS.get(key):
+            where = f"{path}.annotations[{key}]"
+            try:
+                check(value)
+            except ValueError as error:
+                report.refuse(where, str(error))
+            if key in _POD_ANNOTATIONS and not of_pod:
+                report.warn(where, "has an effect only on a pod or a pod template")
+    if metadata.get("finalizers"):
+        report.warn(f"{path}.finalizers", "kept, but a deletion does not wait for them")
+
+
+def with_what_lahar_noted(obj: Json, current: Json) -> Json:
+    """Applying a manifest again must not orphan its object, nor part a pod from its group."""
+    metadata, stored = dict(obj["metadata"]), current["metadata"]
+    if "ownerReferences" in stored:
+        metadata.setdefault("ownerReferences", stored["ownerReferences"])
+    annotations = stored.get("annotations", {})
+    if noted := {key: annotations[key] for key in _NOTED_ANNOTATIONS if key in annotations}:
+        metadata["annotations"] = noted | metadata.get("annotations", {})
+    return obj | {"metadata": metadata}

@@ -1,0 +1,163 @@
+"""Rules for pods and pod templates."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from lahar.api.admission.context import Context, differences
+from lahar.api.admission.report import Report
+from lahar.api.errors import shorten, unknown
+from lahar.api.names import DEFAULT_SCHEDULER, SCHEDULER_NAMES
+from lahar.api.objects import Json
+from lahar.api.pods import host_ports
+from lahar.api.quantity import parse_quantity
+from lahar.api.resources import (
+    CPU,
+    GPU,
+    MEMORY,
+    amount_of,
+    format_amount,
+    is_extended,
+    pod_request,
+)
+from lahar.api.unsupported import unsupported_in_pod
+
+_NATIVE_RESOURCES = (CPU, MEMORY, "ephemeral-storage")
+
+value_of = lru_cache(maxsize=4096)(parse_quantity)
+
+
+def prepare_pod(pod: Json, report: Report) -> None:
+    spec = pod["spec"]
+    spec.setdefault("schedulerName", DEFAULT_SCHEDULER)
+    prepare_pod_spec(spec, "spec", report)
+    report.warn_unsupported(unsupported_in_pod(spec))
+
+
+def review_pod(pod: Json, current: Json | None, context: Context, report: Report) -> Json:
+    if current is None:
+        context.check_priority_class(pod["spec"], "spec", report)
+        return pod
+    old, new = dict(current["spec"]), dict(pod["spec"])
+    if "nodeName" in old:
+        new.setdefault("nodeName", old["nodeName"])
+    pod = pod | {"spec": dict(new)}
+    old_gates = {gate["name"] for gate in old.pop("schedulingGates", ())}
+    if any(gate["name"] not in old_gates for gate in new.pop("schedulingGates", ())):
+        report.refuse("spec.schedulingGates", "gates can be removed from a pod, but not added")
+    for path in differences(old, new, "spec"):
+        may_change = "only a pod's labels, annotations and schedulingGates can"
+        report.refuse(path, f"cannot change; {may_change}. Delete the pod to replace it")
+    return pod
+
+
+def warn_of_other_scheduler(spec: Json, path: str, report: Report) -> None:
+    name = spec.get("schedulerName", DEFAULT_SCHEDULER)
+    if name not in SCHEDULER_NAMES and "nodeName" not in spec:
+        ours = " and ".join(sorted(SCHEDULER_NAMES))
+        message = f"Lahar answers to {ours}, so this will wait for a scheduler named {name!r}"
+        report.warn(f"{path}.schedulerName", message)
+
+
+def prepare_pod_spec(spec: Json, path: str, report: Report) -> None:
+    containers = list(containers_in(spec, path))
+    if len(containers) > 1:
+        names = ((f"{where}.name", container["name"]) for where, container in containers)
+        report.refuse_repeats("container name", names)
+    for field, what in (("volumes", "volume"), ("schedulingGates", "gate")):
+        if field in spec:
+            names = ((f"{path}.{field}[{i}].name", x["name"]) for i, x in enumerate(spec[field]))
+            report.refuse_repeats(what, names)
+
+    volumes = {volume["name"] for volume in spec.get("volumes", ())}
+    for where, container in containers:
+        if "resources" in container:
+            _prepare_resources(container["resources"], f"{where}.resources", report)
+        if "volumeMounts" in container:
+            _check_mounts(container["volumeMounts"], volumes, f"{where}.volumeMounts", report)
+    if any("ports" in container for _, container in containers):
+        _check_host_ports(spec, path, report)
+    if "resources" in spec:
+        _check_pod_resources(spec, f"{path}.resources", report)
+    if "overhead" in spec:
+        check_amounts(spec["overhead"], f"{path}.overhead", report)
+    _check_placement(spec, path, report)
+
+
+def containers_in(spec: Json, path: str) -> Iterator[tuple[str, Json]]:
+    for field in ("initContainers", "containers"):
+        for index, container in enumerate(spec.get(field, ())):
+            yield f"{path}.{field}[{index}]", container
+
+
+def check_amounts(quantities: Json, path: str, report: Report, *, of_pod: bool = True) -> None:
+    for resource, text in quantities.items():
+        if resource in _NATIVE_RESOURCES or report.is_full:
+            continue
+        if is_extended(resource) and value_of(text).denominator != 1:
+            report.refuse(f"{path}[{resource}]", f"must be a whole number, not {text}")
+        elif of_pod and "/" not in resource and not resource.startswith("hugepages-"):
+            message = unknown("resource", resource, (*_NATIVE_RESOURCES, GPU))
+            report.refuse(f"{path}[{resource}]", message)
+
+
+def _check_placement(spec: Json, path: str, report: Report) -> None:
+    if "nodeName" in spec and spec.get("schedulingGates"):
+        report.refuse(f"{path}.nodeName", "cannot be set while the pod has schedulingGates")
+    if spec.get("ephemeralContainers"):
+        report.refuse(f"{path}.ephemeralContainers", "cannot be set in a manifest")
+    warn_of_other_scheduler(spec, path, report)
+
+
+def _prepare_resources(resources: Json, path: str, report: Report) -> None:
+    requests, limits = resources.get("requests", {}), resources.get("limits", {})
+    check_amounts(requests, f"{path}.requests", report)
+    check_amounts(limits, f"{path}.limits", report)
+    for resource, request in requests.items():
+        limit = limits.get(resource)
+        if limit is None:
+            if is_extended(resource):
+                limits[resource] = request
+                resources["limits"] = limits
+        elif limit != request:
+            where = f"{path}.requests[{resource}]"
+            spare = value_of(limit) - value_of(request)
+            if spare < 0:
+                report.refuse(where, f"{request} is more than the limit, {limit}")
+            elif spare and is_extended(resource):
+                report.refuse(where, f"must equal the limit, {limit}, as it cannot be shared")
+
+
+def _check_pod_resources(spec: Json, path: str, report: Report) -> None:
+    """The pod's own figure replaces its containers' sum, so a smaller one would hide their use."""
+    resources = spec["resources"]
+    _prepare_resources(resources, path, report)
+    needed = pod_request(spec | {"resources": {}, "overhead": {}})
+    for side in ("requests", "limits"):
+        for resource, text in resources.get(side, {}).items():
+            where = f"{path}.{side}[{resource}]"
+            if resource not in (CPU, MEMORY) and not resource.startswith("hugepages-"):
+                report.refuse(where, "belongs on a container; a pod takes cpu, memory, hugepages")
+            elif amount_of(resource, text) < needed.get(resource, 0):
+                total = format_amount(resource, needed[resource])
+                report.refuse(where, f"{text} is less than the containers' requests, {total}")
+
+
+def _check_mounts(mounts: list[Json], volumes: set[str], path: str, report: Report) -> None:
+    for index, mount in enumerate(mounts):
+        if mount["name"] not in volumes and not report.is_full:
+            message = unknown("volume", mount["name"], sorted(volumes))
+            report.refuse(f"{path}[{index}].name", message)
+    targets = ((f"{path}[{i}].mountPath", mount["mountPath"]) for i, mount in enumerate(mounts))
+    report.refuse_repeats("mountPath", targets)
+
+
+def _check_host_ports(spec: Json, path: str, report: Report) -> None:
+    taken = (f"{port} on {shorten(address)}" for port, address in host_ports(spec))
+    report.refuse_repeats("host port", ((f"{path}.containers", port) for port in taken))
+    if not spec.get("hostNetwork"):
+        return
+    for where, container in containers_in(spec, path):
+        for index, port in enumerate(container.get("ports", ())):
+            if port.get("hostPort", 0) not in (0, port["containerPort"]):
+                message = "must equal containerPort when hostNetwork is true"
+                report.refuse(f"{where}.ports[{index}].hostPort", message)
