@@ -3,15 +3,32 @@
 Commands import what is slow to load (Redis, pydantic, NumPy, YAML) only once they run.
 """
 
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from lahar.api.errors import LaharError
+from lahar.api.errors import LaharError, shorten
+from lahar.cli.apply import apply
+from lahar.cli.delete import delete
+from lahar.cli.describe import describe
+from lahar.cli.explain import explain
+from lahar.cli.get import get
+from lahar.cli.logs import logs
 from lahar.cli.serve import PASS_FLAGS_ON, serve
 from lahar.cli.up import up
+from lahar.cli.wait import wait
 from lahar.standalone.terminal import ERROR_PREFIX, tell
+
+# kubectl's spelling of switches, which Typer does not know.
+_KUBECTL_SWITCHES = {
+    "--wait=true": "--wait",
+    "--wait=false": "--no-wait",
+    "--ignore-not-found=true": "--ignore-not-found",
+    "--dry-run=client": "--dry-run",
+    "--dry-run=server": "--dry-run",
+}
 
 app = typer.Typer(
     help="Lahar schedules gangs of pods on AI clusters, from Volcano's manifests.",
@@ -20,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up,):
+for command in (up, apply, get, describe, delete, logs, wait, explain):
     app.command()(command)
 app.command(context_settings=PASS_FLAGS_ON)(serve)
 
@@ -44,9 +61,17 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="lahar")
+        app([_KUBECTL_SWITCHES.get(word, word) for word in sys.argv[1:]], prog_name="lahar")
     except LaharError as error:
-        for line in str(error).splitlines():
-            tell(ERROR_PREFIX + line)
-        sys.exit(1)
+        _fail(str(error))
+    except UnicodeEncodeError as error:
+        _fail(f"{shorten(error.object)!a} is not valid UTF-8")
+
+
+def _fail(message: str) -> NoReturn:
+    for line in message.splitlines():
+        tell(ERROR_PREFIX + line)
+    sys.exit(1)

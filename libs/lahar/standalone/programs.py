@@ -80,7 +80,8 @@ async def _install(draft: Path, prefix: Path, downloads: Path) -> None:
             records, draft, downloads / "packages", alternative_target_prefix=prefix
         )
     except Exception as error:  # Rattler's errors have no common base.
-        raise _cannot_fetch(shorten(" ".join(str(error).split()), 200)) from None
+        root_cause = " ".join(str(error).rpartition("Caused by:")[2].split())
+        raise _cannot_fetch(shorten(root_cause, 200)) from None
 
 
 def _cannot_fetch(cause: str) -> LaharError:

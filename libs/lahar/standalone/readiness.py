@@ -6,11 +6,13 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from lahar.api.kinds import NODE, QUEUE
-from lahar.api.names import DEFAULT_QUEUE
+from lahar.api.names import DEFAULT_QUEUE, LOCAL_NODE, SIMULATED_NODE
+from lahar.api.objects import labels_of
 from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
 from lahar.store.connection import Store
 from lahar.store.errors import UnavailableError
-from lahar.store.snapshot import Snapshot
+from lahar.store.feed import Feed
+from lahar.store.snapshot import LONGEST_WAIT, Snapshot
 
 _PAUSE = 0.05
 
@@ -36,9 +38,18 @@ async def until_serving(address: str, token: str) -> None:
             await asyncio.sleep(_PAUSE)
 
 
-async def until_populated(snapshot: Snapshot, nodes: int) -> None:
-    """Wait for the default queue and for that many nodes."""
-    while not await snapshot.get(QUEUE, DEFAULT_QUEUE):  # noqa: ASYNC110
-        await asyncio.sleep(_PAUSE)
-    while len((await snapshot.page(NODE, size=nodes)).records) < nodes:  # noqa: ASYNC110
-        await asyncio.sleep(_PAUSE)
+async def until_populated(snapshot: Snapshot, simulated_nodes: int, local_node: bool) -> None:
+    """Wait for the default queue, and for just the nodes that were asked for."""
+    feed = Feed(snapshot, {NODE, QUEUE})
+    has_queue = has_local = False
+    simulated: set[str] = set()
+    while not (has_queue and (has_local or not local_node) and len(simulated) == simulated_nodes):
+        for change in await feed.read(LONGEST_WAIT):
+            labels = {} if change.deleted else labels_of(change.object)
+            if change.kind == QUEUE:
+                has_queue |= change.key == DEFAULT_QUEUE
+            elif labels.get(SIMULATED_NODE) == "true":
+                simulated.add(change.key)
+            else:
+                simulated.discard(change.key)
+                has_local |= labels.get(LOCAL_NODE) == "true"

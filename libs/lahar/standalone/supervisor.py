@@ -113,8 +113,9 @@ class _Supervisor:
                     # Last, since stopping it ends pods: a bad config must not cost those that
                     # outlived a crash.
                     await self._start_services([NODE_RUNNER])
-                    nodes = self._options.simulated_nodes + self._options.local_node
-                    await until_populated(Snapshot(store), nodes)
+                    await until_populated(
+                        Snapshot(store), self._options.simulated_nodes, self._options.local_node
+                    )
             finally:
                 await store.close()
             self._announce()

@@ -1,0 +1,209 @@
+"""Each kind's table."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from lahar.api import kinds, names
+from lahar.api.objects import Json, labels_of
+from lahar.api.pods import PodPhase, is_terminating, node_of, phase_of
+from lahar.api.resources import CPU, GPU, MEMORY, is_sidecar
+from lahar.api.times import parse_timestamp
+from lahar.client.states import is_in_state, phase
+
+Cell = Callable[[Json], object]
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    columns: Mapping[str, Cell]
+    wide: Mapping[str, Cell] = field(default_factory=dict)
+
+
+class Columns:
+    def __init__(self, kind: str, *, wide: bool = False, namespaces: bool = False) -> None:
+        layout = _LAYOUTS.get(kind, _Layout({}))
+        self._cells: dict[str, Cell] = {}
+        if namespaces and kinds.KINDS[kind].namespaced:
+            self._cells["NAMESPACE"] = _at("metadata", "namespace")
+        if kind == kinds.EVENT:
+            self._cells |= layout.columns
+        else:
+            self._cells |= {"NAME": _at("metadata", "name"), **layout.columns, "AGE": _age}
+        if wide:
+            self._cells |= layout.wide
+
+    @property
+    def header(self) -> list[str]:
+        return list(self._cells)
+
+    def row(self, obj: Json) -> list[str]:
+        return [str(cell(obj)) for cell in self._cells.values()]
+
+
+def format_age(seconds: float) -> str:
+    """As kubectl: two or three digits of precision."""
+    minutes, seconds = divmod(max(0, int(seconds)), 60)
+    hours, days = minutes // 60, minutes // 1440
+    if minutes < 2:
+        return f"{60 * minutes + seconds}s"
+    if hours < 3:
+        return f"{minutes}m" + (f"{seconds}s" if minutes < 10 and seconds else "")
+    if days < 2:
+        return f"{hours}h" + (f"{minutes % 60}m" if hours < 8 and minutes % 60 else "")
+    return f"{days}d" + (f"{hours % 24}h" if days < 8 and hours % 24 else "")
+
+
+def _at(*path: str, default: object = "") -> Cell:
+    def cell(obj: Json) -> object:
+        for step in path[:-1]:
+            obj = obj.get(step) or {}
+        return obj.get(path[-1], default)
+
+    return cell
+
+
+def _count(name: str) -> Cell:
+    return _at("status", name, default=0)
+
+
+def _amounts(section: str, name: str) -> Cell:
+    def cell(obj: Json) -> str:
+        amounts = obj.get(section, {}).get(name) or {}
+        return ",".join(f"{resource}={amount}" for resource, amount in sorted(amounts.items()))
+
+    return cell
+
+
+def _age(obj: Json) -> str:
+    stamp = obj.get("lastTimestamp") or obj["metadata"]["creationTimestamp"]
+    return format_age(time.time() - parse_timestamp(stamp))
+
+
+def _container_statuses(pod: Json, group: str = "containerStatuses") -> list[Json]:
+    return pod.get("status", {}).get(group) or []
+
+
+def _pod_ready(pod: Json) -> str:
+    spec = pod["spec"]
+    lasting = (*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ())))
+    statuses = _container_statuses(pod) + _container_statuses(pod, "initContainerStatuses")
+    ready = {status["name"] for status in statuses if status.get("ready")}
+    return f"{sum(container['name'] in ready for container in lasting)}/{len(lasting)}"
+
+
+def _pod_status(pod: Json) -> str:
+    if is_terminating(pod):
+        return "Terminating"
+    if reason := pod.get("status", {}).get("reason"):
+        return str(reason)
+    for status in _container_statuses(pod, "initContainerStatuses"):
+        state = status.get("state", {})
+        if state.get("terminated", {}).get("exitCode") and not _is_initialized(pod):
+            return "Init:Error"
+        if (reason := state.get("waiting", {}).get("reason")) not in (None, "PodInitializing"):
+            return f"Init:{reason}"
+    states = [status.get("state", {}) for status in _container_statuses(pod)]
+    reasons = [
+        (state.get("waiting") or state.get("terminated") or {}).get("reason") for state in states
+    ]
+    troubles = [reason for reason in reasons if reason not in (None, "Completed")]
+    if troubles:
+        return str(troubles[0])
+    return "Completed" if phase_of(pod) == PodPhase.SUCCEEDED else phase_of(pod)
+
+
+def _is_initialized(pod: Json) -> bool:
+    return any("waiting" not in status.get("state", {}) for status in _container_statuses(pod))
+
+
+def _pod_restarts(pod: Json) -> int:
+    return sum(status.get("restartCount", 0) for status in _container_statuses(pod))
+
+
+def _node_status(node: Json) -> str:
+    # A node from a manifest may have no conditions, and is scheduled on all the same.
+    down = is_in_state(node, "Ready", "False") or is_in_state(node, "Ready", "Unknown")
+    cordon = ",SchedulingDisabled" if node.get("spec", {}).get("unschedulable") else ""
+    return ("NotReady" if down else "Ready") + cordon
+
+
+def _data_count(obj: Json) -> int:
+    return len(obj.get("data") or ()) + len(obj.get("binaryData") or ())
+
+
+def _involved(event: Json) -> str:
+    involved = event.get("involvedObject", {})
+    return f"{involved.get('kind', '').lower()}/{involved.get('name', '')}"
+
+
+_LAYOUTS = {
+    kinds.CONFIG_MAP: _Layout({"DATA": _data_count}),
+    kinds.EVENT: _Layout(
+        {
+            "LAST SEEN": _age,
+            "TYPE": _at("type"),
+            "REASON": _at("reason"),
+            "OBJECT": _involved,
+            "MESSAGE": _at("message"),
+        },
+        {"NAME": _at("metadata", "name")},
+    ),
+    kinds.JOB: _Layout(
+        {
+            "STATUS": phase,
+            "MINAVAILABLE": _at("spec", "minAvailable"),
+            "RUNNINGS": _count("running"),
+        },
+        {
+            "QUEUE": _at("spec", "queue"),
+            "PENDING": _count("pending"),
+            "SUCCEEDED": _count("succeeded"),
+            "FAILED": _count("failed"),
+        },
+    ),
+    kinds.NODE: _Layout(
+        {
+            "STATUS": _node_status,
+            "TYPE": lambda node: (
+                "local" if labels_of(node).get(names.LOCAL_NODE) == "true" else "simulated"
+            ),
+            "CPU": _at("status", "allocatable", CPU, default=0),
+            "MEMORY": _at("status", "allocatable", MEMORY, default=0),
+            "GPUS": _at("status", "allocatable", GPU, default=0),
+        },
+        {"ALLOCATABLE": _amounts("status", "allocatable")},
+    ),
+    kinds.POD: _Layout(
+        {"READY": _pod_ready, "STATUS": _pod_status, "RESTARTS": _pod_restarts},
+        {"IP": _at("status", "podIP"), "NODE": node_of},
+    ),
+    kinds.POD_GROUP: _Layout(
+        {
+            "STATUS": lambda group: phase(group) or "Pending",
+            "MINMEMBER": _at("spec", "minMember", default=0),
+            "RUNNINGS": _count("running"),
+        },
+        {"QUEUE": _at("spec", "queue")},
+    ),
+    kinds.PRIORITY_CLASS: _Layout(
+        {
+            "VALUE": _at("value", default=0),
+            "GLOBAL-DEFAULT": lambda each: "true" if each.get("globalDefault") else "false",
+        }
+    ),
+    kinds.QUEUE: _Layout(
+        {
+            "STATE": phase,
+            "PARENT": _at("spec", "parent"),
+            "WEIGHT": _at("spec", "weight"),
+            "INQUEUE": _count("inqueue"),
+            "RUNNING": _count("running"),
+        },
+        {
+            "CAPABILITY": _amounts("spec", "capability"),
+            "ALLOCATED": _amounts("status", "allocated"),
+        },
+    ),
+    kinds.SECRET: _Layout({"TYPE": _at("type", default="Opaque"), "DATA": _data_count}),
+}

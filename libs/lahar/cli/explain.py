@@ -1,0 +1,48 @@
+"""`lahar explain`: why something waits, and what would end the wait."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lahar.api.kinds import JOB
+from lahar.cli.options import Namespace
+from lahar.cli.output import emit, emit_json
+from lahar.cli.targets import one_target
+from lahar.client import Client, Explanation
+
+
+class Format(StrEnum):
+    JSON = "json"
+
+
+def explain(
+    words: Annotated[list[str], Argument(metavar="job/NAME | podgroup/NAME | pod/NAME")],
+    namespace: Namespace = "",
+    output: Annotated[Format | None, Option("--output", "-o", help="Default: prose.")] = None,
+) -> None:
+    """Say why a job waits, and what would end the wait."""
+    target = one_target(words, namespace, JOB)
+    with Client() as client:
+        why = client.explain(target.kind.name, target.name, namespace=namespace)
+    if output:
+        fields = asdict(why)
+        fields["rejectedNodes"] = fields.pop("rejected_nodes")
+        emit_json(fields)
+        return
+    title = f"{target.kind.name.lower()}/{target.name}"
+    if why.waiting:
+        emit("\n  ".join([f"{title} is waiting: {why.reason}", *explanation_lines(why)]))
+    else:
+        emit(f"{title} is not waiting: {why.message or why.reason}")
+
+
+def explanation_lines(why: Explanation) -> list[str]:
+    lines = [f"Cause:   {why.message}"]
+    if why.remedy:
+        lines.append(f"Remedy:  {why.remedy}")
+    if why.rejected_nodes:
+        causes = sorted(why.rejected_nodes.items(), key=lambda each: -each[1])
+        lines += ["Nodes ruled out:", *(f"{count:>7}  {cause}" for cause, count in causes)]
+    return lines

@@ -1,0 +1,35 @@
+"""The arguments and options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lahar.api.errors import LaharError
+from lahar.api.times import parse_duration
+
+Words = Annotated[
+    list[str] | None, Argument(metavar="[KIND [NAME...] | KIND/NAME...]", show_default=False)
+]
+Namespace = Annotated[
+    str, Option("--namespace", "-n", metavar="NAME", help="The namespace (default).")
+]
+AllNamespaces = Annotated[bool, Option("--all-namespaces", "-A", help="Look in every namespace.")]
+Selector = Annotated[
+    str, Option("--selector", "-l", metavar="LABELS", help="Such as team=vision,tier!=spot.")
+]
+Everything = Annotated[bool, Option("--all", help="Every object of the kind in the namespace.")]
+Files = Annotated[
+    list[str] | None,
+    Option("--filename", "-f", metavar="FILE|DIR|-", help="YAML or JSON. May be repeated."),
+]
+Timeout = Annotated[
+    str, Option(metavar="DURATION", help="Such as 90s or 1h. A negative one never runs out.")
+]
+
+
+def seconds_in(timeout: str) -> float | None:
+    try:
+        seconds = parse_duration(timeout.removeprefix("-"))
+    except ValueError as error:
+        raise LaharError(f"--timeout: {error}") from None
+    return None if timeout.startswith("-") else seconds

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.stack_fixtures import client, namespace, stack  # noqa: F401
+
+
+@pytest.fixture
+def lahar(stack, namespace):  # noqa: F811
+    """Runs a command in the test's namespace."""
+    return lambda *arguments, **options: stack.run(*arguments, "-n", namespace, **options)
+
+
+@pytest.fixture
+def error_of(lahar):
+    """Runs a command that must fail, and gives its standard error."""
+
+    def run(*arguments, **options):
+        result = lahar(*arguments, check=False, **options)
+        assert result.returncode != 0, result.stdout
+        return result.stderr
+
+    return run

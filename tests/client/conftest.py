@@ -1,0 +1,1 @@
+from tests.support.stack_fixtures import client, namespace, stack  # noqa: F401
