@@ -1,0 +1,111 @@
+"""Apply: validate everything, then write, in the order in which kinds depend on one another."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+import grpc
+
+from lahar.api.admission import Admitted, Draft, StaleError, draft, review
+from lahar.api.admission.report import Report
+from lahar.api.changes import Create, Outcome, Replace, Write
+from lahar.api.errors import InvalidError, shorten
+from lahar.api.kinds import KINDS
+from lahar.api.manifests import read_json_manifest
+from lahar.api.objects import version_of
+from lahar.cluster.port import Cluster
+from lahar.runtime.guard import RpcError
+from lahar.v1 import gateway_pb2 as pb
+from lahar_gateway.lookup import Lookup
+from lahar_gateway.scope import check_namespace
+
+_WRITES_PER_TURN = 256
+_MOST_ATTEMPTS = 20
+_PARTLY_WRITTEN = "other objects of this apply may have been written, and it is safe to repeat"
+
+
+async def apply(request: pb.ApplyRequest, lookup: Lookup, cluster: Cluster) -> pb.ApplyResponse:
+    check_namespace(request.namespace)
+    # Admission runs in a thread, so that other calls are answered during a large apply.
+    drafts = await asyncio.to_thread(_drafts_of, request)
+    try:
+        admitted = await _review(drafts, lookup)
+    except StaleError as error:
+        raise RpcError(grpc.StatusCode.ABORTED, str(error)) from None
+    if not request.dry_run:
+        for kind in KINDS:
+            indexes = [index for index, each in enumerate(drafts) if each.kind == kind]
+            await _write(indexes, drafts, admitted, lookup, cluster)
+    return await asyncio.to_thread(pb.ApplyResponse, results=map(_result_of, admitted))
+
+
+def _drafts_of(request: pb.ApplyRequest) -> list[Draft]:
+    drafts = []
+    for number, given in enumerate(request.manifests, start=1):
+        source = shorten(given.source, 200) or f"manifest {number}"
+        try:
+            drafts.append(draft(read_json_manifest(given.json, source), request.namespace))
+        except InvalidError as error:
+            drafts.append(Draft(Report(source, error.problems)))
+    return drafts
+
+
+async def _review(drafts: Sequence[Draft], lookup: Lookup) -> list[Admitted]:
+    existing = await lookup.fetch(await asyncio.to_thread(set, _references_of(drafts)))
+    return await asyncio.to_thread(review, drafts, existing)
+
+
+def _references_of(drafts: Sequence[Draft]) -> Iterator[tuple[str, str | None]]:
+    for each in drafts:
+        if each.object is not None:
+            yield each.kind, each.key
+            yield from each.references()
+
+
+async def _write(
+    indexes: list[int],
+    drafts: Sequence[Draft],
+    admitted: list[Admitted],
+    lookup: Lookup,
+    cluster: Cluster,
+) -> None:
+    """Write some of the objects. One that lost a race is judged again, in place in `admitted`."""
+    for _ in range(_MOST_ATTEMPTS):
+        due = [index for index in indexes if not admitted[index].unchanged]
+        outcomes = []
+        for start in range(0, len(due), _WRITES_PER_TURN):
+            writes = [_write_of(admitted[index]) for index in due[start : start + _WRITES_PER_TURN]]
+            outcomes += (await cluster.write(writes)).outcomes
+        indexes = [i for i, outcome in zip(due, outcomes, strict=True) if outcome != Outcome.DONE]
+        if not indexes:
+            return
+        try:
+            again = await _review([drafts[index] for index in indexes], lookup)
+        except InvalidError as error:
+            message = f"{error}\nanother writer came between; {_PARTLY_WRITTEN}"
+            raise RpcError(grpc.StatusCode.ABORTED, message) from None
+        for index, each in zip(indexes, again, strict=True):
+            admitted[index] = each
+    busy = drafts[indexes[0]]
+    message = f"{busy.kind} {busy.key} keeps being changed by others; {_PARTLY_WRITTEN}"
+    raise RpcError(grpc.StatusCode.ABORTED, message)
+
+
+def _write_of(admitted: Admitted) -> Write:
+    if admitted.current is None:
+        return Create(admitted.object)
+    return Replace(admitted.object, version_of(admitted.current))
+
+
+def _result_of(admitted: Admitted) -> pb.Applied:
+    if admitted.current is None:
+        action = pb.Applied.ACTION_CREATED
+    else:
+        action = pb.Applied.ACTION_UNCHANGED if admitted.unchanged else pb.Applied.ACTION_CONFIGURED
+    metadata = admitted.object["metadata"]
+    return pb.Applied(
+        kind=admitted.object["kind"],
+        namespace=metadata.get("namespace", ""),
+        name=metadata["name"],
+        action=action,
+        warnings=admitted.warnings,
+    )

@@ -1,0 +1,118 @@
+"""Explain: the scheduler's answer, or what the store knows when the scheduler has none."""
+
+from typing import TYPE_CHECKING
+
+import grpc
+
+from lahar.api.errors import LaharError
+from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
+from lahar.api.kinds import JOB, POD, POD_GROUP, find_kind
+from lahar.api.names import GROUP_NAME
+from lahar.api.objects import Json, annotations_of, make_key
+from lahar.api.pods import node_of, phase_of
+from lahar.runtime.channels import Metadata
+from lahar.store.snapshot import Snapshot
+from lahar.v1 import gateway_pb2 as pb
+from lahar_gateway.scope import key_in, require
+
+if TYPE_CHECKING:
+    from lahar.v1.scheduler_pb2_grpc import SchedulerAsyncStub
+
+_PATIENCE_SECONDS = 5.0
+
+
+class Explainer:
+    def __init__(
+        self, snapshot: Snapshot, scheduler: "SchedulerAsyncStub", credentials: Metadata
+    ) -> None:
+        self._snapshot = snapshot
+        self._scheduler = scheduler
+        self._credentials = credentials
+
+    async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        kind = find_kind(request.kind or JOB)
+        if kind.name not in (JOB, POD_GROUP, POD):
+            raise LaharError(f"only a Job, a PodGroup or a Pod can wait, not a {kind.name}")
+        key = key_in(kind, request.namespace, request.name)
+        obj = await require(self._snapshot, kind.name, key)
+        if kind.name != JOB:
+            return await self._ask_scheduler(obj)
+        if job_phase(obj) in FINAL_PHASES:
+            return _ended(obj)
+        group = await self._group(obj, pod_group_name(obj))
+        return await self._ask_scheduler(group) if group else _before_its_group(obj)
+
+    async def _ask_scheduler(self, obj: Json) -> pb.ExplainResponse:
+        metadata = obj["metadata"]
+        question = pb.ExplainRequest(
+            kind=obj["kind"], namespace=metadata["namespace"], name=metadata["name"]
+        )
+        try:
+            return await self._scheduler.Explain(
+                question, metadata=self._credentials, timeout=_PATIENCE_SECONDS
+            )
+        except grpc.aio.AioRpcError as error:
+            silence = _silence(error.code())
+        if obj["kind"] == POD_GROUP:
+            return _last_recorded(obj, silence)
+        if node := node_of(obj):
+            return pb.ExplainResponse(reason=phase_of(obj), message=f"it is on node {node}")
+        group = await self._group(obj, annotations_of(obj).get(GROUP_NAME, ""))
+        return _unschedulable(group or obj, silence) or silence
+
+    async def _group(self, member: Json, name: str) -> Json | None:
+        return await self._snapshot.get(POD_GROUP, make_key(member["metadata"]["namespace"], name))
+
+
+def _state_of(job: Json) -> Json:
+    state: Json = job.get("status", {}).get("state", {})
+    return state
+
+
+def _ended(job: Json) -> pb.ExplainResponse:
+    phase, detail = job_phase(job), _state_of(job).get("message")
+    message = f"the job has {phase.lower()}" + (f": {detail}" if detail else "")
+    return pb.ExplainResponse(reason=phase, message=message)
+
+
+def _before_its_group(job: Json) -> pb.ExplainResponse:
+    state = _state_of(job)
+    if reason := state.get("reason"):
+        return pb.ExplainResponse(waiting=True, reason=reason, message=state.get("message", ""))
+    return pb.ExplainResponse(
+        waiting=True,
+        reason="NotSeenYet",
+        message="the controllers have not made the job's PodGroup yet",
+        remedy="wait a moment; if this lasts, check that the controllers are running",
+    )
+
+
+def _silence(code: grpc.StatusCode) -> pb.ExplainResponse:
+    if code == grpc.StatusCode.NOT_FOUND:
+        message = "the batch scheduler has not seen it yet"
+        return pb.ExplainResponse(waiting=True, reason="NotSeenYet", message=message, remedy="wait")
+    return pb.ExplainResponse(
+        waiting=True,
+        reason="SchedulerAway",
+        message=f"the batch scheduler does not answer ({code.name})",
+        remedy="check that the batch scheduler is running",
+    )
+
+
+def _last_recorded(group: Json, silence: pb.ExplainResponse) -> pb.ExplainResponse:
+    phase = group.get("status", {}).get("phase")
+    if phase in ("Running", "Completed"):
+        return pb.ExplainResponse(reason=phase, message=f"its PodGroup is {phase}")
+    return _unschedulable(group, silence) or silence
+
+
+def _unschedulable(obj: Json, silence: pb.ExplainResponse) -> pb.ExplainResponse | None:
+    for condition in obj.get("status", {}).get("conditions", ()):
+        if (condition.get("type"), condition.get("status")) == ("Unschedulable", "True"):
+            return pb.ExplainResponse(
+                waiting=True,
+                reason=condition.get("reason") or "Unschedulable",
+                message=f"{condition.get('message', '')} (as last recorded; {silence.message})",
+                remedy=silence.remedy,
+            )
+    return None

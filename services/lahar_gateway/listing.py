@@ -1,0 +1,69 @@
+"""List: pages that are bounded in objects, in bytes and in work."""
+
+import orjson
+
+from lahar.api.errors import LaharError
+from lahar.api.objects import Json
+from lahar.store.snapshot import Snapshot
+from lahar.v1 import gateway_pb2 as pb
+from lahar_gateway.cursors import cursor_at, revision_of
+from lahar_gateway.scope import Scope
+
+DEFAULT_PAGE_SIZE = 500
+# Under the 4 MiB that gRPC clients accept by default.
+MOST_PAGE_BYTES = 3 * 2**20
+_MOST_EXAMINED = 5000
+_OBJECTS_PER_READ = 125
+
+
+def as_json(obj: Json) -> str:
+    return orjson.dumps(obj).decode()
+
+
+async def list_page(request: pb.ListRequest, snapshot: Snapshot) -> pb.ListResponse:
+    scope = Scope.of(request)
+    if request.page_size < 0:
+        raise LaharError("page_size must not be negative")
+    if request.page_token:
+        cursor, after = _read_token(request.page_token, scope)
+        await revision_of(snapshot, cursor)
+    else:
+        # Taken before the first read, so that a watch from here misses nothing.
+        cursor, after = cursor_at(snapshot, await snapshot.revision()), ""
+    items, last = await _collect(snapshot, scope, after, request.page_size or DEFAULT_PAGE_SIZE)
+    token = "" if last is None else f"{cursor} {scope.kind} {last}".encode().hex()
+    return pb.ListResponse(items=items, next_page_token=token, cursor=cursor)
+
+
+async def _collect(
+    snapshot: Snapshot, scope: Scope, after: str, most: int
+) -> tuple[list[str], str | None]:
+    """The next objects, and the key to go on after, if there may be more."""
+    items: list[str] = []
+    size = 0
+    for _ in range(_MOST_EXAMINED // _OBJECTS_PER_READ):
+        page = await snapshot.page(scope.kind, scope.prefix, after, _OBJECTS_PER_READ)
+        for record in page.records:
+            if scope.selects(obj := record.decode()):
+                item = orjson.dumps(obj)
+                size += len(item)
+                if len(items) == most or (items and size > MOST_PAGE_BYTES):
+                    return items, after
+                items.append(item.decode())
+            after = record.key
+        if page.resume_after is None:
+            return items, None
+        after = page.resume_after
+        if len(items) == most:
+            break
+    return items, after
+
+
+def _read_token(token: str, scope: Scope) -> tuple[str, str]:
+    try:
+        cursor, kind, after = bytes.fromhex(token).decode().split(" ")
+    except ValueError:
+        raise LaharError("page_token is not one that List gave") from None
+    if kind != scope.kind or not scope.covers(after):
+        raise LaharError("page_token is from a list of another kind or namespace")
+    return cursor, after

@@ -1,0 +1,78 @@
+"""Fetching the stored objects that admission asks for. Concurrent submits share their reads."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+
+from lahar.api.admission import Objects
+from lahar.api.kinds import JOB, QUEUE
+from lahar.api.objects import Json
+from lahar.store.snapshot import Snapshot
+
+_KEYS_PER_READ = 256
+
+_ByKey = dict[str, Json]
+
+
+class Lookup:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._queues = _SharedRead(lambda _: self._read_queues())
+        self._jobs = _SharedRead(lambda keys: self._read(JOB, keys))
+        self._decoded_queues: dict[bytes, Json] = {}
+
+    async def job(self, key: str) -> Json | None:
+        return (await self._jobs.including(key)).get(key)
+
+    async def fetch(self, references: Iterable[tuple[str, str | None]]) -> Objects:
+        """The objects of these kinds and keys that exist. Any reference to queues brings all."""
+        wanted: dict[str, set[str | None]] = defaultdict(set)
+        for kind, key in references:
+            wanted[kind].add(key)
+        found = {QUEUE: await self._queues.including()} if wanted.pop(QUEUE, None) else {}
+        for kind, keys in wanted.items():
+            found[kind] = await self._read(kind, list(filter(None, keys)))
+        return found
+
+    async def _read(self, kind: str, keys: list[str]) -> _ByKey:
+        found: _ByKey = {}
+        for start in range(0, len(keys), _KEYS_PER_READ):
+            found |= await self._snapshot.get_many(kind, keys[start : start + _KEYS_PER_READ])
+        return found
+
+    async def _read_queues(self) -> _ByKey:
+        records = []
+        after: str | None = ""
+        while after is not None:
+            page = await self._snapshot.page(QUEUE, after=after)
+            records += page.records
+            after = page.resume_after
+        known = self._decoded_queues
+        self._decoded_queues = {
+            each.data: known.get(each.data) or each.decode() for each in records
+        }
+        return {record.key: self._decoded_queues[record.data] for record in records}
+
+
+class _SharedRead:
+    """One read at a time, for all who asked while the one before it ran.
+
+    Invariant: nobody joins a read that has begun. It could miss a write, such as the closing of a
+    queue, that was acknowledged before they asked.
+    """
+
+    def __init__(self, read: Callable[[list[str]], Awaitable[_ByKey]]) -> None:
+        self._read = read
+        self._running = asyncio.Lock()
+        self._keys: list[str] = []
+        self._next: asyncio.Task[_ByKey] | None = None
+
+    async def including(self, *keys: str) -> _ByKey:
+        self._keys += keys
+        self._next = self._next or asyncio.create_task(self._run())
+        return await asyncio.shield(self._next)
+
+    async def _run(self) -> _ByKey:
+        async with self._running:
+            keys, self._keys, self._next = self._keys, [], None
+            return await self._read(keys)

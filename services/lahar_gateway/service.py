@@ -1,0 +1,56 @@
+"""The gateway as a process."""
+
+import asyncio
+
+from lahar.cluster.standalone import StandaloneCluster
+from lahar.runtime.home import USER
+from lahar.runtime.host import Host, Service
+from lahar.runtime.settings import BATCH_SCHEDULER, GATEWAY, NODE_RUNNER, Settings, default_address
+from lahar.store.errors import until_available
+from lahar.store.snapshot import Snapshot
+from lahar.v1.gateway_pb2_grpc import add_GatewayServicer_to_server
+from lahar.v1.runner_pb2_grpc import RunnerStub
+from lahar.v1.scheduler_pb2_grpc import SchedulerStub
+from lahar_gateway.explaining import Explainer
+from lahar_gateway.logs import LogRelay
+from lahar_gateway.servicer import Gateway
+
+_EPOCH_CHECK_SECONDS = 1.0
+
+
+class GatewaySettings(Settings):
+    batch_scheduler_address: str = default_address(BATCH_SCHEDULER)
+    """The host:port of the batch scheduler, which explains waits."""
+    node_runner_address: str = default_address(NODE_RUNNER)
+    """The host:port of the node runner, which has the logs."""
+
+
+async def _main(host: Host[GatewaySettings]) -> None:
+    async with (
+        host.channel(host.settings.batch_scheduler_address) as scheduler,
+        host.channel(host.settings.node_runner_address) as runner,
+    ):
+        gateway = Gateway(
+            host.snapshot,
+            StandaloneCluster(host.store),
+            Explainer(host.snapshot, SchedulerStub(scheduler), host.credentials),
+            LogRelay(RunnerStub(runner), host.credentials),
+        )
+        add_GatewayServicer_to_server(gateway, host.server)
+        await host.serve(_until_store_is_replaced(host.snapshot))
+
+
+async def _until_store_is_replaced(snapshot: Snapshot) -> None:
+    """Raises then. A process cannot join a new epoch, so it must end and be started again."""
+    while True:
+        await asyncio.sleep(_EPOCH_CHECK_SECONDS)
+        await until_available(snapshot.revision)
+
+
+SERVICE = Service(
+    name=GATEWAY,
+    settings=GatewaySettings,
+    main=_main,
+    callers=frozenset({USER}),
+    rpc_services=("lahar.v1.Gateway",),
+)

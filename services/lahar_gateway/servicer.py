@@ -1,0 +1,57 @@
+"""The RPCs of lahar.v1.Gateway."""
+
+from collections.abc import AsyncIterator
+
+from lahar.api.kinds import find_kind
+from lahar.cluster.port import Cluster
+from lahar.runtime.guard import Context
+from lahar.store.snapshot import Snapshot
+from lahar.v1 import gateway_pb2 as pb
+from lahar.v1.gateway_pb2_grpc import GatewayServicer
+from lahar_gateway.applying import apply
+from lahar_gateway.deleting import delete
+from lahar_gateway.explaining import Explainer
+from lahar_gateway.listing import as_json, list_page
+from lahar_gateway.logs import LogRelay
+from lahar_gateway.lookup import Lookup
+from lahar_gateway.scope import key_in, require
+from lahar_gateway.submitting import submit
+from lahar_gateway.watching import watch
+
+
+class Gateway(GatewayServicer):
+    def __init__(
+        self, snapshot: Snapshot, cluster: Cluster, explainer: Explainer, logs: LogRelay
+    ) -> None:
+        self._snapshot = snapshot
+        self._lookup = Lookup(snapshot)
+        self._cluster = cluster
+        self._explainer = explainer
+        self._logs = logs
+
+    async def SubmitJob(self, request: pb.SubmitJobRequest, _: Context) -> pb.SubmitJobResponse:
+        return await submit(request, self._lookup, self._cluster)
+
+    async def Apply(self, request: pb.ApplyRequest, _: Context) -> pb.ApplyResponse:
+        return await apply(request, self._lookup, self._cluster)
+
+    async def Get(self, request: pb.GetRequest, _: Context) -> pb.GetResponse:
+        kind = find_kind(request.kind)
+        key = key_in(kind, request.namespace, request.name)
+        return pb.GetResponse(json=as_json(await require(self._snapshot, kind.name, key)))
+
+    async def List(self, request: pb.ListRequest, _: Context) -> pb.ListResponse:
+        return await list_page(request, self._snapshot)
+
+    def Watch(self, request: pb.WatchRequest, _: Context) -> AsyncIterator[pb.WatchResponse]:
+        return watch(request, self._snapshot)
+
+    async def Delete(self, request: pb.DeleteRequest, _: Context) -> pb.DeleteResponse:
+        await delete(request, self._lookup, self._cluster)
+        return pb.DeleteResponse()
+
+    def Logs(self, request: pb.LogsRequest, _: Context) -> AsyncIterator[pb.LogsResponse]:
+        return self._logs.stream(request)
+
+    async def Explain(self, request: pb.ExplainRequest, _: Context) -> pb.ExplainResponse:
+        return await self._explainer.explain(request)
