@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from lahar.api import names
-from lahar.api.changes import Change, Create, Delete, Replace, SetStatus, Write
+from lahar.api.changes import Change, Create, Delete, Replace, Write
 from lahar.api.kinds import NODE
 from lahar.api.objects import Json, key_of, labels_of, version_of
 from lahar.api.resources import CPU, GPU, MEMORY, PODS
@@ -21,6 +21,7 @@ _OFF = {
     "reason": "LocalNodeOff",
     "message": "the node runner was started without this node",
 }
+_NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 _WRITES_PER_STEP = 1024
 
 
@@ -102,22 +103,32 @@ class LocalRegistration:
         if self._wanted and self._name not in self._nodes:
             writes.append(Create(self._wanted))
         for name, node in self._nodes.items():
-            if self._wanted and name == self._name:
-                if (updated := _merged(node, self._wanted)) != node:
-                    writes.append(Replace(updated, version_of(node)))
-            elif (status := node.get("status", {})).get("conditions") != [_OFF]:
-                off = status | {"conditions": [_OFF]}
-                writes.append(SetStatus(NODE, name, off, version_of(node)))
+            wanted = self._wanted if name == self._name else None
+            updated = _turned_on(node, wanted) if wanted else _turned_off(node)
+            if updated != node:
+                writes.append(Replace(updated, version_of(node)))
         return writes
 
     def next_due(self) -> float | None:
         return None
 
 
-def _merged(current: Json, wanted: Json) -> Json:
+def _turned_on(node: Json, wanted: Json) -> Json:
     """The stored node with what the machine reports. All else is the user's."""
-    metadata = current["metadata"] | {"labels": labels_of(current) | labels_of(wanted)}
-    return current | {"metadata": metadata, "status": current.get("status", {}) | wanted["status"]}
+    metadata = node["metadata"] | {"labels": labels_of(node) | labels_of(wanted)}
+    status = node.get("status", {}) | wanted["status"]
+    return node | {"metadata": metadata, "spec": _spec_with(node, []), "status": status}
+
+
+def _turned_off(node: Json) -> Json:
+    status = node.get("status", {}) | {"conditions": [_OFF]}
+    return node | {"spec": _spec_with(node, [_NOT_READY_TAINT]), "status": status}
+
+
+def _spec_with(node: Json, own_taints: list[Json]) -> Json:
+    spec = dict(node.get("spec", {}))
+    taints = [taint for taint in spec.pop("taints", ()) if taint != _NOT_READY_TAINT] + own_taints
+    return spec | {"taints": taints} if taints else spec
 
 
 def _node(name: str, labels: Mapping[str, str], capacity: Mapping[str, str]) -> Json:

@@ -1,17 +1,24 @@
 """The node runner's settings, and its life from start to clean stop."""
 
+import asyncio
+
+import structlog
 from pydantic import Field
 
-from lahar.api.changes import Change, Write
-from lahar.api.kinds import NODE, POD
-from lahar.api.work_queue import earliest
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, Service
+from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import GATEWAY, NODE_RUNNER, Settings
-from lahar.simulation.kubelet import SimulatedKubelet
 from lahar.store.leases import Fence
-from lahar_node_runner.nodes import SimulatedNodes
+from lahar.v1 import runner_pb2, runner_pb2_grpc
+from lahar_node_runner.fleet import Fleet
+from lahar_node_runner.local.folders import NodeFolder
+from lahar_node_runner.local.kubelet import LocalKubelet
+from lahar_node_runner.local.machine import survey
+from lahar_node_runner.logs import LogsServicer
+from lahar_node_runner.rules.limitations import IMAGE_NOTE
+
+log = structlog.get_logger()
 
 
 class RunnerSettings(Settings):
@@ -20,32 +27,42 @@ class RunnerSettings(Settings):
     local_node: bool | None = None
     """Run pods on this machine (default: only when there are no simulated nodes)."""
 
-
-class _Nodes:
-    kinds = frozenset({NODE, POD})
-
-    def __init__(self, count: int) -> None:
-        self._nodes = SimulatedNodes(count)
-        self._kubelet = SimulatedKubelet()
-
-    def observe(self, change: Change) -> None:
-        if change.kind == NODE:
-            self._nodes.observe(change)
-        self._kubelet.observe(change)
-
-    def step(self, now: float) -> list[Write]:
-        return self._nodes.step(now) + self._kubelet.step(now)
-
-    def next_due(self) -> float | None:
-        return earliest(self._nodes.next_due(), self._kubelet.next_due())
+    @property
+    def has_local_node(self) -> bool:
+        return not self.simulated_nodes if self.local_node is None else self.local_node
 
 
 async def _main(host: Host[RunnerSettings]) -> None:
+    settings = host.settings
+    folder = NodeFolder(settings.home)
+    machine = survey(folder, settings.home) if settings.has_local_node else None
+    if machine:
+        log.info(IMAGE_NOTE, node=machine.name, capacity=machine.capacity)
+
     async def lead(fence: Fence) -> None:
         cluster = StandaloneCluster(host.store, fence)
-        await drive(_Nodes(host.settings.simulated_nodes), host.snapshot, cluster)
+        while True:
+            with folder.claim() as is_ours:
+                if is_ours:
+                    local = LocalKubelet(machine, folder, host.snapshot)
+                    fleet = Fleet(settings.simulated_nodes, local)
+                    await until_first_ends(drive(fleet, host.snapshot, cluster), local.run(cluster))
+            log.warning("waiting for another node runner to let go of the pods")
+            await asyncio.sleep(1)
 
+    runner_pb2_grpc.add_RunnerServicer_to_server(LogsServicer(host.snapshot, folder), host.server)
     await host.serve(host.lead(lead))
 
+    # Only a clean stop gets here. After a failure the pods run on, for the next runner to adopt.
+    with folder.claim() as is_ours:
+        if is_ours:
+            await LocalKubelet(None, folder, host.snapshot).shut_down(StandaloneCluster(host.store))
 
-SERVICE = Service(NODE_RUNNER, RunnerSettings, _main, frozenset({GATEWAY}))
+
+SERVICE = Service(
+    NODE_RUNNER,
+    RunnerSettings,
+    _main,
+    callers=frozenset({GATEWAY}),
+    rpc_services=(runner_pb2.DESCRIPTOR.services_by_name["Runner"].full_name,),
+)

@@ -1,0 +1,138 @@
+"""The pods of the local node, taken together."""
+
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+import structlog
+
+from lahar.api.changes import Change
+from lahar.api.errors import LaharError
+from lahar.api.kinds import POD
+from lahar.api.objects import Json, key_of, split_key
+from lahar.api.times import parse_timestamp
+from lahar.cluster.port import Cluster
+from lahar.store.snapshot import Snapshot
+from lahar_node_runner.local.folders import NodeFolder, PodRecord, remove_tree
+from lahar_node_runner.local.machine import Machine
+from lahar_node_runner.local.pod import LocalPod
+from lahar_node_runner.rules.network import own_lines, peer_line, pick_address
+from lahar_node_runner.rules.status import Progress
+
+_LAST_REPORT_SECONDS = 2.0
+
+log = structlog.get_logger()
+
+
+class LocalKubelet:
+    """Adopts the pods that are on disk. With no machine the node is off, and only ends pods.
+
+    Only the process that has claimed the folder may make one.
+    """
+
+    def __init__(self, machine: Machine | None, folder: NodeFolder, snapshot: Snapshot) -> None:
+        self.machine = machine
+        self.snapshot = snapshot
+        self._folder = folder
+        self._pods: dict[str, LocalPod] = {}  # By UID.
+        for each in folder.pods():
+            if record := each.load():
+                self._pods[each.path.name] = LocalPod(self, each, record)
+            else:
+                remove_tree(each.path)
+        self._arrived = list(self._pods)
+        self._has_stale_names = True
+        self._to_keep: asyncio.Queue[str] = asyncio.Queue()
+
+    def gpus_in_use(self) -> set[str]:
+        return {gpu for pod in self._pods.values() for gpu in pod.record.gpus}
+
+    def offer_gpus(self) -> None:
+        for pod in self._pods.values():
+            if not pod.record.gpus and not pod.has_ended:
+                pod.wake.set()
+
+    def observe_pod(self, change: Change) -> None:
+        """Takes changes of this node's pods, and deletions of any."""
+        uid = change.object["metadata"]["uid"]
+        if uid not in self._pods and not change.deleted:
+            self._pods[uid] = LocalPod(self, self._folder.pod(uid), self._record(change.object))
+            self._arrived.append(uid)
+        if pod := self._pods.get(uid):
+            self._has_stale_names |= change.deleted or not pod.is_stored
+            pod.observe(None if change.deleted else change.object)
+
+    def observe_source(self, change: Change) -> None:
+        """Takes changes of ConfigMaps and Secrets."""
+        namespace, name = split_key(change.key)
+        for pod in self._pods.values():
+            if pod.record.pod["metadata"]["namespace"] == namespace:
+                pod.source_changed((change.kind, name))
+
+    def settle(self) -> None:
+        """Call this when all changes up to one revision have been observed.
+
+        Only then is it known which adopted pods are gone, and only then has each member of a gang
+        its address, which the others must resolve from their first instant.
+        """
+        if self._has_stale_names:
+            self._has_stale_names = False
+            self._share_names()
+        for uid in self._arrived:
+            self._to_keep.put_nowait(uid)
+        self._arrived.clear()
+
+    async def run(self, cluster: Cluster) -> None:
+        """Look after the pods. When cancelled, it leaves their processes running."""
+
+        async def keep(uid: str) -> None:
+            await self._pods[uid].run(cluster)
+            del self._pods[uid]
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                while True:
+                    group.create_task(keep(await self._to_keep.get()))
+        except* LaharError as errors:
+            raise errors.exceptions[0] from None
+
+    async def shut_down(self, cluster: Cluster) -> None:
+        """On a node that is off: end every process, and say so if the store can be reached."""
+        pods = list(self._pods.values())
+        for pod in pods:
+            pod.observe(pod.record.pod)
+        endings = await asyncio.gather(*(pod.halt() for pod in pods), return_exceptions=True)
+        reports = []
+        for pod, ending in zip(pods, endings, strict=True):
+            if isinstance(ending, Progress):
+                reports.append(self._report_last(pod, ending, cluster))
+            else:
+                log.error("cannot stop a pod", pod=pod.key, exc_info=ending)
+        await asyncio.gather(*reports)
+
+    async def _report_last(self, pod: LocalPod, progress: Progress, cluster: Cluster) -> None:
+        with suppress(LaharError, TimeoutError):
+            async with asyncio.timeout(_LAST_REPORT_SECONDS):
+                stored = await self.snapshot.get(POD, pod.key)
+                if stored and stored["metadata"]["uid"] == pod.record.pod["metadata"]["uid"]:
+                    pod.observe(stored)
+                    await pod.report(cluster, progress)
+
+    def _record(self, pod: Json) -> PodRecord:
+        """A pod that has had to wait has no folder yet, but has shown its start time."""
+        taken = {each.record.address for each in self._pods.values()}
+        start_time = pod.get("status", {}).get("startTime")
+        started_at = parse_timestamp(start_time) if start_time else time.time()
+        return PodRecord(pod, pick_address(key_of(pod), taken), started_at)
+
+    def _share_names(self) -> None:
+        stored = [pod for pod in self._pods.values() if pod.is_stored]
+        peers = defaultdict(list)
+        for pod in stored:
+            if line := peer_line(pod.record.pod, pod.record.address):
+                peers[split_key(pod.key)[0]].append(line)
+        for pod in stored:
+            if not pod.has_ended:
+                own = own_lines(pod.record.pod, pod.record.address)
+                pod.resolve([*own, *peers[split_key(pod.key)[0]]])

@@ -1,0 +1,260 @@
+"""One pod of the local node, from its arrival or adoption to the removal of its folder."""
+
+import asyncio
+import os
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Protocol
+
+import structlog
+
+from lahar.api.changes import Create, Delete, SetStatus, Write
+from lahar.api.errors import LaharError
+from lahar.api.events import warning_event
+from lahar.api.kinds import POD
+from lahar.api.objects import Json, key_of, make_key, version_of
+from lahar.api.pods import DEFAULT_GRACE_SECONDS, ENDED_PHASES, PodPhase, is_terminating, phase_of
+from lahar.api.work_queue import earliest
+from lahar.cluster.port import Cluster
+from lahar.store.errors import UnavailableError
+from lahar.store.snapshot import Snapshot
+from lahar_node_runner.local.container import Container
+from lahar_node_runner.local.folders import PodFolder, PodRecord, remove_tree
+from lahar_node_runner.local.launch import prepare, write_hosts
+from lahar_node_runner.local.machine import Machine
+from lahar_node_runner.local.volumes import provide_volumes, remove_volumes
+from lahar_node_runner.rules import limitations
+from lahar_node_runner.rules.gpus import container_gpus, pick_gpus
+from lahar_node_runner.rules.lifecycle import Plan, Run, Verdict, decide
+from lahar_node_runner.rules.sources import Reference, Sources, references
+from lahar_node_runner.rules.spec import BlockedError, all_containers
+from lahar_node_runner.rules.status import START_ERROR, Progress, pod_status
+
+# What a pod gets when it is removed from the store without being given time to stop.
+_VANISHED_GRACE = 2.0
+_RETRY_SECONDS = 2.0
+_NODE_OFF = BlockedError("NodeStopped", "the pod runs again when its node is next started")
+
+log = structlog.get_logger()
+
+
+class Node(Protocol):
+    """What a pod needs of its node. With no machine, the node is off."""
+
+    machine: Machine | None
+    snapshot: Snapshot
+
+    def gpus_in_use(self) -> Collection[str]: ...
+
+    def offer_gpus(self) -> None: ...
+
+
+class LocalPod:
+    """Every pass starts from what is on disk, so adopting a pod is no different from keeping it."""
+
+    def __init__(self, node: Node, folder: PodFolder, record: PodRecord) -> None:
+        self.record = record
+        self.key = key_of(record.pod)
+        self.is_stored = False
+        self.wake = asyncio.Event()
+        self._node = node
+        self._folder = folder
+        spec = record.pod["spec"]
+        self._references = references(spec)
+        self._refusal = "; ".join(limitations.refusals(spec, as_root=os.geteuid() == 0))
+        self._containers = {
+            each["name"]: Container(folder.container(each["name"]), self.wake.set)
+            for each in all_containers(spec)
+        }
+        self._hosts: Sequence[str] = ()
+        self._kill_at: float | None = None
+        self._has_stale_volumes = False
+        self._has_warned = False
+
+    @property
+    def has_ended(self) -> bool:
+        return phase_of(self.record.pod) in ENDED_PHASES
+
+    def observe(self, pod: Json | None) -> None:
+        """Take in the stored object, or that there is none."""
+        self.is_stored = pod is not None
+        if pod:
+            before, after = self.record.pod["metadata"], pod["metadata"]
+            fields = ("labels", "annotations")
+            self._has_stale_volumes |= any(before.get(each) != after.get(each) for each in fields)
+            self.record.pod = pod
+        self.wake.set()
+
+    def source_changed(self, reference: Reference) -> None:
+        if reference in self._references:
+            self._has_stale_volumes = True
+            self.wake.set()
+
+    def resolve(self, hosts: Sequence[str]) -> None:
+        """Give the pod these names, at once: a new peer may call it as soon as it has started."""
+        if hosts != self._hosts and self._folder.hosts_file.exists():
+            try:
+                write_hosts(self._folder, hosts)
+            except OSError as error:
+                log.warning("cannot update a hosts file", pod=self.key, cause=str(error))
+        self._hosts = hosts
+
+    async def run(self, cluster: Cluster) -> None:
+        """Returns once the pod is gone from the store and from the machine."""
+        try:
+            while True:
+                self.wake.clear()
+                try:
+                    progress, due = await self._advance()
+                    if not self.is_stored and not _is_alive(progress):
+                        return await self._remove()
+                    await self.report(cluster, progress)
+                except UnavailableError:
+                    due = time.time() + _RETRY_SECONDS
+                except LaharError:
+                    raise
+                except Exception:
+                    # A full disk, say. One pod's trouble must not take the node down.
+                    log.exception("cannot look after a pod", pod=self.key)
+                    due = time.time() + _RETRY_SECONDS
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.wake.wait(), due and due - time.time())
+        finally:
+            for container in self._containers.values():
+                container.unwatch()
+
+    async def halt(self) -> Progress:
+        """On a node that is off: returns once no process is left. Needs no store."""
+        while True:
+            self.wake.clear()
+            progress, _ = await self._advance()
+            if not _is_alive(progress):
+                return progress
+            await self.wake.wait()
+
+    async def report(self, cluster: Cluster, progress: Progress) -> None:
+        """A write that conflicts is made again, since the change that beat it wakes the pod."""
+        pod, record, now = self.record.pod, self.record, time.time()
+        uid = pod["metadata"]["uid"]
+        writes: list[Write] = []
+        if is_terminating(pod):
+            if not _is_alive(progress):
+                writes.append(Delete(POD, self.key, uid, force=True))
+        elif self.is_stored and not self.has_ended:
+            if (machine := self._node.machine) and not self._has_warned:
+                notes = limitations.warnings(pod["spec"], sandboxed=bool(machine.bubblewrap))
+                writes += (Create(warning_event(POD, self.key, uid, *note, now)) for note in notes)
+            status = pod_status(pod, progress, record.address, record.started_at, now)
+            if status != pod.get("status"):
+                writes.append(SetStatus(POD, self.key, status, version_of(pod)))
+        if writes:
+            await cluster.write(writes)
+            self._has_warned = True
+
+    async def _advance(self) -> tuple[Progress, float | None]:
+        """Do all that is due. Returns where the pod stands, and when to look again."""
+        blocked: dict[str, BlockedError] = {}
+        retry_at = None
+        while True:
+            runs = {name: await each.inspect() for name, each in self._containers.items()}
+            plan = self._plan(runs)
+            self._stop(plan.stop)
+            for name in plan.rewind:
+                self._containers[name].save(runs[name].rewound())
+            startable = [name for name in plan.start if name not in blocked]
+            if not startable and not plan.rewind:
+                break
+            if startable:
+                name = startable[0]
+                try:
+                    await self._start(name, runs)
+                except BlockedError as error:
+                    blocked[name] = error
+                except OSError as error:
+                    blocked[name] = BlockedError("CreateContainerError", str(error))
+                    retry_at = time.time() + _RETRY_SECONDS
+
+        if not self._node.machine:
+            blocked = dict.fromkeys(runs, _NODE_OFF)
+        progress = Progress(runs, blocked, plan.verdict)
+        if _is_alive(progress):
+            await self._refresh_volumes()
+        elif plan.verdict or self.has_ended:
+            self._release_gpus()
+            await asyncio.to_thread(remove_volumes, self._folder)
+        return progress, earliest(plan.due, retry_at)
+
+    def _plan(self, runs: dict[str, Run]) -> Plan:
+        pod = self.record.pod
+        if self._refusal and not any(run.is_alive for run in runs.values()):
+            return Plan(verdict=Verdict(PodPhase.FAILED, START_ERROR, self._refusal))
+        is_wanted = self.is_stored and not is_terminating(pod) and not self.has_ended
+        must_stop = not is_wanted or not self._node.machine
+        return decide(pod["spec"], runs, self.record.started_at, time.time(), must_stop=must_stop)
+
+    def _stop(self, names: Sequence[str]) -> None:
+        """All of a pod's containers share one grace period."""
+        if not names:
+            return
+        pod, now = self.record.pod, time.monotonic()
+        grace = pod["spec"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS)
+        grace = pod["metadata"].get("deletionGracePeriodSeconds", grace)
+        if not self.is_stored:
+            grace = min(grace, _VANISHED_GRACE)
+        kill_at = self._kill_at = min(now + grace, self._kill_at or now + grace)
+        for name in names:
+            self._containers[name].stop(max(0.0, kill_at - now))
+
+    async def _start(self, name: str, runs: dict[str, Run]) -> None:
+        machine, record = self._node.machine, self.record
+        assert machine, "a node that is off starts nothing"
+        spec = record.pod["spec"]
+        sources = await self._sources(machine)
+        if not any(run.is_alive for run in runs.values()):
+            if not set(record.gpus) <= set(machine.gpus):
+                self._release_gpus()  # The runner was started again, with other GPUs.
+            record.gpus = record.gpus or pick_gpus(spec, machine.gpus, self._node.gpus_in_use())
+        # Invariant: the GPUs are on disk before a process has them, or adoption would share them.
+        self._folder.save(record)
+        write_hosts(self._folder, self._hosts)
+        container = next(each for each in all_containers(spec) if each["name"] == name)
+        gpus = container_gpus(spec, name, record.gpus)
+        launch = prepare(machine, self._folder, sources, container, gpus)
+        await self._containers[name].start(runs[name].started(time.time()), launch)
+        log.info("started", pod=self.key, container=name)
+
+    async def _sources(self, machine: Machine) -> Sources:
+        namespace = self.record.pod["metadata"]["namespace"]
+        objects = {
+            (kind, name): obj
+            for kind, name in self._references
+            if (obj := await self._node.snapshot.get(kind, make_key(namespace, name)))
+        }
+        return Sources(self.record.pod, self.record.address, machine.capacity, objects)
+
+    async def _refresh_volumes(self) -> None:
+        if self._has_stale_volumes and (machine := self._node.machine):
+            self._has_stale_volumes = False
+            try:
+                provide_volumes(self._folder, await self._sources(machine))
+            except UnavailableError:
+                self._has_stale_volumes = True
+                raise
+            except (BlockedError, OSError) as error:
+                log.warning("cannot update volumes", pod=self.key, cause=str(error))
+
+    def _release_gpus(self) -> None:
+        if self.record.gpus:
+            self.record.gpus = []
+            self._node.offer_gpus()
+            self._folder.save(self.record)
+
+    async def _remove(self) -> None:
+        self._release_gpus()
+        await asyncio.to_thread(remove_volumes, self._folder)
+        await asyncio.to_thread(remove_tree, self._folder.path)
+
+
+def _is_alive(progress: Progress) -> bool:
+    return any(run.is_alive for run in progress.runs.values())
