@@ -8,7 +8,8 @@ import yaml
 from lahar.api.kinds import KINDS
 from lahar.cli.columns import format_age
 from tests.support.objects import manifest
-from tests.support.stack_fixtures import simulated_job
+from tests.support.stack_fixtures import shell_job, simulated_job
+from tests.support.waiting import eventually
 
 
 def cells(result):
@@ -106,7 +107,14 @@ def test_describe_shows_a_jobs_pods_and_why_it_waits(lahar, client, namespace):
     assert "cpu" in huge.partition("Waiting:")[2]
 
 
-def test_describe_shows_events_and_keeps_users_text_as_text(lahar, client, namespace):
+def test_describe_shows_only_the_objects_own_events(lahar, client, namespace):
+    client.apply(shell_job("real", "true", namespace=namespace, replicas=2))
+    eventually(lambda: len(client.list("events", namespace=namespace)) >= 2)
+    events = lahar("describe", "pod/real-w-0").stdout.partition("Events:")[2]
+    assert "ImageNotUsed" in events and "real-w-1" not in events
+
+
+def test_describe_keeps_users_text_as_text(lahar, client, namespace):
     note = {"note": "[red]loud[/red] \x1b[2J"}
     client.apply(manifest("ConfigMap", "noted", namespace, annotations=note))
     assert "note=[red]loud[/red] \\x1b[2J" in lahar("describe", "cm/noted").stdout

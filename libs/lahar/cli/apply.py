@@ -13,7 +13,8 @@ from lahar.client import Client
 from lahar.standalone.terminal import tell
 
 # The gateway validates every object of a file that may be very large before it answers.
-_TIMEOUT = 600.0
+_TIMEOUT = 60.0
+_TIMEOUT_PER_OBJECT = 0.05
 
 
 def apply(
@@ -27,7 +28,7 @@ def apply(
     if not files:
         raise LaharError("say what to apply with -f FILE, -f DIR or -f -")
     manifests = read_manifest_files(files)
-    with Client(timeout=min(_TIMEOUT, 60 + len(manifests) / 10)) as client:
+    with Client(timeout=_TIMEOUT + _TIMEOUT_PER_OBJECT * len(manifests)) as client:
         results = client.apply(
             *(manifest.object for manifest in manifests),
             sources=[manifest.source for manifest in manifests],

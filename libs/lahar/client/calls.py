@@ -73,9 +73,7 @@ class Calls:
         sources = sources or (f"object {number + 1}" for number in range(len(objects)))
         manifests = [manifest_message(*each) for each in zip(objects, sources, strict=True)]
         request = pb.ApplyRequest(manifests=manifests, namespace=namespace, dry_run=dry_run)
-        # With generateName, a repeat would make a second object.
-        repeatable = not any('"generateName"' in manifest.json for manifest in manifests)
-        response = await self._session.call("Apply", request, repeatable=repeatable)
+        response = await self._session.call("Apply", request)
         return [
             Applied(each.kind, each.namespace, each.name, _ACTIONS[each.action], (*each.warnings,))
             for each in response.results

@@ -21,8 +21,8 @@ class Session:
         self._timeout = timeout
         self._has_connected = False
 
-    async def call(self, method: str, request: object, *, repeatable: bool = True) -> Any:
-        """All attempts share one deadline. Unless `repeatable`, at most one reaches the gateway."""
+    async def call(self, method: str, request: object) -> Any:
+        """Every method of the gateway is safe to repeat. All attempts share one deadline."""
         started, attempts, maybe_done = time.monotonic(), 0, False
         while True:
             try:
@@ -30,8 +30,6 @@ class Session:
                 response = await self.link.call(method, request, left)
             except UnavailableError as error:
                 maybe_done |= not isinstance(error, NotSentError)
-                if maybe_done and not repeatable:
-                    raise
                 attempts += 1
                 await self._pause(error, started, attempts)
             except LaharError as error:
