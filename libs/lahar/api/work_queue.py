@@ -1,10 +1,12 @@
 """The keys that a reconciler has yet to look at."""
 
 import heapq
+import itertools
 from collections import OrderedDict
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-Key = TypeVar("Key", str, tuple[str, str])
+Key = TypeVar("Key", bound=Hashable)
 
 
 class WorkQueue(Generic[Key]):
@@ -13,7 +15,8 @@ class WorkQueue(Generic[Key]):
     def __init__(self) -> None:
         self._ready: OrderedDict[Key, None] = OrderedDict()
         self._due: dict[Key, float] = {}
-        self._timers: list[tuple[float, Key]] = []
+        self._timers: list[tuple[float, int, Key]] = []
+        self._numbers = itertools.count()
 
     def add(self, key: Key) -> None:
         self._ready[key] = None
@@ -22,15 +25,20 @@ class WorkQueue(Generic[Key]):
         """Set the key's one timer."""
         if self._due.get(key) != when:
             self._due[key] = when
-            heapq.heappush(self._timers, (when, key))
+            heapq.heappush(self._timers, (when, next(self._numbers), key))
+
+    def timer_of(self, key: Key) -> float | None:
+        return self._due.get(key)
 
     def cancel_timer(self, key: Key) -> None:
         if self._due.pop(key, None) is not None and len(self._timers) > 2 * len(self._due) + 64:
-            self._timers = sorted((when, key) for key, when in self._due.items())
+            self._timers = sorted(
+                each for each in self._timers if self._due.get(each[2]) == each[0]
+            )
 
     def pop(self, now: float) -> Key | None:
         while (when := self._first_timer()) is not None and when <= now:
-            _, key = heapq.heappop(self._timers)
+            _, _, key = heapq.heappop(self._timers)
             del self._due[key]
             self.add(key)
         return self._ready.popitem(last=False)[0] if self._ready else None
@@ -40,7 +48,7 @@ class WorkQueue(Generic[Key]):
 
     def _first_timer(self) -> float | None:
         while self._timers:
-            when, key = self._timers[0]
+            when, _, key = self._timers[0]
             if self._due.get(key) == when:
                 return when
             heapq.heappop(self._timers)

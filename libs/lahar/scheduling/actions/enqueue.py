@@ -1,0 +1,16 @@
+"""enqueue: tell controllers that a gang's pods may be created. It charges nothing."""
+
+from lahar.scheduling.config import ENQUEUE
+from lahar.scheduling.cycle import Cycle
+
+
+def enqueue(cycle: Cycle) -> None:
+    agenda = cycle.agenda
+    for gang in cycle.gangs_from(agenda.turns[ENQUEUE]):
+        assert gang.group
+        key = (gang.queue, gang.priority, *sorted(gang.group.min_resources.items()))
+        if wait := agenda.waiting_room.known_wait(key) or cycle.policy.keep_back(gang):
+            agenda.refuse(gang, key, wait)
+        else:
+            agenda.enqueue(gang, cycle.now)
+            agenda.sort(gang, cycle.now)

@@ -1,0 +1,180 @@
+"""Where each gang stands: due for an action, asleep in the waiting room, or in need of nothing."""
+
+from collections.abc import Hashable
+
+from lahar.api.resources import Amounts, add
+from lahar.api.work_queue import WorkQueue
+from lahar.scheduling import healing
+from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.preconditions import check_entry, check_pods, stall
+from lahar.scheduling.ranking import Rankings
+from lahar.scheduling.records import Claim, Gang
+from lahar.scheduling.state import ClusterState, Openings
+from lahar.scheduling.turns import Turns
+from lahar.scheduling.waiting_room import WaitingRoom
+from lahar.scheduling.waits import Reason, Wait
+
+# How long a gang that was just enqueued is taken to have its pods on their way.
+_ARRIVAL_GRACE = 5.0
+
+
+class Agenda:
+    def __init__(self, state: ClusterState, policy: Policy, rankings: Rankings) -> None:
+        self.turns = {action: Turns(policy) for action in (ENQUEUE, ALLOCATE, BACKFILL)}
+        # Gangs that may pass their queue's share, once nobody else has a use for the room.
+        self.last_resorts = Turns(policy)
+        self.overdue: dict[Gang, None] = {}  # Broken for too long.
+        self.waiting_room = WaitingRoom(state.nodes, rankings)
+        self._state = state
+        self._policy = policy
+        self._all_turns = (*self.turns.values(), self.last_resorts)
+        self._timers: WorkQueue[Gang] = WorkQueue()
+        self._pauses: dict[Gang, tuple[float, Wait]] = {}
+
+    def next_due(self) -> float | None:
+        state = self._state
+        is_woken = state.openings and self.waiting_room
+        if state.unsorted_gangs or is_woken or any(self._all_turns) or self.overdue:
+            return 0.0
+        return self._timers.next_due()
+
+    def open_cycle(self, now: float) -> None:
+        """Act on all that has changed since the last cycle."""
+        state, room = self._state, self.waiting_room
+        while gang := self._timers.pop(now):
+            state.unsorted_gangs[gang] = None
+        unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
+        for gang in unsorted:
+            room.leave(gang)
+        for gang in unsorted:
+            self.sort(gang, now)
+
+        if not state.openings:
+            return
+        openings, state.openings = state.openings, Openings()
+        for gang in room.wake(room.helped_by_nodes(openings)):
+            self.sort(gang, now)
+        if openings.amounts_moved or state.openings.amounts_moved:
+            for observer in self._policy.observers:
+                observer.open_cycle(state)
+            for gang in room.wake(room.helped_by_gauges()):
+                self.sort(gang, now)
+
+    def sort(self, gang: Gang, now: float) -> None:
+        """Decide afresh what is to be done for a gang."""
+        next_in_line: Gang | None = gang
+        while next_in_line:
+            has_turn = self._sort(next_in_line, now)
+            # A line waits for the gang that it sent to be tried. If it will not be, the next goes.
+            next_in_line = None if has_turn else self.waiting_room.next_after(next_in_line)
+
+    def end_turn(self, gang: Gang, now: float) -> None:
+        """Call this when an action has taken a gang and dealt with it."""
+        if next_in_line := self.waiting_room.next_after(gang):
+            self.sort(next_in_line, now)
+
+    def enqueue(self, gang: Gang, now: float) -> None:
+        gang.enqueued, gang.arriving_until = True, now + _ARRIVAL_GRACE
+        self._state.newly_enqueued[gang] = None
+
+    def refuse(self, gang: Gang, key: Hashable, wait: Wait) -> None:
+        """Put the gang to sleep, in line with those that have the same `key`."""
+        self.waiting_room.join(gang, self._policy.gang_key(gang), key, wait)
+        gang.arriving_until = 0.0
+        self._settle(gang, wait)
+
+    def pause(self, gang: Gang, wait: Wait, until: float) -> None:
+        self._pauses[gang] = (until, wait)
+        self._state.unsorted_gangs[gang] = None
+
+    def _sort(self, gang: Gang, now: float) -> bool:
+        """Returns whether the gang now has a turn coming."""
+        for turns in self._all_turns:
+            turns.discard(gang)
+        self.waiting_room.leave(gang)
+        self._timers.cancel_timer(gang)
+        need = self._policy.need_of(gang)
+        healing.update_health(gang, need, now)
+        lacking = check_pods(gang, need) if need.pods or gang.unplaced else None
+        self._watch_over(gang, lacking is not None, now)
+        if not gang.group and not gang.pods:
+            self._forget(gang)
+            return False
+
+        has_work = gang.unplaced or need.pods or not gang.enqueued
+        wait = (check_entry(gang, self._state) or self._pause_of(gang, now)) if has_work else None
+        if not wait and not gang.enqueued:
+            if ENQUEUE in self._policy.actions and not gang.members:
+                return self._give_turn(gang, ENQUEUE)
+            self.enqueue(gang, now)
+        if wait or now >= gang.arriving_until or gang.members:
+            gang.arriving_until = 0.0
+        if not wait and not lacking and gang.batches:
+            only_slots = all(shape.asks_for_nothing for _, shape in gang.batches)
+            return self._give_turn(gang, BACKFILL if only_slots else ALLOCATE)
+        if gang.arriving_until:
+            self._remind(gang, gang.arriving_until)
+        self._settle(gang, wait or lacking)
+        return False
+
+    def _give_turn(self, gang: Gang, action: str) -> bool:
+        if action not in self._policy.actions:
+            message = f"its pods are for the action {action}, which the scheduler's config lacks"
+            self._settle(gang, stall(Reason.NO_ACTION, message, f"add {action} to `actions`"))
+            return False
+        self.turns[action].add(gang)
+        self._restate_claim(gang, is_stalled=False)
+        return True
+
+    def _watch_over(self, gang: Gang, lacks_pods: bool, now: float) -> None:
+        """Keep a broken gang's room while its pods are replaced, and its deadline."""
+        since = gang.broken_since
+        if (
+            since is not None
+            and gang.ghosts
+            and lacks_pods
+            and now < since + healing.REPLACEMENT_GRACE
+        ):
+            self._remind(gang, since + healing.REPLACEMENT_GRACE)
+        else:
+            healing.lay_ghosts(gang, self._state)
+        self.overdue.pop(gang, None)
+        if since is not None and now >= since + self._policy.release_after:
+            self.overdue[gang] = None
+        elif since is not None:
+            self._remind(gang, since + self._policy.release_after)
+
+    def _pause_of(self, gang: Gang, now: float) -> Wait | None:
+        until, wait = self._pauses.get(gang, (now, None))
+        if now < until:
+            self._remind(gang, until)
+            return wait
+        self._pauses.pop(gang, None)
+        return None
+
+    def _remind(self, gang: Gang, when: float) -> None:
+        self._timers.add_at(gang, min(when, self._timers.timer_of(gang) or when))
+
+    def _settle(self, gang: Gang, wait: Wait | None) -> None:
+        gang.wait = wait
+        self._state.unreported_gangs[gang] = None
+        self._restate_claim(gang, is_stalled=wait is None or wait.stalled)
+
+    def _restate_claim(self, gang: Gang, *, is_stalled: bool) -> None:
+        claim = None
+        if gang.queue and gang.enqueued and (gang.arriving_until or not is_stalled):
+            demand: Amounts = {}
+            for batch in gang.batches.values():
+                add(demand, batch.shape.request, len(batch.pods))
+            backlog = gang.group.min_resources if gang.group and not gang.members else {}
+            claim = Claim(gang.queue, gang.priority, demand, backlog, bool(gang.arriving_until))
+        self._state.set_claim(gang, claim)
+
+    def _forget(self, gang: Gang) -> None:
+        state = self._state
+        state.set_claim(gang, None)
+        state.join_queue(gang, None)
+        self._pauses.pop(gang, None)
+        if state.gangs.get(gang.key) is gang:
+            del state.gangs[gang.key]

@@ -1,0 +1,249 @@
+"""Keeps the scheduler's state up to date, one change at a time."""
+
+import itertools
+from collections.abc import Collection
+from dataclasses import replace
+
+from lahar.api import names
+from lahar.api.changes import Change
+from lahar.api.kinds import JOB, KINDS, NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
+from lahar.api.objects import Json, annotations_of, controller_of, labels_of, make_key, version_of
+from lahar.api.pods import PodPhase, is_terminating, phase_of, queue_of
+from lahar.api.queues import capability_of, is_open
+from lahar.api.resources import amounts_of
+from lahar.api.selectors import is_integer
+from lahar.api.unsupported import unsupported_in_pod_group
+from lahar.scheduling.nodes import read_node
+from lahar.scheduling.preconditions import bar_of
+from lahar.scheduling.records import NO_ROW, Gang, Group, Pod, Queue, Standing
+from lahar.scheduling.shapes import ShapeCatalog
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.status import restore_progress
+
+_ENDINGS = {PodPhase.SUCCEEDED.value: Standing.SUCCEEDED, PodPhase.FAILED.value: Standing.FAILED}
+# minResources is keyed like a ResourceQuota, and only its plain resource names are requests.
+_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
+
+
+class Intake:
+    """Assumes no order between kinds: a pod may come before its node, its group or its queue."""
+
+    def __init__(self, state: ClusterState, annotation_keys: Collection[str]) -> None:
+        self._state = state
+        self._shapes = ShapeCatalog(annotation_keys)
+        self._arrivals = itertools.count()
+        self.handlers = {
+            POD: self._on_pod,
+            POD_GROUP: self._on_pod_group,
+            NODE: self._on_node,
+            QUEUE: self._on_queue,
+            PRIORITY_CLASS: self._on_priority_class,
+            NAMESPACE: self._on_namespace,
+        }
+
+    def _on_node(self, change: Change) -> None:
+        nodes, openings = self._state.nodes, self._state.openings
+        old, new = nodes.spec_of(change.key), None if change.deleted else read_node(change.object)
+        if new != old:
+            openings.changed_rows.add(nodes.set_node(change.key, new))
+            openings.nodes_altered |= old is not None
+            openings.amounts_moved = True
+
+    def _on_namespace(self, change: Change) -> None:
+        neighbours = self._state.neighbours
+        labels = None if change.deleted else labels_of(change.object)
+        neighbours.set_namespace_labels(change.key, labels)
+        self._state.openings.stirred.update(neighbours.tallies)
+
+    def _on_priority_class(self, change: Change) -> None:
+        state = self._state
+        if state.default_priority_class == change.key:
+            state.default_priority_class = ""
+        if change.deleted:
+            state.priorities.pop(change.key, None)
+        else:
+            state.priorities[change.key] = change.object.get("value", 0)
+            if change.object.get("globalDefault"):
+                state.default_priority_class = change.key
+        for gang in state.gangs.values():
+            if gang.group and gang.group.priority_class in ("", change.key):
+                gang.priority = self._priority_of(gang.group.priority_class)
+                state.unsorted_gangs[gang] = None
+
+    def _on_queue(self, change: Change) -> None:
+        state = self._state
+        queue = state.queue_named(change.key)
+        before = _terms_of(queue)
+        if change.deleted:
+            queue.version, queue.is_open, queue.guarantee = "", False, {}
+            state.drop_if_unused(queue)
+        else:
+            obj, spec = change.object, change.object.get("spec", {})
+            queue.version, queue.status = version_of(obj), obj.get("status", {})
+            queue.is_open, queue.capability = is_open(obj), capability_of(obj)
+            queue.weight, queue.priority = spec.get("weight") or 1, spec.get("priority", 0)
+            queue.guarantee = amounts_of(spec.get("guarantee", {}).get("resource"))
+            state.unreported_queues[queue] = None
+        if _terms_of(queue) != before:
+            state.openings.amounts_moved = True
+            state.unsorted_gangs.update(queue.gangs)
+
+    def _on_pod_group(self, change: Change) -> None:
+        state, obj = self._state, change.object
+        if change.deleted:
+            if gang := state.gangs.get(change.key):
+                gang.group = None
+                state.unsorted_gangs[gang] = None
+            return
+        metadata, spec = obj["metadata"], obj.get("spec", {})
+        gang = state.gangs.get(change.key) or self._new_gang(change.key, obj, is_lone=False)
+        state.unreported_gangs[gang] = None
+        old = gang.group
+        if old and (old.uid, old.generation) == (metadata["uid"], metadata["generation"]):
+            old.version, old.status = version_of(obj), obj.get("status", {})
+            return
+        gang.group = _read_group(obj)
+        gang.created = metadata["creationTimestamp"]
+        gang.priority = self._priority_of(gang.group.priority_class)
+        if not old or old.uid != metadata["uid"]:
+            restore_progress(gang, gang.group.status)
+        state.join_queue(gang, state.queue_named(spec.get("queue") or names.DEFAULT_QUEUE))
+        state.unsorted_gangs[gang] = None
+
+    def _on_pod(self, change: Change) -> None:
+        state, obj = self._state, change.object
+        pod = state.pods.get(change.key)
+        if pod and (change.deleted or pod.uid != obj["metadata"]["uid"]):
+            self._bury(pod)
+            pod = None
+        if change.deleted:
+            return
+        if pod and not _is_same_pod(pod, obj):
+            state.remove_pod(pod)
+            state.unsorted_gangs[pod.gang] = None
+            pod = None
+
+        if pod is None:
+            pod = self._read_pod(change.key, obj)
+            pod.standing, pod.row, pod.running = self._progress_of(obj, pod)
+            state.add_pod(pod)
+            state.unsorted_gangs[pod.gang] = None
+            return
+        standing, row, running = self._progress_of(obj, pod)
+        if running != pod.running:
+            pod.gang.running += running - pod.running
+            pod.running = running
+            state.unreported_gangs[pod.gang] = None
+        if standing is not pod.standing or row != pod.row:
+            state.move_pod(pod, standing, row)
+            state.unsorted_gangs[pod.gang] = None
+
+    def _bury(self, pod: Pod) -> None:
+        state, gang = self._state, pod.gang
+        state.unsorted_gangs[gang] = None
+        if pod.standing in (Standing.SUCCEEDED, Standing.FAILED):
+            # Tidying finished members away breaks no gang.
+            gang.whole_at = min(gang.whole_at, gang.members - 1)
+        elif pod.row != NO_ROW and gang.whole_at:
+            ghost = replace(pod, key=pod.uid, standing=Standing.LEAVING, running=False)
+            state.add_pod(ghost)
+            gang.ghosts.append(ghost)
+        state.remove_pod(pod)
+
+    def _progress_of(self, obj: Json, pod: Pod) -> tuple[Standing, int, bool]:
+        phase = phase_of(obj)
+        if phase in _ENDINGS:
+            return _ENDINGS[phase], NO_ROW, False
+        node = obj["spec"].get("nodeName")
+        row = self._state.nodes.row_for(node) if node else NO_ROW
+        if is_terminating(obj):
+            standing = Standing.LEAVING
+        elif node:
+            standing = Standing.PLACED
+        else:
+            standing = Standing.BARRED if pod.bar else Standing.WAITING
+        return standing, row, phase == PodPhase.RUNNING
+
+    def _read_pod(self, key: str, obj: Json) -> Pod:
+        state, metadata, spec = self._state, obj["metadata"], obj["spec"]
+        labels, annotations = labels_of(obj), annotations_of(obj)
+        priority_class = spec.get("priorityClassName", "")
+        priority = spec["priority"] if "priority" in spec else self._priority_of(priority_class)
+
+        group_key = _group_key_of(obj)
+        gang = state.gangs.get(group_key)
+        if gang is None:
+            gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
+            gang.priority = priority
+            if group_key or spec.get("schedulerName") in names.SCHEDULER_NAMES:
+                state.join_queue(gang, state.queue_named(queue_of(obj)))
+
+        task_priority = annotations.get(names.TASK_PRIORITY)
+        return Pod(
+            key=key,
+            uid=metadata["uid"],
+            generation=metadata.get("generation"),
+            namespace=metadata["namespace"],
+            labels=labels,
+            gang=gang,
+            role=annotations.get(names.TASK_SPEC) or labels.get(names.TASK_SPEC, ""),
+            shape=self._shapes.shape_of(obj),
+            priority=int(task_priority)
+            if task_priority and is_integer(task_priority)
+            else priority,
+            priority_class=priority_class,
+            bar=bar_of(spec),
+        )
+
+    def _new_gang(self, key: str, obj: Json, *, is_lone: bool) -> Gang:
+        created = obj["metadata"]["creationTimestamp"]
+        gang = Gang(key, is_lone, None, created, next(self._arrivals), enqueued=is_lone)
+        if not is_lone:
+            self._state.gangs[key] = gang
+        return gang
+
+    def _priority_of(self, class_name: str) -> int:
+        return self._state.priorities.get(class_name or self._state.default_priority_class, 0)
+
+
+def _terms_of(queue: Queue) -> tuple[object, ...]:
+    exists = bool(queue.version)
+    return exists, queue.is_open, queue.weight, queue.priority, queue.capability, queue.guarantee
+
+
+def _group_key_of(pod: Json) -> str:
+    name = annotations_of(pod).get(names.GROUP_NAME)
+    return make_key(pod["metadata"]["namespace"], name) if name else ""
+
+
+def _is_same_pod(pod: Pod, obj: Json) -> bool:
+    """Whether nothing but the pod's progress can have changed."""
+    return (
+        pod.generation == obj["metadata"].get("generation", "unknown")
+        and pod.labels == labels_of(obj)
+        and _group_key_of(obj) == ("" if pod.gang.is_lone else pod.gang.key)
+    )
+
+
+def _read_group(obj: Json) -> Group:
+    metadata, spec = obj["metadata"], obj.get("spec", {})
+    min_resources = {
+        name: quantity
+        for name, quantity in spec.get("minResources", {}).items()
+        if not name.startswith(_QUOTA_PREFIXES)
+    }
+    owner, job = controller_of(obj), None
+    if owner and (owner["apiVersion"], owner["kind"]) == (KINDS[JOB].api_version, JOB):
+        job = make_key(metadata["namespace"], owner["name"]), owner["uid"]
+    return Group(
+        job=job,
+        uid=metadata["uid"],
+        version=version_of(obj),
+        generation=metadata["generation"],
+        min_member=spec.get("minMember", 0),
+        role_minimums=spec.get("minTaskMember", {}),
+        min_resources={name: size for name, size in amounts_of(min_resources).items() if size},
+        priority_class=spec.get("priorityClassName", ""),
+        unsupported=list(unsupported_in_pod_group(spec)),
+        status=obj.get("status", {}),
+    )

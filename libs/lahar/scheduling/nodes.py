@@ -1,0 +1,241 @@
+"""The nodes, as NumPy columns with one row a node."""
+
+from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lahar.api.objects import Json, labels_of
+from lahar.api.resources import PODS, Amounts, add, node_allocatable
+from lahar.api.selectors import Requirement
+from lahar.scheduling.arrays import Floats, Mask, Rows, padded, roomier
+from lahar.scheduling.categories import Categories
+from lahar.scheduling.shapes import NODE_NAME, Constraints, NodeTerm, Taint
+
+
+@dataclass(frozen=True, slots=True)
+class NodeSpec:
+    """All of a Node that scheduling reads."""
+
+    allocatable: Amounts = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    image_sizes: dict[str, int] = field(default_factory=dict)
+
+
+_ABSENT = NodeSpec()
+
+
+def read_node(node: Json) -> NodeSpec:
+    spec = node.get("spec", {})
+    return NodeSpec(
+        allocatable=node_allocatable(node),
+        labels=labels_of(node) | {NODE_NAME: node["metadata"]["name"]},
+        taints=tuple(
+            Taint(taint["key"], taint.get("value", ""), taint["effect"])
+            for taint in spec.get("taints", ())
+        ),
+        cordoned=spec.get("unschedulable", False),
+        image_sizes={
+            name: image.get("sizeBytes", 0)
+            for image in node.get("status", {}).get("images", ())
+            for name in image.get("names", ())
+        },
+    )
+
+
+class NodeColumns:
+    """A row may stand for no node: it is spare, or only pods name it. `exists` tells."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.count = 0
+        self.version = 0  # Moves when anything but usage changes.
+        self.names: list[str] = []
+        self.total: Amounts = {}
+        self.total_used: Amounts = {}
+        self.exists: Mask = np.zeros(0, bool)
+        self.cordoned: Mask = np.zeros(0, bool)
+        self.taints: Categories[tuple[Taint, ...]] = Categories(0)
+        self.image_sizes: dict[str, dict[int, int]] = {}  # By image, then by row.
+        self._labels: dict[str, Categories[str]] = {}
+        self._allocatable: dict[str, Floats] = {}
+        self._used: dict[str, Floats] = {}
+        self._zeros: Floats = np.zeros(0)
+        self._specs: list[NodeSpec] = []
+        self._row_of: dict[str, int] = {}
+        self._spare_rows: list[int] = []
+        self._touched = array("q")
+        self._touches_dropped = 0
+
+    def allocatable(self, resource: str) -> Floats:
+        return self._allocatable.get(resource, self._zeros)
+
+    def used(self, resource: str) -> Floats:
+        return self._used.get(resource, self._zeros)
+
+    def free(self, resource: str, rows: Rows | slice = slice(None)) -> Floats:
+        return np.maximum(self.allocatable(resource)[rows] - self.used(resource)[rows], 0)
+
+    def slots(self, request: Mapping[str, int], *, if_empty: bool = False) -> Floats:
+        """How many such pods each node has room for."""
+        room = self.allocatable if if_empty else self.free
+        slots: Floats = np.min([room(name) / amount for name, amount in request.items()], axis=0)
+        return np.floor(slots)
+
+    def label(self, key: str) -> Categories[str]:
+        return self._labels.get(key) or Categories(self.size)
+
+    def matching(self, term: NodeTerm) -> Mask:
+        mask = self.exists.copy()
+        for requirement in term:
+            mask &= self._meeting(requirement)
+        return mask
+
+    def selected_by(self, constraints: Constraints) -> Mask:
+        """The nodes that meet a pod's node selector and its required node affinity."""
+        mask = self.matching(constraints.selector)
+        if constraints.affinity is not None:
+            mask &= np.any([self.matching(term) for term in constraints.affinity], axis=0)
+        return mask
+
+    def untolerated(self, constraints: Constraints, *effects: str) -> Floats:
+        """For each node, how many of its taints with these effects the pod does not tolerate."""
+        return self.taints.measured(lambda taints: len(constraints.untolerated(taints, *effects)))
+
+    def spec_of(self, name: str) -> NodeSpec | None:
+        row = self._row_of.get(name)
+        return self._specs[row] if row is not None and self.exists[row] else None
+
+    def row_for(self, name: str) -> int:
+        """The node's row, which is made if need be: a pod may be seen before its node."""
+        if name not in self._row_of:
+            if not self._spare_rows:
+                self._grow()
+            row = self._row_of[name] = self._spare_rows.pop()
+            self.names[row] = name
+        return self._row_of[name]
+
+    def set_node(self, name: str, spec: NodeSpec | None) -> int:
+        row = self.row_for(name)
+        old, new = self._specs[row], spec or _ABSENT
+        self._specs[row] = new
+        self.version += 1
+        self.count += (spec is not None) - bool(self.exists[row])
+        self.exists[row], self.cordoned[row] = spec is not None, new.cordoned
+        self.taints.set(row, new.taints or None)
+        add(self.total, old.allocatable, -1)
+        add(self.total, new.allocatable)
+        for resource in old.allocatable.keys() | new.allocatable.keys():
+            self._column(self._allocatable, resource)[row] = new.allocatable.get(resource, 0)
+        for key in old.labels.keys() | new.labels.keys():
+            self._set_label(row, key, new.labels.get(key))
+        for image in old.image_sizes:
+            del self.image_sizes[image][row]
+            if not self.image_sizes[image]:
+                del self.image_sizes[image]
+        for image, size in new.image_sizes.items():
+            self.image_sizes.setdefault(image, {})[row] = size
+        self.recycle(row)
+        return row
+
+    def recycle(self, row: int) -> None:
+        """Give the row up, if its node and its pods are all gone."""
+        if not self.exists[row] and not self.used(PODS)[row]:
+            del self._row_of[self.names[row]]
+            self._spare_rows.append(row)
+
+    def charge(self, row: int, request: Mapping[str, int], times: int) -> None:
+        used = self._used
+        for resource, amount in request.items():
+            column = used[resource] if resource in used else self._column(used, resource)
+            column[row] += amount * times
+        self._touched.append(row)
+
+    def touched_since(self, mark: int) -> tuple[Rows | None, int]:
+        """The rows whose usage has changed (None: take them all), and the mark for next time."""
+        touched = self._touched
+        if len(touched) > 4 * self.size:
+            self._touches_dropped += len(touched) - self.size
+            del touched[: len(touched) - self.size]
+        start, now = mark - self._touches_dropped, self._touches_dropped + len(touched)
+        if start < 0 or now - mark > self.size // 2:
+            return None, now
+        return np.frombuffer(touched[start:], np.intp), now
+
+    def _meeting(self, requirement: Requirement) -> Mask:
+        column = self.label(requirement.key)
+        match requirement.operator:
+            case "In":
+                return column.holding(requirement.values)
+            case "NotIn":
+                return ~column.holding(requirement.values)
+            case "Exists":
+                return column.codes > 0
+            case "DoesNotExist":
+                return column.codes < 1
+        return column.measured(requirement.accepts) > 0
+
+    def _set_label(self, row: int, key: str, value: str | None) -> None:
+        column = self._labels[key] = self.label(key)
+        column.set(row, value)
+        if not column:
+            del self._labels[key]
+
+    def _column(self, columns: dict[str, Floats], resource: str) -> Floats:
+        if resource not in columns:
+            columns[resource] = np.zeros(self.size)
+        return columns[resource]
+
+    def _grow(self) -> None:
+        old, size = self.size, roomier(self.size)
+        self.size = size
+        self.version += 1
+        self.names += [""] * (size - old)
+        self._specs += [_ABSENT] * (size - old)
+        self._spare_rows = list(reversed(range(old, size)))
+        self.exists, self.cordoned = padded(self.exists, size), padded(self.cordoned, size)
+        self._zeros = np.zeros(size)
+        for columns in (self._allocatable, self._used):
+            columns.update({name: padded(column, size) for name, column in columns.items()})
+        self.taints.grow(size)
+        for label in self._labels.values():
+            label.grow(size)
+
+
+class NodeUsage:
+    """Some nodes, as they would be with a pod on each. Every array has one item a node."""
+
+    def __init__(
+        self, nodes: NodeColumns, rows: Rows | slice, request: Amounts, copies: Floats | int = 1
+    ) -> None:
+        self.rows = rows
+        self._nodes = nodes
+        self._allocatable = {name: nodes.allocatable(name)[rows] for name in request}
+        self._used = {name: nodes.used(name)[rows] + copies * request[name] for name in request}
+        self._fills: dict[str, Floats] = {}
+
+    def allocatable(self, resource: str) -> Floats:
+        known = self._allocatable.get(resource)
+        return self._nodes.allocatable(resource)[self.rows] if known is None else known
+
+    def used(self, resource: str) -> Floats:
+        """With the pod."""
+        known = self._used.get(resource)
+        return self._nodes.used(resource)[self.rows] if known is None else known
+
+    def fill(self, resource: str) -> Floats:
+        """The share that is used, with the pod."""
+        if resource not in self._fills:
+            self._fills[resource] = self.used(resource) / np.maximum(self.allocatable(resource), 1)
+        return self._fills[resource]
+
+    def overfull(self) -> Mask:
+        resources = iter(self._used)
+        first = next(resources)
+        over = self._used[first] > self._allocatable[first]
+        for resource in resources:
+            over |= self._used[resource] > self._allocatable[resource]
+        return over

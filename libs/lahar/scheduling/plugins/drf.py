@@ -1,0 +1,16 @@
+"""drf: the gang with the smallest share of its dominant resource goes first."""
+
+from lahar.scheduling.arguments import Arguments
+from lahar.scheduling.records import Gang
+from lahar.scheduling.state import ClusterState
+
+
+class DominantShare:
+    def __init__(self, arguments: Arguments) -> None:
+        pass
+
+    def gang_key(self, gang: Gang, state: ClusterState) -> float:
+        total = state.nodes.total
+        return max(
+            [held / total.get(name, held) for name, held in gang.allocated.items()], default=0
+        )

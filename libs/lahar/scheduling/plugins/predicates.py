@@ -1,0 +1,93 @@
+"""predicates: selectors, taints, pod affinity and topology spread, as Kubernetes defines them.
+
+Resources, pod count, host ports and cordons are checked under every config, by the engine itself.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lahar.api.affinity import AffinityTerm, Pull, Spread
+from lahar.scheduling.arguments import Arguments
+from lahar.scheduling.arrays import Mask
+from lahar.scheduling.extension_points import Candidate, Rejection, Rule
+from lahar.scheduling.neighbours import RowCounts, per_row
+from lahar.scheduling.nodes import NodeColumns
+from lahar.scheduling.plugins.spread import count_for
+from lahar.scheduling.records import Pod
+from lahar.scheduling.shapes import Constraints
+from lahar.scheduling.state import ClusterState
+
+_RULE_SWITCHES = {
+    Rule.NODE_AFFINITY: "predicate.NodeAffinityEnable",
+    Rule.POD_AFFINITY: "predicate.PodAffinityEnable",
+    Rule.SPREAD: "predicate.PodTopologySpreadEnable",
+}
+
+
+class Predicates:
+    def __init__(self, arguments: Arguments) -> None:
+        self.enforces = {rule for rule, key in _RULE_SWITCHES.items() if arguments.flag(key, True)}
+        self._checks_taints = arguments.flag("predicate.TaintTolerationEnable", True)
+        arguments.no_effect("predicate.NodePortsEnable", "host ports are always checked", True)
+        arguments.no_effect("predicate.CacheEnable", "results are always kept for each shape", True)
+        why = "pods with volume or resource claims wait"
+        for check in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding"):
+            arguments.no_effect(f"predicate.{check}Enable", why, unless=True)
+        arguments.no_effect("predicate.DynamicResourceAllocationEnable", why, unless=False)
+        for setting in ("weight", "bindTimeoutSeconds", "shape"):
+            arguments.no_effect(f"volumebinding.{setting}", why)
+
+    def reject(self, constraints: Constraints, nodes: NodeColumns) -> Iterator[Rejection]:
+        if Rule.NODE_AFFINITY in self.enforces:
+            yield Rejection(
+                "not selected by its node selector or affinity", ~nodes.selected_by(constraints)
+            )
+        if self._checks_taints:
+            untolerated = nodes.untolerated(constraints, "NoSchedule", "NoExecute")
+            yield Rejection("a taint that it does not tolerate", untolerated > 0)
+
+    def reject_near(self, candidate: Candidate, state: ClusterState) -> Iterator[Rejection]:
+        pod, neighbours = candidate.pod, state.neighbours
+        if Rule.POD_AFFINITY in self.enforces:
+            for term in pod.shape.terms:
+                if term.pull is Pull.MUST_JOIN:
+                    cause = f"against its pod affinity on {term.topology_key}"
+                    yield Rejection(cause, ~_joinable(term, candidate, state))
+                elif term.pull is Pull.MUST_AVOID:
+                    near = _near(neighbours.tallies[term.pods].present, term, state.nodes)
+                    yield Rejection(f"against its pod anti-affinity on {term.topology_key}", near)
+            for term, rows in neighbours.terms_about(pod):
+                if term.pull is Pull.MUST_AVOID:
+                    cause = f"against another pod's anti-affinity on {term.topology_key}"
+                    yield Rejection(cause, _near(rows, term, state.nodes))
+        if Rule.SPREAD in self.enforces:
+            for spread in pod.shape.spreads:
+                if spread.required:
+                    cause = f"against its topology spread on {spread.topology_key}"
+                    yield Rejection(cause, _too_skewed(spread, pod, state))
+
+
+def _near(pods: RowCounts, term: AffinityTerm, nodes: NodeColumns) -> Mask:
+    """The nodes that share a domain with any of the pods."""
+    return nodes.label(term.topology_key).totals(per_row(pods, nodes.size)) > 0
+
+
+def _joinable(term: AffinityTerm, candidate: Candidate, state: ClusterState) -> Mask:
+    nodes, pod = state.nodes, candidate.pod
+    near = _near(state.neighbours.tallies[term.pods].present, term, nodes)
+    if near.any() or not state.neighbours.matches(term.pods, pod):
+        return near
+    # The first of pods that attract each other may go anywhere, but the rest must follow it there.
+    slots = nodes.slots(pod.shape.request) * candidate.eligible
+    return nodes.label(term.topology_key).totals(slots) >= candidate.copies
+
+
+def _too_skewed(spread: Spread, pod: Pod, state: ClusterState) -> Mask:
+    counts, taking_part = count_for(spread, pod, state)
+    codes = state.nodes.label(spread.topology_key).codes
+    domains = np.count_nonzero(np.bincount(codes[taking_part]))
+    fewest = counts[taking_part].min() if domains >= spread.min_domains else 0
+    skew = counts + state.neighbours.matches(spread.pods, pod) - fewest
+    too_skewed: Mask = (skew > spread.max_skew) | (codes < 1)
+    return too_skewed

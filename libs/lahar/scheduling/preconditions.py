@@ -1,0 +1,89 @@
+"""The waits that come from a gang itself or from its queue, and need no look at the nodes."""
+
+from lahar.api.names import SCHEDULER_NAMES
+from lahar.api.objects import Json
+from lahar.api.resources import Amounts, format_amount
+from lahar.api.unsupported import unsupported_in_pod
+from lahar.scheduling.records import Gang, Need, Queue, Standing
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.waits import Reason, Wait, plural
+
+
+def bar_of(spec: Json) -> Wait | None:
+    """What in a pod's own spec keeps this scheduler from placing it."""
+    if (scheduler := spec.get("schedulerName")) not in SCHEDULER_NAMES:
+        message = f"its pods are for the scheduler {scheduler or 'default-scheduler'}"
+        return stall(Reason.OTHER_SCHEDULER, message, "set schedulerName to volcano")
+    if gates := spec.get("schedulingGates"):
+        listed = ", ".join(gate["name"] for gate in gates)
+        return stall(
+            Reason.GATED, f"its pods have the scheduling gates {listed}", "remove the gates"
+        )
+    if fields := list(unsupported_in_pod(spec)):
+        return _unsupported(fields)
+    return None
+
+
+def check_entry(gang: Gang, state: ClusterState) -> Wait | None:
+    """What keeps the gang out of its queue."""
+    group, queue = gang.group, gang.queue
+    if queue is None:
+        return next(iter(gang.pods.values())).bar
+    if not group and not gang.is_lone:
+        return stall(Reason.NO_POD_GROUP, f"the PodGroup {gang.key} does not exist", "create it")
+    if not queue.version:
+        return stall(Reason.QUEUE_NOT_FOUND, f"the queue {queue.name} does not exist", "create it")
+    if not queue.is_open:
+        return stall(Reason.QUEUE_CLOSED, f"the queue {queue.name} is closed", "open it")
+    if not group:
+        return None
+    if group.unsupported:
+        return _unsupported(group.unsupported)
+    if gang.members:
+        return None
+    if group.priority_class and group.priority_class not in state.priorities:
+        message = f"the PriorityClass {group.priority_class} does not exist"
+        return stall(Reason.NO_PRIORITY_CLASS, message, "create it")
+    return check_capability(queue, group.min_resources)
+
+
+def check_capability(queue: Queue, asked: Amounts) -> Wait | None:
+    """Whether the amounts exceed the queue's capability even when it is empty."""
+    for resource, capability in queue.capability.items():
+        if asked.get(resource, 0) > capability:
+            wanted, allowed = (format_amount(resource, n) for n in (asked[resource], capability))
+            return stall(
+                Reason.EXCEEDS_CAPABILITY,
+                f"it needs {resource} {wanted}, and the capability of the queue {queue.name} "
+                f"is {allowed}",
+                f"raise the queue's capability to {resource} {wanted}, or make the job smaller",
+            )
+    return None
+
+
+def check_pods(gang: Gang, need: Need) -> Wait | None:
+    """Whether too few of the gang's pods are there to be placed."""
+    for role, count in ((None, max(need.pods, 1)), *need.by_role):
+        counts = gang.counts if role is None else gang.role_counts.get(role)
+        waiting = counts[Standing.WAITING] if counts else 0
+        if waiting >= count:
+            continue
+        if counts and counts[Standing.BARRED]:
+            return next(pod.bar for pod in gang.having(Standing.BARRED) if role in (None, pod.role))
+        of_role = "" if role is None else f" of the task {role}"
+        return stall(
+            Reason.NOT_ENOUGH_TASKS,
+            f"it needs {plural(count, 'more pod')}{of_role} to be placed together, "
+            f"and has {waiting}",
+            f"{plural(count - waiting, 'more pod')} must be created",
+        )
+    return None
+
+
+def stall(reason: Reason, message: str, remedy: str) -> Wait:
+    return Wait(reason, message, remedy, stalled=True)
+
+
+def _unsupported(fields: list[str]) -> Wait:
+    message = f"Lahar cannot honour {', '.join(fields)}"
+    return stall(Reason.UNSUPPORTED, message, "submit it again without that")

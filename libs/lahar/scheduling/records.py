@@ -1,0 +1,149 @@
+"""Pods, gangs and queues, as compact records."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from lahar.api.objects import Json
+from lahar.api.resources import Amounts
+from lahar.scheduling.shapes import Shape
+from lahar.scheduling.waits import Wait
+
+NO_ROW = -1
+
+
+class Standing(IntEnum):
+    WAITING = 0
+    BARRED = 1  # Unplaced, and not for this scheduler to place now. `Pod.bar` says why.
+    PLACED = 2
+    LEAVING = 3  # Holds its room, but is no longer a member.
+    SUCCEEDED = 4
+    FAILED = 5
+
+
+@dataclass(slots=True, eq=False)
+class Pod:
+    key: str
+    uid: str
+    generation: int | None
+    namespace: str
+    labels: dict[str, str]
+    gang: "Gang"
+    role: str
+    shape: Shape
+    priority: int
+    priority_class: str
+    bar: Wait | None
+    standing: Standing = Standing.WAITING
+    row: int = NO_ROW  # Where it holds room.
+    running: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """A gang's waiting pods of one role and shape. Any of them will do as well as another."""
+
+    role: str
+    shape: Shape
+    pods: OrderedDict[str, Pod] = field(default_factory=OrderedDict)
+    is_sorted: bool = False
+
+
+@dataclass(slots=True)
+class Group:
+    """A PodGroup object."""
+
+    uid: str
+    version: str
+    generation: int
+    job: tuple[str, str] | None  # The key and UID of the Job that owns it.
+    min_member: int
+    role_minimums: dict[str, int]
+    min_resources: Amounts
+    priority_class: str
+    unsupported: list[str]
+    status: Json
+
+
+@dataclass(slots=True, eq=False)
+class Queue:
+    """Exists for every name that a gang uses. `version` is empty while there is no such object."""
+
+    name: str
+    version: str = ""
+    status: Json = field(default_factory=dict)
+    is_open: bool = False
+    weight: int = 1
+    priority: int = 0
+    capability: Amounts = field(default_factory=dict)
+    guarantee: Amounts = field(default_factory=dict)
+    gangs: dict["Gang", None] = field(default_factory=dict)
+    allocated: Amounts = field(default_factory=dict)
+    # What the waiting pods ask for, of the gangs that could run.
+    demand: Amounts = field(default_factory=dict)
+    # By priority: the minimums of such gangs that are enqueued but have not started.
+    backlog: dict[int, Amounts] = field(default_factory=dict)
+
+
+class Need(NamedTuple):
+    """How many more pods must be placed together, and how many of them in which roles."""
+
+    pods: int
+    by_role: tuple[tuple[str, int], ...] = ()
+
+
+class Claim(NamedTuple):
+    """What a gang has added to its queue's `demand` and `backlog`, and to the arrivals."""
+
+    queue: Queue
+    priority: int
+    demand: Amounts
+    backlog: Amounts
+    is_arriving: bool
+
+
+@dataclass(slots=True, eq=False)
+class Gang:
+    """A PodGroup with its pods, either of which may come first; or one pod that names no group."""
+
+    key: str
+    is_lone: bool
+    queue: Queue | None  # None for the pods of other schedulers.
+    created: str
+    arrival: int  # Orders the gangs that were created in the same second.
+    group: Group | None = None
+    priority: int = 0
+    enqueued: bool = False
+    pods: dict[str, Pod] = field(default_factory=dict)
+    batches: dict[tuple[str, Shape], Batch] = field(default_factory=dict)
+    counts: list[int] = field(default_factory=lambda: [0] * len(Standing))
+    role_counts: dict[str, list[int]] = field(default_factory=dict)
+    running: int = 0
+    allocated: Amounts = field(default_factory=dict)
+    claim: Claim | None = None
+    wait: Wait | None = None
+    conflicts: int = 0  # Plans refused in a row.
+    warned_of: tuple[str, ...] = ()
+    # Enqueued so lately that its pods are taken to be on their way.
+    arriving_until: float = 0.0
+
+    # The minimum at which it was last whole, since when it has been broken, and the deleted pods
+    # whose room is kept for their replacements.
+    whole_at: int = 0
+    broken_since: float | None = None
+    ghosts: list[Pod] = field(default_factory=list)
+
+    @property
+    def members(self) -> int:
+        """The pods that are placed or have finished."""
+        counts = self.counts
+        return counts[Standing.PLACED] + counts[Standing.SUCCEEDED] + counts[Standing.FAILED]
+
+    @property
+    def unplaced(self) -> int:
+        return self.counts[Standing.WAITING] + self.counts[Standing.BARRED]
+
+    def having(self, standing: Standing) -> Iterator[Pod]:
+        return (pod for pod in self.pods.values() if pod.standing is standing)

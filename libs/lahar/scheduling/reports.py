@@ -1,0 +1,86 @@
+"""The writes that tell others what the scheduler has decided: statuses and warnings."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TypeVar
+
+from lahar.api.changes import Create, SetStatus, Write
+from lahar.api.events import warning_event
+from lahar.api.kinds import JOB, POD, POD_GROUP, QUEUE
+from lahar.api.resources import quantities_of
+from lahar.scheduling.extension_points import Rule
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.records import Gang
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.status import group_status
+
+T = TypeVar("T")
+
+_GANGS_PER_STEP = 1024
+
+
+class Reports:
+    def __init__(self, state: ClusterState, policy: Policy) -> None:
+        self._state = state
+        self._policy = policy
+        self._events: list[Write] = []
+
+    def __bool__(self) -> bool:
+        state = self._state
+        return any(
+            (state.newly_enqueued, state.unreported_gangs, state.unreported_queues, self._events)
+        )
+
+    def warn(self, gang: Gang, reason: str, message: str, now: float) -> None:
+        if not gang.group:
+            subject = (POD, gang.key, gang.pods[gang.key].uid)
+        elif gang.group.job:
+            subject = (JOB, *gang.group.job)
+        else:
+            subject = (POD_GROUP, gang.key, gang.group.uid)
+        self._events.append(Create(warning_event(*subject, reason, message, now)))
+
+    def warn_of_unenforced_rules(self, gang: Gang, now: float) -> None:
+        """Call this for a gang that has been placed."""
+        for rule in self._policy.unenforced:
+            if rule not in gang.warned_of and _uses(gang, rule):
+                gang.warned_of += (rule,)
+                message = f"the scheduler's config has nothing that enforces {rule}"
+                self.warn(gang, "NotEnforced", message, now)
+
+    def take(self, now: float) -> list[Write]:
+        state = self._state
+        writes, self._events = self._events, []
+        # Controllers wait for Inqueue, so it goes before mere news.
+        gangs = dict.fromkeys(_drain(state.newly_enqueued, _GANGS_PER_STEP))
+        gangs |= dict.fromkeys(_drain(state.unreported_gangs, _GANGS_PER_STEP - len(gangs)))
+        for gang in gangs:
+            if group := gang.group:
+                status = group_status(gang, group.status, group.min_member, now)
+                if status != group.status:
+                    writes.append(SetStatus(POD_GROUP, gang.key, status, group.version))
+        for queue in _drain(state.unreported_queues, len(state.unreported_queues)):
+            allocated = quantities_of(queue.allocated)
+            if queue.version and allocated != queue.status.get("allocated", {}):
+                status = queue.status | {"allocated": allocated}
+                writes.append(SetStatus(QUEUE, queue.name, status, queue.version))
+        return writes
+
+
+def _drain(items: dict[T, None], most: int) -> Iterator[T]:
+    for item in list(islice(items, most)):
+        del items[item]
+        yield item
+
+
+def _uses(gang: Gang, rule: Rule) -> bool:
+    shapes = (pod.shape for pod in gang.pods.values())
+    match rule:
+        case Rule.GANG:
+            return bool(gang.group and gang.group.min_member > 1)
+        case Rule.NODE_AFFINITY:
+            return any(each.constraints.selector or each.constraints.affinity for each in shapes)
+        case Rule.POD_AFFINITY:
+            return any(shape.terms for shape in shapes)
+        case Rule.SPREAD:
+            return any(shape.spreads for shape in shapes)

@@ -1,0 +1,109 @@
+"""The batch scheduler, as a state machine that the service and the simulator both drive."""
+
+import itertools
+from collections.abc import Sequence
+
+from lahar.api.changes import Change, Write
+from lahar.api.plans import Plan, Verdict
+from lahar.scheduling import healing
+from lahar.scheduling.actions.allocate import allocate, backfill
+from lahar.scheduling.actions.enqueue import enqueue
+from lahar.scheduling.agenda import Agenda
+from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE, SchedulerConfig
+from lahar.scheduling.cycle import Cycle
+from lahar.scheduling.intake import Intake
+from lahar.scheduling.placer import Placer
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.preconditions import check_entry, check_pods
+from lahar.scheduling.records import NO_ROW, Gang, Need, Standing
+from lahar.scheduling.reports import Reports
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.trial import Refusal, Shares, Trials
+from lahar.scheduling.waits import Reason, Wait
+
+_ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill}
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_IN_TURN = Wait(Reason.IN_TURN, "nothing is in its way, and its turn is coming", "")
+
+
+class Scheduler:
+    """Each round is: `observe` what has changed, `schedule`, `settle` the plans, and `report`.
+
+    Before the next round, the driver must show it every change up to its own commit and writes.
+    """
+
+    def __init__(self, config: SchedulerConfig, plan_prefix: str = "plan") -> None:
+        self.state = state = ClusterState()
+        self._policy = policy = Policy(config, state)
+        placer = Placer(state, policy)
+        self._handlers = Intake(state, policy.pod_annotations).handlers
+        self._agenda = Agenda(state, policy, placer.rankings)
+        self._trials = Trials(state, policy, placer)
+        self._reports = Reports(state, policy)
+        self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
+        self._proposed: list[tuple[Plan, Gang]] = []
+        self.kinds = frozenset(self._handlers)
+
+    def observe(self, change: Change) -> None:
+        self._handlers[change.kind](change)
+
+    def next_due(self) -> float | None:
+        """When there is next work even if nothing changes; a time past if there is some now."""
+        return 0.0 if self._reports else self._agenda.next_due()
+
+    def schedule(self, now: float) -> list[Plan]:
+        """Run one bounded cycle. Its plans count as made unless `settle` says otherwise."""
+        cycle = Cycle(self.state, self._policy, self._agenda, self._trials, now, self._plan_ids)
+        self._agenda.open_cycle(now)
+        for action in self._policy.actions:
+            _ACTIONS[action](cycle)
+        while self._agenda.overdue:
+            gang, _ = self._agenda.overdue.popitem()
+            if evictions := healing.release(gang, self._policy):
+                cycle.propose(gang, evictions=evictions)
+        self._proposed = cycle.plans
+        return [plan for plan, _ in cycle.plans]
+
+    def settle(self, verdicts: Sequence[Verdict], now: float) -> None:
+        """Take the binder's answer to the last cycle's plans."""
+        proposed, self._proposed = self._proposed, []
+        for (plan, gang), verdict in zip(proposed, verdicts, strict=True):
+            if verdict.conflict:
+                self._take_back(plan, gang, verdict, now)
+                continue
+            gang.conflicts = 0
+            self._reports.warn_of_unenforced_rules(gang, now)
+            if plan.evictions:
+                message = f"evicted {len(plan.evictions)} of its pods: {plan.evictions[0].cause}"
+                self._reports.warn(gang, "Evict", message, now)
+
+    def report(self, now: float) -> list[Write]:
+        """A bounded batch of status writes and events."""
+        return self._reports.take(now)
+
+    def explain(self, gang: Gang) -> Wait | None:
+        """Why the gang's unplaced pods wait, with the amounts as they are now; None if none do."""
+        need = self._policy.need_of(gang)
+        if gang.enqueued and not gang.unplaced and not need.pods:
+            return None
+        if wait := check_entry(gang, self.state):
+            return wait
+        if not gang.enqueued:
+            return self._policy.keep_back(gang) or _IN_TURN
+        if wait := check_pods(gang, need):
+            return wait
+        result = self._trials.run(gang, max(need, Need(1)), Shares.WAIVED_IF_IDLE, keep=False)
+        if isinstance(result, Refusal):
+            return result.wait
+        is_held = gang.wait and gang.wait.reason in (Reason.COMMIT_REFUSED, Reason.NO_ACTION)
+        return gang.wait if is_held else _IN_TURN
+
+    def _take_back(self, plan: Plan, gang: Gang, verdict: Verdict, now: float) -> None:
+        for placement in plan.placements:
+            self.state.move_pod(gang.pods[placement.pod], Standing.WAITING, NO_ROW)
+        # A first conflict only means that the view was stale, and the log will mend that.
+        pause = min(_FIRST_PAUSE * 2 ** min(gang.conflicts, 10), _LONGEST_PAUSE)
+        message = f"the binder refused its plan: {verdict.conflict} {verdict.subject}".strip()
+        wait = Wait(Reason.COMMIT_REFUSED, message, "it is tried again in a moment")
+        self._agenda.pause(gang, wait, until=now + pause * bool(gang.conflicts))
+        gang.conflicts += 1

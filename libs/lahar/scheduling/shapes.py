@@ -1,0 +1,152 @@
+"""Shapes: the part of a pod that decides where it may go. Like pods share one."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import orjson
+
+from lahar.api.affinity import PREFERRED, REQUIRED, AffinityTerm, Spread, affinity_terms, spreads
+from lahar.api.objects import Json, annotations_of
+from lahar.api.pods import HostPort, host_ports
+from lahar.api.resources import Amounts, pod_request
+from lahar.api.selectors import Requirement, label_requirements, requirements_of
+
+# Stands for `matchFields: metadata.name`. No label can have this key.
+NODE_NAME = "(name)"
+
+NodeTerm = tuple[Requirement, ...]
+_NO_NODE: NodeTerm = (Requirement(NODE_NAME, "In", ()),)
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class Toleration(NamedTuple):
+    key: str
+    any_value: bool
+    value: str
+    effect: str
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.any_value or self.value == taint.value)
+        )
+
+
+class Constraints(NamedTuple):
+    """What decides which nodes a pod may use at all."""
+
+    selector: NodeTerm
+    affinity: tuple[NodeTerm, ...] | None  # Any one term is enough. None allows every node.
+    tolerations: tuple[Toleration, ...]
+    annotations: tuple[tuple[str, str], ...]  # Those that a plugin asked for.
+
+    def untolerated(self, taints: Iterable[Taint], *effects: str) -> list[Taint]:
+        return [
+            taint
+            for taint in taints
+            if taint.effect in effects and not any(t.tolerates(taint) for t in self.tolerations)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    request: Amounts
+    constraints: Constraints
+    preferred_nodes: tuple[tuple[int, NodeTerm], ...]  # With their weights.
+    images: tuple[str, ...]
+    ports: tuple[HostPort, ...]
+    terms: tuple[AffinityTerm, ...]
+    spreads: tuple[Spread, ...]
+
+    @property
+    def minds_neighbours(self) -> bool:
+        return bool(self.ports or self.terms or self.spreads)
+
+    @property
+    def asks_for_nothing(self) -> bool:
+        return len(self.request) == 1  # Every pod takes a pod slot.
+
+
+class ShapeCatalog:
+    """Gives like pods the same Shape object, for as long as any of them exists."""
+
+    def __init__(self, annotation_keys: Collection[str]) -> None:
+        self._annotation_keys = sorted(annotation_keys)
+        self._shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()
+
+    def shape_of(self, pod: Json) -> Shape:
+        spec = pod["spec"]
+        given = annotations_of(pod)
+        annotations = tuple([(key, given[key]) for key in self._annotation_keys if key in given])
+        containers = [
+            [
+                (c.get("resources"), c.get("image"), c.get("ports"), c.get("restartPolicy"))
+                for c in cs
+            ]
+            for cs in (spec["containers"], spec.get("initContainers", ()))
+        ]
+        fields = [spec.get(field) for field in _SHAPE_FIELDS]
+        # These rules take the pod's own namespace and labels, so its text alone does not tell.
+        terms = tuple(affinity_terms(pod)) if "affinity" in spec else ()
+        spread = tuple(spreads(pod)) if "topologySpreadConstraints" in spec else ()
+        key = (orjson.dumps((containers, fields)), annotations, terms, spread)
+        shape = self._shapes.get(key)
+        if shape is None:
+            shape = self._shapes[key] = _parse(spec, annotations, terms, spread)
+        return shape
+
+
+_SHAPE_FIELDS = ("nodeSelector", "affinity", "tolerations", "overhead", "resources", "hostNetwork")
+
+
+def _parse(
+    spec: Json,
+    annotations: tuple[tuple[str, str], ...],
+    terms: tuple[AffinityTerm, ...],
+    spread: tuple[Spread, ...],
+) -> Shape:
+    node_affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+    required = node_affinity.get(REQUIRED)
+    constraints = Constraints(
+        selector=label_requirements(spec.get("nodeSelector")),
+        affinity=tuple(map(_node_term, required["nodeSelectorTerms"])) if required else None,
+        tolerations=tuple(map(_toleration, spec.get("tolerations", ()))),
+        annotations=annotations,
+    )
+    containers = (*spec["containers"], *spec.get("initContainers", ()))
+    return Shape(
+        request=pod_request(spec),
+        constraints=constraints,
+        preferred_nodes=tuple(
+            (each["weight"], _node_term(each["preference"]))
+            for each in node_affinity.get(PREFERRED, ())
+        ),
+        images=tuple(_with_tag(container.get("image", "")) for container in containers),
+        ports=tuple(host_ports(spec)),
+        terms=terms,
+        spreads=spread,
+    )
+
+
+def _node_term(term: Json) -> NodeTerm:
+    on_name = (field | {"key": NODE_NAME} for field in term.get("matchFields", ()))
+    return requirements_of([*term.get("matchExpressions", ()), *on_name]) or _NO_NODE
+
+
+def _toleration(given: Json) -> Toleration:
+    any_value = given.get("operator") == "Exists"
+    return Toleration(
+        given.get("key", ""), any_value, given.get("value", ""), given.get("effect", "")
+    )
+
+
+def _with_tag(image: str) -> str:
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"

@@ -1,0 +1,74 @@
+"""A PodGroup's status: what the scheduler reports, and what it reads back after a restart."""
+
+from enum import StrEnum
+
+from lahar.api.objects import Json
+from lahar.api.times import format_timestamp, parse_timestamp
+from lahar.scheduling.records import Gang, Standing
+from lahar.scheduling.waits import Reason
+
+UNSCHEDULABLE, SCHEDULED, BROKEN = "Unschedulable", "Scheduled", "Broken"
+# The Scheduled condition keeps, in its transitionID, the minimum at which the gang was whole.
+_WHOLE_AT = "whole-at-"
+
+
+class GroupPhase(StrEnum):
+    PENDING = "Pending"
+    INQUEUE = "Inqueue"
+    RUNNING = "Running"
+    UNKNOWN = "Unknown"
+    COMPLETED = "Completed"
+
+
+def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
+    since = {each["type"]: each.get("lastTransitionTime") for each in stored.get("conditions", ())}
+
+    def condition(kind: str, reason: str, at: float = now, **details: str) -> Json:
+        time = since.get(kind) or format_timestamp(at)
+        return {
+            "type": kind,
+            "status": "True",
+            "reason": reason,
+            "lastTransitionTime": time,
+            **details,
+        }
+
+    conditions = []
+    if gang.whole_at:
+        reason = "tasks in gang are ready to be scheduled"
+        conditions.append(condition(SCHEDULED, reason, transitionID=f"{_WHOLE_AT}{gang.whole_at}"))
+    if gang.broken_since is not None:
+        conditions.append(condition(BROKEN, "MemberLost", gang.broken_since))
+    # Pods that are still being created are no news.
+    if (wait := gang.wait) and not (wait.reason == Reason.NOT_ENOUGH_TASKS and gang.arriving_until):
+        total = max(gang.members + gang.unplaced, min_member)
+        message = f"{total - gang.members}/{total} tasks in gang unschedulable: {wait.message}"
+        conditions.append(condition(UNSCHEDULABLE, str(wait.reason), message=message))
+
+    details = {
+        "conditions": conditions,
+        "running": gang.running,
+        "succeeded": gang.counts[Standing.SUCCEEDED],
+        "failed": gang.counts[Standing.FAILED],
+    }
+    return {"phase": _phase(gang, min_member).value} | {k: v for k, v in details.items() if v}
+
+
+def restore_progress(gang: Gang, stored: Json) -> None:
+    gang.enqueued = (stored.get("phase") or GroupPhase.PENDING) != GroupPhase.PENDING
+    gang.whole_at, gang.broken_since = 0, None
+    for condition in stored.get("conditions", ()):
+        whole_at = condition.get("transitionID", "").removeprefix(_WHOLE_AT)
+        if condition["type"] == SCHEDULED and whole_at.isdecimal():
+            gang.whole_at = int(whole_at)
+        elif condition["type"] == BROKEN:
+            gang.broken_since = parse_timestamp(condition["lastTransitionTime"])
+
+
+def _phase(gang: Gang, min_member: int) -> GroupPhase:
+    if gang.broken_since is not None:
+        return GroupPhase.UNKNOWN
+    if gang.members >= max(min_member, 1):
+        is_over = not gang.counts[Standing.PLACED] and not gang.unplaced
+        return GroupPhase.COMPLETED if is_over else GroupPhase.RUNNING
+    return GroupPhase.INQUEUE if gang.enqueued else GroupPhase.PENDING

@@ -1,0 +1,150 @@
+"""One attempt to place what a gang needs: all of it, or none."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from itertools import islice
+
+from lahar.scheduling.diagnosis import Diagnosis, Selection, Shortage, blame, request_of
+from lahar.scheduling.placer import Placer
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.preconditions import check_capability
+from lahar.scheduling.quota import Quota
+from lahar.scheduling.ranking import MOST_AT_ONCE
+from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.transaction import Transaction
+from lahar.scheduling.waits import Wait
+
+_MOST_SELECTIONS = 8
+
+
+class Shares(Enum):
+    """How a trial treats a queue's soft limits."""
+
+    KEPT = auto()
+    WAIVED_IF_IDLE = auto()
+    IGNORED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    wait: Wait
+    # Only a soft limit is in the way, and Shares.WAIVED_IF_IDLE would set it aside.
+    might_be_waived: bool
+
+
+class Trials:
+    def __init__(self, state: ClusterState, policy: Policy, placer: Placer) -> None:
+        self._state = state
+        self._policy = policy
+        self._placer = placer
+        self._quota = Quota(policy)
+        self._diagnosis = Diagnosis(state, placer)
+
+    def run(
+        self, gang: Gang, need: Need, shares: Shares, *, keep: bool = True
+    ) -> list[tuple[Pod, int]] | Refusal:
+        """Place the first pods that meet the need. If they do not fit, try others that meet it."""
+        assert gang.queue
+        if gang.broken_since is not None:
+            shares = Shares.IGNORED
+        allowed = {batch: len(batch.pods) for batch in gang.batches.values()}
+        waits: list[Wait] = []
+        might_be_waived = False
+        while len(waits) < _MOST_SELECTIONS and (selection := self._select(need, allowed)):
+            shortage, is_waivable = self._check_totals(gang.queue, selection, shares)
+            if not shortage:
+                with Transaction(self._state) as transaction:
+                    shortage = self._place(selection, transaction)
+                    if not shortage:
+                        return transaction.commit(gang) if keep else []
+                shortage = self._lack_of_room(selection) or shortage
+            might_be_waived |= is_waivable
+            allowed[shortage.batch] = shortage.fitting
+            waits.append(shortage.wait)
+        return Refusal(_merged(waits), might_be_waived)
+
+    def _select(self, need: Need, allowed: dict[Batch, int]) -> Selection | None:
+        """Each role's minimum and then the rest, in pod order, within each batch's allowance."""
+        for batch in allowed:
+            if not batch.is_sorted:
+                for pod in sorted(batch.pods.values(), key=self._policy.pod_key):
+                    batch.pods.move_to_end(pod.key)
+                batch.is_sorted = True
+        taken = dict.fromkeys(allowed, 0)
+        rest = need.pods - sum(count for _, count in need.by_role)
+        for role, count in (*need.by_role, (None, rest)):
+            if count <= 0:
+                continue
+            offering = [batch for batch in allowed if role in (None, batch.role)]
+            if sum(allowed[batch] - taken[batch] for batch in offering) < count:
+                return None
+            if len(offering) == 1:
+                taken[offering[0]] += count
+                continue
+            offers = [self._offers(batch, taken[batch], allowed[batch]) for batch in offering]
+            for _, batch in islice(heapq.merge(*offers), count):
+                taken[batch] += 1
+        return {batch: list(islice(batch.pods.values(), n)) for batch, n in taken.items() if n}
+
+    def _offers(self, batch: Batch, start: int, stop: int) -> Iterator[tuple[object, Batch]]:
+        for pod in islice(batch.pods.values(), start, stop):
+            yield self._policy.pod_key(pod), batch
+
+    def _check_totals(
+        self, queue: Queue, selection: Selection, shares: Shares
+    ) -> tuple[Shortage | None, bool]:
+        """What can be told without placing anything, and whether it is a limit one might waive."""
+        asked, firm_only = request_of(selection), shares is Shares.IGNORED
+        excess = self._quota.excess(queue, asked, firm_only=firm_only)
+        if not excess or (excess.may_be_waived and shares is Shares.WAIVED_IF_IDLE):
+            is_large = sum(map(len, selection.values())) > MOST_AT_ONCE
+            return self._lack_of_room(selection) if is_large else None, False
+
+        if wait := check_capability(queue, asked):
+            return blame(selection, excess.resource, excess.amount, wait), False
+        # In a full cluster every share is used up too, but the room is what users need to hear of.
+        lack = self._lack_of_room if excess.limit.soft else self._diagnosis.lack_of_nodes
+        if shortage := lack(selection):
+            return shortage, False
+        wait = self._quota.wait_for(queue, asked, excess, firm_only=firm_only)
+        return blame(selection, excess.resource, excess.amount, wait), excess.may_be_waived
+
+    def _lack_of_room(self, selection: Selection) -> Shortage | None:
+        return self._diagnosis.lack_of_nodes(selection) or self._diagnosis.lack_of_room(selection)
+
+    def _place(self, selection: Selection, transaction: Transaction) -> Shortage | None:
+        placed = dict.fromkeys(self._largest_first(selection), 0)
+        while True:
+            progress = 0
+            for batch, done in placed.items():
+                if pods := selection[batch][done:]:
+                    count = self._placer.place(pods, transaction)
+                    placed[batch] += count
+                    progress += count
+            unfinished = [batch for batch, done in placed.items() if done < len(selection[batch])]
+            if not unfinished:
+                return None
+            # A pod with affinity for a smaller member finds its place once that one has its own.
+            if not progress or len(placed) == 1 or not self._state.neighbours.tallies:
+                return self._diagnosis.dead_end(selection, unfinished[0], placed[unfinished[0]])
+
+    def _largest_first(self, selection: Selection) -> list[Batch]:
+        """By a pod's share of the cluster's scarcest resource, and then of the others."""
+        if len(selection) == 1:
+            return list(selection)
+        total = self._state.nodes.total
+
+        def order(batch: Batch) -> tuple[object, ...]:
+            shares = [size / total.get(name, 1) for name, size in batch.shape.request.items()]
+            return -max(shares), -sum(sorted(shares)), self._policy.pod_key(selection[batch][0])
+
+        return sorted(selection, key=order)
+
+
+def _merged(waits: list[Wait]) -> Wait:
+    """One wait for several failed selections: the first that can end, with all triggers."""
+    leading = next((wait for wait in waits if not wait.stalled), waits[0])
+    return replace(leading, triggers=tuple(each for wait in waits for each in wait.triggers))

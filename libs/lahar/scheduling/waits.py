@@ -1,0 +1,96 @@
+"""Why a gang waits, and the changes that could end the wait."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from lahar.api.affinity import PodMatcher
+from lahar.api.resources import PODS, Amounts, format_amount
+from lahar.api.unsupported import NOT_SUPPORTED
+from lahar.scheduling.shapes import Constraints
+
+
+class Reason(StrEnum):
+    NOT_ENOUGH_RESOURCES = "NotEnoughResources"
+    DOES_NOT_FIT_CLUSTER = "DoesNotFitCluster"
+    QUEUE_LIMIT = "QueueLimit"
+    EXCEEDS_CAPABILITY = "ExceedsCapability"
+    QUEUE_NOT_FOUND = "QueueNotFound"
+    QUEUE_CLOSED = "QueueClosed"
+    KEPT_BACK = "KeptBack"
+    NOT_ENOUGH_TASKS = "NotEnoughTasks"
+    GATED = "SchedulingGated"
+    OTHER_SCHEDULER = "OtherScheduler"
+    NO_POD_GROUP = "PodGroupNotFound"
+    NO_PRIORITY_CLASS = "PriorityClassNotFound"
+    NO_ACTION = "ActionNotConfigured"
+    UNSUPPORTED = NOT_SUPPORTED
+    COMMIT_REFUSED = "CommitRefused"
+    IN_TURN = "InTurn"
+
+
+@dataclass(frozen=True, slots=True)
+class ForRoom:
+    """Room for `missing` more such pods is freed on the nodes that they may use."""
+
+    constraints: Constraints
+    request: Amounts
+    missing: int
+
+
+@dataclass(frozen=True, slots=True)
+class ForNode:
+    """A node large enough for such a pod is added or changed."""
+
+    request: Amounts
+
+
+@dataclass(frozen=True, slots=True)
+class ForNeighbours:
+    """A pod that matches comes or goes, or any node changes."""
+
+    pods: PodMatcher
+
+
+@dataclass(frozen=True, slots=True)
+class Gauge:
+    """`read(*arguments)` gives what is available. A resource that it leaves out is unlimited."""
+
+    read: Callable[..., Mapping[str, float]]
+    arguments: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ForAmounts:
+    """The gauge shows that much."""
+
+    gauge: Gauge
+    wanted: Amounts
+
+
+Trigger = ForRoom | ForNode | ForNeighbours | ForAmounts
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The gang is tried again when one of the triggers fires, or when it or its queue changes.
+
+    A `stalled` gang cannot run however much other work ends, so it is owed no share.
+    """
+
+    reason: str
+    message: str
+    remedy: str
+    triggers: tuple[Trigger, ...] = ()
+    stalled: bool = False
+    rejected_nodes: Mapping[str, int] = field(default_factory=dict)
+
+
+def describe_amounts(amounts: Mapping[str, int]) -> str:
+    """Such as "cpu 2, memory 4Gi". The pod slot goes without saying."""
+    parts = [f"{name} {format_amount(name, amounts[name])}" for name in amounts if name != PODS]
+    return ", ".join(sorted(parts)) or "no resources"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
