@@ -1,0 +1,1 @@
+"""The binder: the one service that commits plans."""

@@ -1,0 +1,1 @@
+"""The controllers: jobs, queues and garbage."""

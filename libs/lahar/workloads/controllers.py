@@ -1,0 +1,32 @@
+"""All of the controllers as one reconciler, so that each change is read once."""
+
+from collections.abc import Sequence
+
+from lahar.api.changes import Change, Reconciler, Write
+from lahar.api.work_queue import earliest
+from lahar.workloads.garbage import OrphanCollector, StrandedPodCollector
+from lahar.workloads.job_controller import JobController
+from lahar.workloads.queue_controller import QueueController
+
+
+class Together:
+    def __init__(self, parts: Sequence[Reconciler]) -> None:
+        self.kinds = frozenset().union(*(part.kinds for part in parts))
+        self._parts = parts
+        self._observers = {
+            kind: [part.observe for part in parts if kind in part.kinds] for kind in self.kinds
+        }
+
+    def observe(self, change: Change) -> None:
+        for observe in self._observers[change.kind]:
+            observe(change)
+
+    def step(self, now: float) -> list[Write]:
+        return [write for part in self._parts for write in part.step(now)]
+
+    def next_due(self) -> float | None:
+        return earliest(*(part.next_due() for part in self._parts))
+
+
+def standalone_controllers() -> Reconciler:
+    return Together([QueueController(), JobController(), OrphanCollector(), StrandedPodCollector()])

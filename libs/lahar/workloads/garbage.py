@@ -1,0 +1,117 @@
+"""What Kubernetes' own controllers would delete: orphans, and the pods of nodes that are gone."""
+
+from typing import NamedTuple
+
+from lahar.api.changes import Change, Delete, Write
+from lahar.api.kinds import KINDS, NODE, POD
+from lahar.api.objects import Json
+from lahar.api.pods import node_of
+from lahar.api.work_queue import WorkQueue
+
+_WRITES_PER_STEP = 1024
+# A pod may name a node that has yet to be registered.
+_UNKNOWN_NODE_GRACE = 40.0
+_OWNER_KINDS = {(kind.api_version, kind.name) for kind in KINDS.values()}
+
+
+class _Entry(NamedTuple):
+    kind: str
+    key: str
+    owners: tuple[str, ...]
+
+
+class OrphanCollector:
+    """Deletes an object once all of its owners are gone."""
+
+    kinds = frozenset(KINDS)
+
+    def __init__(self) -> None:
+        self._live: dict[str, _Entry] = {}  # By UID.
+        self._dependents: dict[str, dict[str, None]] = {}
+        self._work: WorkQueue[str] = WorkQueue()
+
+    def observe(self, change: Change) -> None:
+        metadata = change.object["metadata"]
+        uid, owners = metadata["uid"], () if change.deleted else _owners_in(metadata)
+        old = self._live.get(uid)
+        if old and old.owners == owners and not change.deleted:
+            return
+        for owner in old.owners if old else ():
+            self._dependents[owner].pop(uid, None)
+            if not self._dependents[owner]:
+                del self._dependents[owner]
+        if change.deleted:
+            self._live.pop(uid, None)
+            # PodGroups before pods, or the scheduler would see a gang lose its members.
+            dependents = self._dependents.get(uid, ())
+            for dependent in sorted(dependents, key=lambda each: self._live[each].kind == POD):
+                self._work.add(dependent)
+            return
+        self._live[uid] = _Entry(change.kind, change.key, owners)
+        for owner in owners:
+            self._dependents.setdefault(owner, {})[uid] = None
+            if owner not in self._live:
+                self._work.add(uid)
+
+    def step(self, now: float) -> list[Write]:
+        writes: list[Write] = []
+        while len(writes) < _WRITES_PER_STEP and (uid := self._work.pop(now)):
+            entry = self._live.get(uid)
+            if entry and entry.owners and not any(owner in self._live for owner in entry.owners):
+                writes.append(Delete(entry.kind, entry.key, uid))
+        return writes
+
+    def next_due(self) -> float | None:
+        return self._work.next_due()
+
+
+def _owners_in(metadata: Json) -> tuple[str, ...]:
+    """Empty if any owner is of a kind that Lahar does not store, and so cannot know to be gone."""
+    references = metadata.get("ownerReferences", ())
+    owners = [
+        each["uid"] for each in references if (each["apiVersion"], each["kind"]) in _OWNER_KINDS
+    ]
+    return tuple(dict.fromkeys(owners)) if len(owners) == len(references) else ()
+
+
+class StrandedPodCollector:
+    """Removes the pods of a node that is gone, since nothing else will."""
+
+    kinds = frozenset({NODE, POD})
+
+    def __init__(self) -> None:
+        self._nodes: set[str] = set()
+        self._node_of: dict[str, str] = {}
+        self._uids_on: dict[str, dict[str, str]] = {}  # By node, then by the pod's key.
+        self._unknown: set[str] = set()
+        self._work: WorkQueue[str] = WorkQueue()
+
+    def observe(self, change: Change) -> None:
+        key = change.key
+        if change.kind == NODE:
+            (self._nodes.discard if change.deleted else self._nodes.add)(key)
+            self._unknown.discard(key)
+            if change.deleted:
+                self._work.add(key)
+        elif change.deleted:
+            if node := self._node_of.pop(key, None):
+                del self._uids_on[node][key]
+                if not self._uids_on[node]:
+                    del self._uids_on[node]
+        elif key not in self._node_of and (node := node_of(change.object)):
+            self._node_of[key] = node
+            self._uids_on.setdefault(node, {})[key] = change.object["metadata"]["uid"]
+            if node not in self._nodes:
+                self._unknown.add(node)
+
+    def step(self, now: float) -> list[Write]:
+        while self._unknown:
+            self._work.add_at(self._unknown.pop(), now + _UNKNOWN_NODE_GRACE)
+        writes: list[Write] = []
+        while len(writes) < _WRITES_PER_STEP and (node := self._work.pop(now)):
+            stranded = {} if node in self._nodes else self._uids_on.get(node, {})
+            writes += [Delete(POD, key, uid, force=True) for key, uid in stranded.items()]
+        return writes
+
+    def next_due(self) -> float | None:
+        return 0.0 if self._unknown else self._work.next_due()

@@ -1,0 +1,94 @@
+"""The objects that a job is made of."""
+
+from collections.abc import Mapping
+
+from lahar.api import names
+from lahar.api.jobs import pod_group_name, pod_name
+from lahar.api.kinds import JOB, KINDS, POD, POD_GROUP
+from lahar.api.objects import Json, annotations_of, labels_of, owner_reference
+from lahar.api.resources import Amounts, add, pod_request, quantities_of
+from lahar.workloads.job_plugins import apply_plugins
+
+_PASSED_AS_LABELS = ("volcano.sh/preemptable", "volcano.sh/cooldown-time")
+_PASSED_DOWN = (
+    *_PASSED_AS_LABELS,
+    "volcano.sh/revocable-zone",
+    "volcano.sh/jdb-min-available",
+    "volcano.sh/jdb-max-unavailable",
+)
+
+
+def child(job: Json, kind: str, name: str, **metadata: Mapping[str, str]) -> Json:
+    own = job["metadata"]
+    owner = owner_reference(KINDS[JOB].api_version, JOB, own["name"], own["uid"])
+    identity = {"name": name, "namespace": own["namespace"], "ownerReferences": [owner]}
+    filled = {key: value for key, value in metadata.items() if value}
+    return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": identity | filled}
+
+
+def pod_group(job: Json, spec: Json) -> Json:
+    copied = {"labels": labels_of(job), "annotations": annotations_of(job)}
+    return child(job, POD_GROUP, pod_group_name(job), **copied) | {"spec": spec}
+
+
+def pod_group_spec(job: Json, priorities: Mapping[str, int]) -> Json:
+    spec = job["spec"]
+    group = {
+        "queue": spec["queue"],
+        "minMember": spec["minAvailable"],
+        "minTaskMember": {task["name"]: task["minAvailable"] for task in spec["tasks"]},
+        "minResources": quantities_of(_min_resources(spec, priorities)),
+    }
+    if priority_class := spec.get("priorityClassName"):
+        group["priorityClassName"] = priority_class
+    return group
+
+
+def pod(job: Json, task: Json, index: int) -> Json:
+    spec, own, template = job["spec"], job["metadata"], task["template"]
+    identity = {
+        names.JOB_NAME: own["name"],
+        names.QUEUE_NAME: spec["queue"],
+        names.TASK_SPEC: task["name"],
+        names.TASK_INDEX: str(index),
+    }
+    labels = labels_of(template) | identity | {names.JOB_NAMESPACE: own["namespace"]}
+    annotations = annotations_of(template) | identity
+    annotations |= {
+        names.GROUP_NAME: pod_group_name(job),
+        names.JOB_VERSION: "0",
+        names.JOB_RETRY_COUNT: "0",
+        names.TEMPLATE_UID: f"{own['name']}-{task['name']}",
+    }
+    if given := annotations_of(job):
+        annotations |= {key: given[key] for key in _PASSED_DOWN if key in given}
+        labels |= {key: given[key] for key in _PASSED_AS_LABELS if key in given}
+
+    name = pod_name(own["name"], task["name"], index)
+    result = child(job, POD, name, labels=labels, annotations=annotations)
+    result["spec"] = dict(template["spec"])
+    for field in ("schedulerName", "priorityClassName"):
+        if not result["spec"].get(field) and spec.get(field):
+            result["spec"][field] = spec[field]
+    apply_plugins(job, result, index)
+    return result
+
+
+def _min_resources(spec: Json, priorities: Mapping[str, int]) -> Amounts:
+    """What the first minAvailable pods ask for: the tasks' own minimums, then spare replicas."""
+
+    def priority(task: Json) -> int:
+        return priorities.get(task["template"]["spec"].get("priorityClassName"), 0)
+
+    tasks = sorted(spec["tasks"], key=priority, reverse=True)
+    offers = [(task, task["replicas"]) for task in tasks]
+    if spec["minAvailable"] >= sum(task["minAvailable"] for task in tasks):
+        offers = [(task, task["minAvailable"]) for task in tasks]
+        offers += [(task, task["replicas"] - task["minAvailable"]) for task in tasks]
+    total: Amounts = {}
+    missing = spec["minAvailable"]
+    for task, offered in offers:
+        if count := min(offered, missing):
+            add(total, pod_request(task["template"]["spec"]), count)
+            missing -= count
+    return total

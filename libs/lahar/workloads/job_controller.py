@@ -1,0 +1,141 @@
+"""Keeps track of jobs and of what they own, and reconciles those that have changed."""
+
+from lahar.api import names
+from lahar.api.changes import Change, Write
+from lahar.api.jobs import pod_group_name
+from lahar.api.kinds import CONFIG_MAP, JOB, POD, POD_GROUP, PRIORITY_CLASS
+from lahar.api.objects import Json, controller_of, labels_of, make_key, version_of
+from lahar.api.pods import is_terminating, phase_of
+from lahar.api.work_queue import WorkQueue
+from lahar.workloads.job_lifecycle import TERMINATING
+from lahar.workloads.job_plugins import hosts_map_name
+from lahar.workloads.job_reconcile import (
+    ChildView,
+    JobView,
+    PodView,
+    Surroundings,
+    expiry_of,
+    reconcile,
+    view_of,
+)
+
+_WRITES_PER_STEP = 1024
+_HOSTS_MAP_SUFFIX = hosts_map_name("")
+
+
+class JobController:
+    kinds = frozenset({JOB, POD, POD_GROUP, CONFIG_MAP, PRIORITY_CLASS})
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, JobView] = {}
+        self._key_by_uid: dict[str, str] = {}
+        self._pods: dict[str, PodView] = {}
+        self._pods_by_owner: dict[str, dict[str, PodView]] = {}
+        self._groups: dict[str, ChildView] = {}
+        self._hosts_maps: dict[str, ChildView] = {}
+        self._priorities = dict(names.SYSTEM_PRIORITIES)
+        # By a pod's key: the jobs that want its name.
+        self._claimants: dict[str, set[str]] = {}
+        self._work: WorkQueue[str] = WorkQueue()
+
+    def observe(self, change: Change) -> None:
+        kind = change.kind
+        if kind == POD:
+            self._on_pod(change)
+        elif kind == JOB:
+            self._on_job(change)
+        elif kind == POD_GROUP:
+            self._on_child(self._groups, change, "spec")
+        elif kind == CONFIG_MAP and change.key.endswith(_HOSTS_MAP_SUFFIX):
+            self._on_child(self._hosts_maps, change, "data")
+            self._work.add(change.key.removesuffix(_HOSTS_MAP_SUFFIX))
+        elif kind == PRIORITY_CLASS:
+            self._priorities.pop(change.key, None)
+            if not change.deleted:
+                self._priorities[change.key] = change.object.get("value", 0)
+
+    def step(self, now: float) -> list[Write]:
+        writes: list[Write] = []
+        while len(writes) < _WRITES_PER_STEP and (key := self._work.pop(now)):
+            if view := self._jobs.get(key):
+                due, wanted_names = reconcile(view, self._surroundings(view.job), now)
+                writes += due
+                for pod_key in wanted_names:
+                    self._claimants.setdefault(pod_key, set()).add(key)
+                if (expiry := expiry_of(view.job)) is not None and expiry > now:
+                    self._work.add_at(key, expiry)
+        return writes
+
+    def next_due(self) -> float | None:
+        return self._work.next_due()
+
+    def _surroundings(self, job: Json) -> Surroundings:
+        metadata = job["metadata"]
+        namespace = metadata["namespace"]
+        return Surroundings(
+            own_pods=self._pods_by_owner.get(metadata["uid"], {}),
+            all_pods=self._pods,
+            group=self._groups.get(make_key(namespace, pod_group_name(job))),
+            hosts_map=self._hosts_maps.get(make_key(namespace, hosts_map_name(metadata["name"]))),
+        )
+
+    def _on_job(self, change: Change) -> None:
+        job, old = change.object, self._jobs.pop(change.key, None)
+        if old:
+            del self._key_by_uid[old.job["metadata"]["uid"]]
+        if change.deleted:
+            self._work.cancel_timer(change.key)
+            return
+        if old and _identity(old.job) == _identity(job):
+            old.job = job
+            self._jobs[change.key] = old
+        else:
+            self._jobs[change.key] = view_of(job, self._priorities)
+        self._key_by_uid[job["metadata"]["uid"]] = change.key
+        self._work.add(change.key)
+
+    def _on_pod(self, change: Change) -> None:
+        key, old = change.key, self._pods.get(change.key)
+        new = None if change.deleted else _pod_view(change.object)
+        if new == old:
+            return
+        if old:
+            del self._pods[key], self._pods_by_owner[old.owner_uid][key]
+            if not self._pods_by_owner[old.owner_uid]:
+                del self._pods_by_owner[old.owner_uid]
+            self._wake_owner(old.owner_uid)
+        if new:
+            self._pods[key] = self._pods_by_owner.setdefault(new.owner_uid, {})[key] = new
+            self._wake_owner(new.owner_uid)
+        for job_key in self._claimants.pop(key, ()):
+            self._work.add(job_key)
+
+    def _on_child(self, children: dict[str, ChildView], change: Change, content: str) -> None:
+        obj, old = change.object, children.pop(change.key, None)
+        if not change.deleted:
+            is_enqueued = obj.get("status", {}).get("phase", "Pending") != "Pending"
+            uid = obj["metadata"]["uid"]
+            children[change.key] = ChildView(
+                change.key, uid, version_of(obj), _owner_uid(obj), obj.get(content), is_enqueued
+            )
+        if child := children.get(change.key, old):
+            self._wake_owner(child.owner_uid)
+
+    def _wake_owner(self, uid: str) -> None:
+        if key := self._key_by_uid.get(uid):
+            self._work.add(key)
+
+
+def _identity(job: Json) -> tuple[str, int]:
+    return job["metadata"]["uid"], job["metadata"]["generation"]
+
+
+def _owner_uid(obj: Json) -> str:
+    owner = controller_of(obj)
+    return owner["uid"] if owner else ""
+
+
+def _pod_view(pod: Json) -> PodView:
+    phase = TERMINATING if is_terminating(pod) else phase_of(pod)
+    task = labels_of(pod).get(names.TASK_SPEC, "")
+    return PodView(pod["metadata"]["uid"], _owner_uid(pod), task, phase)

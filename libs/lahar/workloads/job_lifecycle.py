@@ -1,0 +1,123 @@
+"""A job's phases, and the status that reports them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lahar.api.jobs import FINAL_PHASES, JobPhase
+from lahar.api.objects import Json
+from lahar.api.pods import PodPhase
+from lahar.api.times import format_duration, format_timestamp, parse_timestamp
+
+TERMINATING = "Terminating"
+_MOST_CONDITIONS = 16
+
+
+@dataclass(slots=True)
+class Progress:
+    """A job's spec, and its pods counted by task and phase."""
+
+    spec: Json
+    by_task: Counter[tuple[str, str]]
+
+    def count(self, *phases: str) -> int:
+        return sum([count for (_, phase), count in self.by_task.items() if phase in phases])
+
+    def has_started(self) -> bool:
+        started = self.count(PodPhase.RUNNING, PodPhase.SUCCEEDED, PodPhase.FAILED)
+        return bool(started >= self.spec["minAvailable"])
+
+    def has_stalled(self) -> bool:
+        return not self.has_started()
+
+    def has_min_success(self) -> bool:
+        return 0 < int(self.spec.get("minSuccess", 0)) <= self.count(PodPhase.SUCCEEDED)
+
+    def has_ended(self) -> bool:
+        replicas: int = sum([task["replicas"] for task in self.spec["tasks"]])
+        return 0 < replicas == self.count(PodPhase.SUCCEEDED, PodPhase.FAILED)
+
+    def has_ended_well(self) -> bool:
+        return self.has_ended() and not self.shortfall()
+
+    def shortfall(self) -> str:
+        """Which minimum of succeeded pods is missed, in words."""
+        spec, succeeded = self.spec, self.count(PodPhase.SUCCEEDED)
+        if succeeded < (needed := spec.get("minSuccess") or spec["minAvailable"]):
+            return f"{succeeded} of its pods succeeded, and it needs {needed}"
+        if spec["minAvailable"] >= sum(task["minAvailable"] for task in spec["tasks"]):
+            for task in spec["tasks"]:
+                name, needed = task["name"], task["minAvailable"]
+                if (succeeded := self.by_task[name, PodPhase.SUCCEEDED]) < needed:
+                    return f"{succeeded} of the task {name}'s pods succeeded, and it needs {needed}"
+        return ""
+
+
+class Move(NamedTuple):
+    when: Callable[[Progress], bool]
+    to: JobPhase
+
+
+# From each phase, the first move that applies is made. A phase that is not here is final.
+MOVES: dict[str, tuple[Move, ...]] = {
+    JobPhase.PENDING: (Move(Progress.has_started, JobPhase.RUNNING),),
+    JobPhase.RUNNING: (
+        Move(Progress.has_min_success, JobPhase.COMPLETED),
+        Move(Progress.has_ended_well, JobPhase.COMPLETED),
+        Move(Progress.has_ended, JobPhase.FAILED),
+        Move(Progress.has_stalled, JobPhase.PENDING),
+    ),
+}
+
+
+def next_status(job: Json, progress: Progress, note: Json, now: float) -> Json:
+    """`note` has the `reason` and `message` of a job that the controller cannot start."""
+    stored = job.get("status", {})
+    conditions = list(stored.get("conditions", ()))
+    state = stored.get("state", {})
+    phase, since = state.get("phase"), state.get("lastTransitionTime")
+    if phase in FINAL_PHASES:
+        # What it achieved stays on record when its pods are deleted.
+        live = _counts(progress, _LIVE_COUNTERS)
+        ended = {key: value for key, value in stored.items() if key not in _LIVE_COUNTERS}
+        return ended | live
+
+    for entered in _phases_entered(phase, progress):
+        phase, since = entered.value, format_timestamp(now)
+        conditions.append({"status": phase, "lastTransitionTime": since})
+    if phase == JobPhase.FAILED:
+        note = {"reason": "PodsFailed", "message": progress.shortfall()}
+    by_task: Json = {}
+    for (task, pod_phase), count in progress.by_task.items():
+        if pod_phase != TERMINATING:
+            by_task.setdefault(task, {"phase": {}})["phase"][pod_phase] = count
+    status = {
+        "state": {"phase": phase, "lastTransitionTime": since, **note},
+        "minAvailable": job["spec"]["minAvailable"],
+        "conditions": conditions[-_MOST_CONDITIONS:],
+        "taskStatusCount": by_task,
+        **_counts(progress, _COUNTERS),
+    }
+    if phase in FINAL_PHASES:
+        created = parse_timestamp(job["metadata"]["creationTimestamp"])
+        status["runningDuration"] = format_duration(now - created)
+    return status
+
+
+_LIVE_COUNTERS = ("pending", "running", "terminating")
+_COUNTERS = (*_LIVE_COUNTERS, "succeeded", "failed", "unknown")
+
+
+def _counts(progress: Progress, counters: Iterable[str]) -> dict[str, int]:
+    return {name: count for name in counters if (count := progress.count(name.capitalize()))}
+
+
+def _phases_entered(phase: str | None, progress: Progress) -> list[JobPhase]:
+    entered = [] if phase else [JobPhase.PENDING]
+    while True:
+        moves = MOVES.get(entered[-1] if entered else phase or "", ())
+        move = next((move for move in moves if move.when(progress)), None)
+        if not move:
+            return entered
+        entered.append(move.to)

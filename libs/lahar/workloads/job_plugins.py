@@ -1,0 +1,64 @@
+"""Job plugins, which tell a job's pods who they are and where their peers are."""
+
+from lahar.api.jobs import pod_name
+from lahar.api.objects import Json
+
+_HOSTS_FOLDER = "/etc/volcano"
+
+
+def apply_plugins(job: Json, pod: Json, index: int) -> None:
+    """Change a new pod. Only its `spec` mapping is its own; what that holds is shared."""
+    plugins = job["spec"].get("plugins", ())
+    if "env" in plugins:
+        variables = [{"name": f"{p}_TASK_INDEX", "value": str(index)} for p in ("VK", "VC")]
+        _add_to_containers(pod["spec"], "env", variables)
+    if "svc" in plugins:
+        _apply_svc(job, pod)
+
+
+def hosts_map_name(job_name: str) -> str:
+    return f"{job_name}-svc"
+
+
+def hosts_map_data(job: Json) -> dict[str, str] | None:
+    """The content of the svc plugin's ConfigMap, if the job uses that."""
+    if "svc" not in job["spec"].get("plugins", ()):
+        return None
+    name, data = job["metadata"]["name"], {}
+    for task in job["spec"]["tasks"]:
+        spec = task["template"]["spec"]
+        names = [pod_name(name, task["name"], index) for index in range(task["replicas"])]
+        if spec.get("hostname"):
+            names = [spec["hostname"]][: len(names)]
+        hosts = [f"{each}.{spec.get('subdomain') or name}" for each in names]
+        hosts_key, count_key = _variable_names(task)
+        data[f"{task['name'].replace('-', '_')}.host"] = "\n".join(hosts)
+        data |= {hosts_key: ",".join(hosts), count_key: str(len(hosts))}
+    return data
+
+
+def _apply_svc(job: Json, pod: Json) -> None:
+    spec, name = pod["spec"], job["metadata"]["name"]
+    source = hosts_map_name(name)
+    spec["hostname"] = spec.get("hostname") or pod["metadata"]["name"]
+    spec["subdomain"] = spec.get("subdomain") or name
+    spec["volumes"] = [*spec.get("volumes", ()), {"name": source, "configMap": {"name": source}}]
+    variables = [
+        {"name": key, "valueFrom": {"configMapKeyRef": {"name": source, "key": key}}}
+        for task in job["spec"]["tasks"]
+        for key in _variable_names(task)
+    ]
+    _add_to_containers(spec, "env", variables)
+    _add_to_containers(spec, "volumeMounts", [{"name": source, "mountPath": _HOSTS_FOLDER}])
+
+
+def _variable_names(task: Json) -> tuple[str, str]:
+    stem = f"VC_{task['name'].replace('-', '_').upper()}"
+    return f"{stem}_HOSTS", f"{stem}_NUM"
+
+
+def _add_to_containers(spec: Json, field: str, items: list[Json]) -> None:
+    # In front, so that a container's own variables can refer to these, or override them.
+    for kind in ("initContainers", "containers"):
+        if kind in spec:
+            spec[kind] = [each | {field: [*items, *each.get(field, ())]} for each in spec[kind]]

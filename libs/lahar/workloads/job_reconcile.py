@@ -1,0 +1,146 @@
+"""The writes that bring one job's objects in line with it. Once they match, there are none."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lahar.api.changes import Create, Delete, Replace, SetStatus, Write
+from lahar.api.jobs import FINAL_PHASES, job_phase, pod_name
+from lahar.api.kinds import CONFIG_MAP, JOB, POD, POD_GROUP
+from lahar.api.objects import Json, key_of, make_key, version_of
+from lahar.api.pods import ENDED_PHASES
+from lahar.api.times import parse_timestamp
+from lahar.api.unsupported import NOT_SUPPORTED, unsupported_in_job
+from lahar.workloads import job_children
+from lahar.workloads.job_lifecycle import TERMINATING, Progress, next_status
+from lahar.workloads.job_plugins import hosts_map_data, hosts_map_name
+
+_MOST_PODS_AT_ONCE = 2048
+
+
+class PodView(NamedTuple):
+    uid: str
+    owner_uid: str
+    task: str
+    phase: str  # Or TERMINATING.
+
+
+class ChildView(NamedTuple):
+    """A PodGroup or a ConfigMap."""
+
+    key: str
+    uid: str
+    version: str
+    owner_uid: str
+    content: object  # The spec or the data.
+    is_enqueued: bool = False
+
+
+@dataclass(slots=True)
+class JobView:
+    """A job with what follows from its spec alone, which is worked out once."""
+
+    job: Json
+    group_spec: Json
+    hosts: dict[str, str] | None
+    unsupported: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    own_pods: Mapping[str, PodView]  # By key.
+    all_pods: Mapping[str, PodView]
+    group: ChildView | None
+    hosts_map: ChildView | None
+
+
+def view_of(job: Json, priorities: Mapping[str, int]) -> JobView:
+    group_spec = job_children.pod_group_spec(job, priorities)
+    return JobView(job, group_spec, hosts_map_data(job), list(unsupported_in_job(job["spec"])))
+
+
+def expiry_of(job: Json) -> float | None:
+    ttl = job["spec"].get("ttlSecondsAfterFinished")
+    if ttl is None or job_phase(job) not in FINAL_PHASES:
+        return None
+    return parse_timestamp(job["status"]["state"]["lastTransitionTime"]) + float(ttl)
+
+
+def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Write], list[str]]:
+    """The writes, and the keys of others' pods whose names the job is waiting for."""
+    job = view.job
+    key, uid = key_of(job), job["metadata"]["uid"]
+    if (expiry := expiry_of(job)) is not None and now >= expiry:
+        return [Delete(JOB, key, uid)], []
+
+    namespace, name = job["metadata"]["namespace"], job["metadata"]["name"]
+    wanted = {
+        make_key(namespace, pod_name(name, task["name"], index)): (task, index)
+        for task in job["spec"]["tasks"]
+        for index in range(task["replicas"])
+    }
+    counts = Counter(
+        (pod.task, pod.phase if pod_key in wanted else TERMINATING)
+        for pod_key, pod in around.own_pods.items()
+    )
+    missing = [pod_key for pod_key in wanted if pod_key not in around.own_pods]
+    taken = [pod_key for pod_key in missing if pod_key in around.all_pods]
+    note = _obstacle(view, around, taken)
+    status = next_status(job, Progress(job["spec"], counts), note, now)
+
+    writes: list[Write] = []
+    if job_phase(job) in FINAL_PHASES:
+        # Only once the final phase is stored: the pods that this ends must not change it.
+        writes += _tear_down(around, uid)
+    elif status["state"]["phase"] not in FINAL_PHASES and not note:
+        writes += _keep_up(view, around)
+        writes += [
+            Delete(POD, pod_key, pod.uid)
+            for pod_key, pod in around.own_pods.items()
+            if pod_key not in wanted and pod.phase != TERMINATING
+        ]
+        if around.group and around.group.is_enqueued:
+            pods = (job_children.pod(job, *wanted[each]) for each in missing[:_MOST_PODS_AT_ONCE])
+            writes += map(Create, pods)
+    # New pods bring the job back here at once, with newer counts.
+    creates_pods = any(isinstance(w, Create) and w.object["kind"] == POD for w in writes[-1:])
+    if status != job.get("status") and not creates_pods:
+        writes.append(SetStatus(JOB, key, status, version_of(job)))
+    return writes, taken
+
+
+def _obstacle(view: JobView, around: Surroundings, taken: list[str]) -> Json:
+    if view.unsupported:
+        message = f"Lahar cannot honour {', '.join(view.unsupported)}"
+        return {"reason": NOT_SUPPORTED, "message": message}
+    others = [f"pod {key}" for key in taken[:1]]
+    hosts_map = around.hosts_map
+    if view.hosts and hosts_map and hosts_map.owner_uid != view.job["metadata"]["uid"]:
+        others.append(f"ConfigMap {hosts_map.key}")
+    if others:
+        message = f"the {others[0]} is not this job's, and must go before the job can make its own"
+        return {"reason": "NameInUse", "message": message}
+    return {}
+
+
+def _keep_up(view: JobView, around: Surroundings) -> Iterator[Write]:
+    """Before any pod, so that the scheduler never sees new pods under an old minimum."""
+    job, group, hosts_map = view.job, around.group, around.hosts_map
+    if not group or group.content != view.group_spec:
+        obj = job_children.pod_group(job, view.group_spec)
+        yield Replace(obj, group.version) if group else Create(obj)
+    if view.hosts and (not hosts_map or hosts_map.content != view.hosts):
+        name = hosts_map_name(job["metadata"]["name"])
+        obj = job_children.child(job, CONFIG_MAP, name) | {"data": view.hosts}
+        yield Replace(obj, hosts_map.version) if hosts_map else Create(obj)
+
+
+def _tear_down(around: Surroundings, job_uid: str) -> Iterator[Write]:
+    """Ended pods stay, for their logs."""
+    for kind, child in ((POD_GROUP, around.group), (CONFIG_MAP, around.hosts_map)):
+        if child and child.owner_uid == job_uid:
+            yield Delete(kind, child.key, child.uid)
+    for key, pod in around.own_pods.items():
+        if pod.phase != TERMINATING and pod.phase not in ENDED_PHASES:
+            yield Delete(POD, key, pod.uid)

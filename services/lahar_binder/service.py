@@ -1,0 +1,47 @@
+"""The Binder API."""
+
+from prometheus_client import Counter
+
+from lahar.api.errors import LaharError
+from lahar.cluster.standalone import StandaloneCluster
+from lahar.runtime.host import Host, Service
+from lahar.runtime.plan_messages import decode_plan, encode_verdict
+from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, Settings
+from lahar.store.leases import Fence
+from lahar.store.ledger import Ledger
+from lahar.v1 import binder_pb2, binder_pb2_grpc
+from lahar_binder.intents import Intents
+
+_PLANS = Counter("lahar_plans", "Plans, by how they ended", ["outcome"])
+_PODS = Counter("lahar_pods_bound", "Pods in committed plans")
+
+
+class Binder(binder_pb2_grpc.BinderServicer):
+    def __init__(self, ledger: Ledger, intents: Intents) -> None:
+        self._ledger = ledger
+        self._intents = intents
+
+    async def Commit(
+        self, request: binder_pb2.CommitRequest, context: object
+    ) -> binder_pb2.CommitResponse:
+        plans = [decode_plan(plan) for plan in request.plans]
+        if not all(plan.id for plan in plans):
+            raise LaharError("every plan needs an id, by which a repeat is known")
+        fence = Fence(request.epoch, request.lease, request.fencing_token)
+        verdicts, revision = await self._ledger.commit(fence, request.revision, plans)
+        if any(plan.evictions for plan in plans):
+            revision = max(revision, await self._intents.evict())
+        for plan, verdict in zip(plans, verdicts, strict=True):
+            _PLANS.labels(verdict.conflict or "committed").inc()
+            _PODS.inc(0 if verdict.conflict else len(plan.placements))
+        return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
+
+
+async def main(host: Host[Settings]) -> None:
+    ledger = Ledger(host.store)
+    intents = Intents(ledger, host.snapshot, StandaloneCluster(host.store))
+    binder_pb2_grpc.add_BinderServicer_to_server(Binder(ledger, intents), host.server)
+    await host.serve(intents.sweep_for_ever())
+
+
+SERVICE = Service(BINDER, Settings, main, frozenset({BATCH_SCHEDULER}), ("lahar.v1.Binder",))

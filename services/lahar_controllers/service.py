@@ -1,0 +1,18 @@
+"""Runs the controllers while it holds their lease."""
+
+from lahar.cluster.standalone import StandaloneCluster
+from lahar.runtime.driver import drive
+from lahar.runtime.host import Host, Service
+from lahar.runtime.settings import CONTROLLERS, Settings
+from lahar.store.leases import Fence
+from lahar.workloads.controllers import standalone_controllers
+
+
+async def main(host: Host[Settings]) -> None:
+    async def control(fence: Fence) -> None:
+        await drive(standalone_controllers(), host.snapshot, StandaloneCluster(host.store, fence))
+
+    await host.serve(host.lead(control))
+
+
+SERVICE = Service(CONTROLLERS, Settings, main)
