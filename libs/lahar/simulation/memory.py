@@ -1,0 +1,59 @@
+"""A cluster in memory, for one process in virtual time."""
+
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator
+
+from lahar.api import transitions
+from lahar.api.changes import Change, Create, Delete, Replace, SetStatus, Write
+from lahar.api.evictions import next_eviction_write
+from lahar.api.kinds import KINDS, POD
+from lahar.api.objects import Json, key_of, version_of
+from lahar.api.plans import Plan
+
+
+class MemoryCluster:
+    """Writes keep their preconditions. Plans are not checked: their one proposer is never stale."""
+
+    def __init__(self) -> None:
+        self.objects: dict[str, dict[str, Json]] = {kind: {} for kind in KINDS}
+        self._versions = itertools.count(1)
+        self._uids = (str(uuid.UUID(int=number)) for number in itertools.count(1))
+
+    def write(self, writes: Iterable[Write], now: float) -> list[Change]:
+        return [change for write in writes if (change := self._write(write, now))]
+
+    def commit(self, plan: Plan, now: float) -> Iterator[Change]:
+        pods = self.objects[POD]
+        for placement in plan.placements:
+            pod = pods[placement.pod]
+            yield self._store(
+                placement.pod, pod | {"spec": pod["spec"] | {"nodeName": placement.node}}
+            )
+        for eviction in plan.evictions:
+            while write := next_eviction_write(eviction, pods.get(eviction.pod), now):
+                yield from self.write([write], now)
+
+    def _write(self, write: Write, now: float) -> Change | None:
+        if isinstance(write, Create | Replace):
+            kind, key = write.object["kind"], key_of(write.object)
+        else:
+            kind, key = write.kind, write.key
+        current = self.objects[kind].get(key)
+        match write:
+            case Create(obj) if not current:
+                return self._store(key, transitions.created(obj, next(self._uids), now))
+            case Replace(obj, version) if current and version == version_of(current):
+                return self._store(key, transitions.replaced(current, obj))
+            case SetStatus(_, _, status, version) if current and version == version_of(current):
+                return self._store(key, current | {"status": status})
+            case Delete(_, _, uid) if current and uid == current["metadata"]["uid"]:
+                if marked := transitions.deleted(current, write, now):
+                    return self._store(key, marked)
+                return Change(kind, key, self.objects[kind].pop(key), deleted=True)
+        return None
+
+    def _store(self, key: str, obj: Json) -> Change:
+        obj = obj | {"metadata": obj["metadata"] | {"resourceVersion": str(next(self._versions))}}
+        self.objects[obj["kind"]][key] = obj
+        return Change(obj["kind"], key, obj)

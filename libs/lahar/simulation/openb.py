@@ -1,0 +1,127 @@
+"""Alibaba's openb GPU trace, as Node and Pod manifests."""
+
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from lahar.api import names
+from lahar.api.affinity import REQUIRED
+from lahar.api.errors import LaharError
+from lahar.api.kinds import NODE, POD
+from lahar.api.manifests import Manifest
+from lahar.api.objects import Json
+from lahar.api.resources import CPU, GPU, MEMORY, PODS
+from lahar.simulation.tables import Row, read_table
+
+_MODEL_LABEL = "nvidia.com/gpu.product"
+_POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu")
+_OTHER_POD_COLUMNS = ("gpu_milli", "gpu_spec", "creation_time", "deletion_time")
+_UNUSED_POD_COLUMNS = ("qos", "pod_phase", "scheduled_time")
+_WHOLE_CARD = 1000
+_MOST_FILLED_PODS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class TracePod:
+    name: str
+    source: str
+    spec: Json
+    gpu_milli: int  # What it would use of its cards, were they shared.
+    arrives: int
+    runs_for: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    nodes: list[Manifest]
+    pods: list[TracePod]
+
+    @property
+    def gpu_milli(self) -> int:
+        cards = (node.object["status"]["allocatable"].get(GPU, 0) for node in self.nodes)
+        return _WHOLE_CARD * sum(map(int, cards))
+
+    def manifests(self) -> list[Manifest]:
+        return self.nodes + [_pod_manifest(pod) for pod in self.pods]
+
+    def filled(self, ratio: float, seed: int) -> "Trace":
+        """The packing protocol: shuffled pods that ask for `ratio` of the GPUs, and never leave."""
+        if not self.gpu_milli or not any(pod.gpu_milli for pod in self.pods):
+            raise LaharError("--fill needs nodes that have GPUs, and pods that ask for them")
+        chance, target = random.Random(seed), ratio * self.gpu_milli
+        pods = chance.sample(self.pods, len(self.pods))
+        demand = sum(pod.gpu_milli for pod in pods)
+        if demand * _MOST_FILLED_PODS < target * len(pods):
+            raise LaharError(f"--fill {ratio:g} would take more than {_MOST_FILLED_PODS:,} pods")
+        if demand <= target:
+            while demand + (copy := chance.choice(self.pods)).gpu_milli <= target:
+                pods.append(
+                    replace(copy, name=f"{copy.name}-copy-{len(pods) - len(self.pods) + 1}")
+                )
+                demand += copy.gpu_milli
+        while demand > target:
+            demand -= pods.pop().gpu_milli
+        in_turn = [replace(pod, arrives=turn, runs_for=None) for turn, pod in enumerate(pods)]
+        return Trace(self.nodes, in_turn)
+
+    def gpu_allocation_percent(self, running: Collection[str]) -> float:
+        """The card shares that these pods use, not the whole cards that they are given."""
+        used = sum(pod.gpu_milli for pod in self.pods if pod.name in running)
+        return round(100 * used / max(self.gpu_milli, 1), 2)
+
+
+def read_nodes(data: bytes, source: str) -> list[Manifest]:
+    rows = read_table(data, source, ("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
+    return [Manifest(_node(row), row.source) for row in rows]
+
+
+def read_pods(data: bytes, source: str) -> list[TracePod]:
+    rows = read_table(data, source, _POD_COLUMNS, _OTHER_POD_COLUMNS + _UNUSED_POD_COLUMNS)
+    return [_pod(row) for row in rows]
+
+
+def _amounts(row: Row, gpus: int) -> dict[str, str]:
+    amounts = {CPU: f"{row.whole('cpu_milli')}m", MEMORY: f"{row.whole('memory_mib')}Mi"}
+    return amounts | ({GPU: str(gpus)} if gpus else {})
+
+
+def _node(row: Row) -> Json:
+    labels = {names.HOSTNAME: row.text("sn")}
+    if model := row.text("model"):
+        labels[_MODEL_LABEL] = model
+    amounts = _amounts(row, row.whole("gpu")) | {PODS: "110"}
+    return {
+        "apiVersion": "v1",
+        "kind": NODE,
+        "metadata": {"name": row.text("sn"), "labels": labels},
+        "status": {"capacity": amounts, "allocatable": amounts},
+    }
+
+
+def _pod(row: Row) -> TracePod:
+    cards = row.whole("num_gpu")
+    container = {"name": "main", "resources": {"requests": _amounts(row, cards)}}
+    spec: Json = {"restartPolicy": "Never", "containers": [container]}
+    if models := row.text("gpu_spec"):
+        spec["affinity"] = _on_models(models.split("|"))
+    arrives, runs_for = row.whole("creation_time", 0), None
+    if row.text("deletion_time") and (runs_for := row.whole("deletion_time") - arrives) < 0:
+        raise row.error("deletion_time", "is before creation_time")
+    share = row.whole("gpu_milli", _WHOLE_CARD)
+    if share > _WHOLE_CARD:
+        raise row.error("gpu_milli", f"is a share of one card, so at most {_WHOLE_CARD}")
+    return TracePod(row.text("name"), row.source, spec, cards * share, arrives, runs_for)
+
+
+def _on_models(models: Sequence[str]) -> Json:
+    allowed = {"key": _MODEL_LABEL, "operator": "In", "values": sorted(set(models))}
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [allowed]}]}}}
+
+
+def _pod_manifest(pod: TracePod) -> Manifest:
+    annotations = {names.ARRIVE_AFTER: f"{pod.arrives}s"}
+    if pod.runs_for is not None:
+        annotations[names.RUN_FOR] = f"{pod.runs_for}s"
+    metadata = {"name": pod.name, "annotations": annotations}
+    obj = {"apiVersion": "v1", "kind": POD, "metadata": metadata, "spec": pod.spec}
+    return Manifest(obj, pod.source)

@@ -1,0 +1,113 @@
+"""What happened in a simulation: each pod's life, and allocation over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lahar.api import names
+from lahar.api.changes import Change
+from lahar.api.evictions import eviction_cause
+from lahar.api.kinds import POD
+from lahar.api.objects import Json, annotations_of, labels_of
+from lahar.api.pods import ENDED_PHASES, PodPhase, node_of, phase_of
+from lahar.api.resources import Amounts
+
+_SLICES = 20
+
+
+@dataclass(slots=True)
+class PodLife:
+    """One incarnation of a pod. `arrived` is when its job did, if it is one of the job's first."""
+
+    namespace: str
+    name: str
+    job: str | None
+    arrived: float
+    node: str | None = None
+    started: float | None = None
+    ended: float | None = None
+    outcome: str = "pending"
+
+
+class PodLives:
+    def __init__(self) -> None:
+        self.by_uid: dict[str, PodLife] = {}
+        self._created: dict[str, float] = {}  # Of the objects that may own pods, by UID.
+        self._keys_seen: set[str] = set()
+
+    def observe(self, changes: Sequence[Change], now: float) -> None:
+        for change in changes:
+            uid = change.object["metadata"]["uid"]
+            if change.kind != POD:
+                self._created.setdefault(uid, now)
+                continue
+            if uid not in self.by_uid:
+                self.by_uid[uid] = self._begin(change, now)
+            _advance(self.by_uid[uid], change, now)
+
+    def _begin(self, change: Change, now: float) -> PodLife:
+        metadata, arrived = change.object["metadata"], now
+        # A job waits from its own arrival, though its pods may be created much later.
+        if change.key not in self._keys_seen:
+            owners = metadata.get("ownerReferences", ())
+            arrived = min((self._created.get(each["uid"], now) for each in owners), default=now)
+        self._keys_seen.add(change.key)
+        job = labels_of(change.object).get(names.JOB_NAME)
+        job = job or annotations_of(change.object).get(names.GROUP_NAME)
+        return PodLife(metadata["namespace"], metadata["name"], job, arrived)
+
+
+def _advance(life: PodLife, change: Change, now: float) -> None:
+    pod, phase = change.object, phase_of(change.object)
+    if life.ended is not None:
+        return
+    life.node = node_of(pod) or None
+    if phase == PodPhase.RUNNING and life.started is None:
+        life.started, life.outcome = now, "running"
+    if phase in ENDED_PHASES:
+        life.ended, life.outcome = now, phase.lower()
+    elif change.deleted:
+        life.ended = now
+        if life.node:
+            life.outcome = "failed" if eviction_cause(pod) is None else "evicted"
+
+
+def wait_statistics(lives: Sequence[PodLife]) -> Json | None:
+    waits = [life.started - life.arrived for life in lives if life.started is not None]
+    if not waits:
+        return None
+    p50, p95, p99 = np.percentile(waits, [50, 95, 99], method="inverted_cdf")
+    figures = {"mean": np.mean(waits), "p50": p50, "p95": p95, "p99": p99, "max": max(waits)}
+    return {name: round(float(seconds), 3) for name, seconds in figures.items()}
+
+
+class Allocation:
+    """The share of each resource that pods hold, as a step function of time."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+        self._percents: list[dict[str, float]] = []
+
+    def note(self, now: float, used: Amounts, total: Amounts) -> None:
+        self._times.append(now)
+        self._percents.append({name: 100 * used.get(name, 0) / n for name, n in total.items()})
+
+    def summary(self, end: float) -> Json:
+        """By resource: the mean over time, the peak, the last value, and means of equal slices."""
+        times = np.array([*self._times, end])
+        edges = np.linspace(0, end, _SLICES + 1)
+        result = {}
+        for resource in sorted({name for each in self._percents for name in each}):
+            levels = np.array([each.get(resource, 0.0) for each in self._percents])
+            slices = levels[-1:]
+            if end > 0:
+                area = np.concatenate([[0], np.cumsum(levels * np.diff(times))])
+                slices = np.diff(np.interp(edges, times, area)) / np.diff(edges)
+            result[resource] = {
+                "mean": round(float(slices.mean()), 2),
+                "peak": round(float(levels.max()), 2),
+                "final": round(float(levels[-1]), 2),
+                "overTime": slices.round(2).tolist(),
+            }
+        return result

@@ -1,0 +1,114 @@
+"""Runs manifests to their end in virtual time."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from lahar.api import names
+from lahar.api.admission import admit
+from lahar.api.changes import Create
+from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
+from lahar.api.kinds import EVENT, JOB, KINDS
+from lahar.api.manifests import Manifest
+from lahar.api.objects import Json, annotations_of, make_key, split_key
+from lahar.api.times import parse_duration
+from lahar.api.work_queue import earliest
+from lahar.promises import PromiseChecker
+from lahar.scheduling.config import SchedulerConfig
+from lahar.scheduling.records import Gang
+from lahar.simulation.record import Allocation, PodLives, wait_statistics
+from lahar.simulation.world import World
+
+_OUTCOMES = ("pending", "running", "succeeded", "failed", "evicted")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """`result` is the same on every run; `decisions_per_second` is this machine's."""
+
+    result: Json
+    warnings: list[str]
+    decisions_per_second: float
+
+
+def simulate(
+    manifests: Sequence[Manifest],
+    config: SchedulerConfig,
+    until: float = math.inf,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> Outcome:
+    """Run until nothing more can happen. `on_progress` is told how many manifests have arrived."""
+    admitted = admit(manifests, {kind: {} for kind in KINDS})
+    kinds = list(KINDS)
+    timed = [(_arrival_of(each.object), each.object) for each in admitted]
+    arrivals = deque(sorted(timed, key=lambda each: (each[0], kinds.index(each[1]["kind"]))))
+
+    lives, checker, allocation = PodLives(), PromiseChecker(), Allocation()
+    world: World = World(config, [checker.observe, lambda step: lives.observe(step, world.now)])
+    nodes = world.scheduler.state.nodes
+    while True:
+        arrived = []
+        while arrivals and arrivals[0][0] <= world.now:
+            arrived.append(Create(arrivals.popleft()[1]))
+        world.write(arrived)
+        world.settle()
+        allocation.note(world.now, nodes.total_used, nodes.total)
+        on_progress(len(admitted) - len(arrivals))
+        due = earliest(world.next_due(), arrivals[0][0] if arrivals else None)
+        if due is None or due > until:
+            break
+        world.now = due
+
+    end = world.now if until == math.inf else until
+    pods = list(lives.by_uid.values())
+    outcomes = Counter(life.outcome for life in pods)
+    summary = {
+        "virtualSeconds": end,
+        "nodes": nodes.count,
+        "pods": {outcome: outcomes[outcome] for outcome in _OUTCOMES},
+        "jobs": dict(Counter(map(job_phase, world.cluster.objects[JOB].values()))),
+        "notYetArrived": len(arrivals),
+        "decisions": world.placements,
+        "waitSeconds": wait_statistics(pods),
+        "allocationPercent": allocation.summary(end),
+        "promiseViolations": checker.violations,
+    }
+    result = {"summary": summary, "waiting": list(_waiting(world)), "pods": list(map(asdict, pods))}
+    warnings = [f"{each.source}: {text}" for each in admitted for text in each.warnings]
+    warnings += (
+        f"{event['involvedObject']['kind']} {event['involvedObject']['name']}: {event['message']}"
+        for event in world.cluster.objects[EVENT].values()
+    )
+    return Outcome(result, warnings, world.placements / max(world.engine_seconds, 1e-9))
+
+
+def _arrival_of(obj: Json) -> float:
+    return parse_duration(annotations_of(obj).get(names.ARRIVE_AFTER, "0"))
+
+
+def _waiting(world: World) -> Iterator[Json]:
+    """Jobs first; then the PodGroups and the lone pods that belong to none."""
+    state = world.scheduler.state
+    gangs = dict(state.gangs)
+    for key, job in world.cluster.objects[JOB].items():
+        gang = gangs.pop(make_key(job["metadata"]["namespace"], pod_group_name(job)), None)
+        note = job["status"]["state"]
+        if "reason" in note and job_phase(job) not in FINAL_PHASES:
+            yield _row(key, note["reason"], note["message"], "")
+        elif gang:
+            yield from _explained(world, key, gang)
+    lone = (pod.gang for pod in state.pods.values() if pod.gang.is_lone)
+    for gang in (*gangs.values(), *lone):
+        yield from _explained(world, gang.key, gang)
+
+
+def _explained(world: World, key: str, gang: Gang) -> Iterator[Json]:
+    if wait := world.scheduler.explain(gang):
+        yield _row(key, wait.reason, wait.message, wait.remedy)
+
+
+def _row(key: str, reason: str, message: str, remedy: str) -> Json:
+    namespace, name = split_key(key)
+    why = {"reason": str(reason), "message": message, "remedy": remedy}
+    return {"namespace": namespace, "job": name} | why
