@@ -20,7 +20,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_OPENS_LIKE_JSON = re.compile(r'[\s\[]*+\{\s*+"')
+_OPENS_LIKE_JSON = re.compile(r'[\s\[]*+(?:\{\s*+["/]|/[/*])')
 # Indentation and escapes make an object's text longer than the object, but not this much longer.
 _LONGEST_OBJECT_TEXT = 8 * MAX_OBJECT_BYTES
 

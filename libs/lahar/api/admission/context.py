@@ -31,7 +31,9 @@ class Context:
     def queues(self) -> Mapping[str, Json]:
         queues = {**_BUILT_IN_QUEUES, **self.stored.get(QUEUE, {})}
         for name, queue in self._applied.get(QUEUE, {}).items():
-            queues[name] = queues.get(name, {}) | queue  # With no status, the stored one stays.
+            # The stored state stands unless the manifest gives one.
+            status = queues.get(name, {}).get("status", {}) | queue.get("status", {})
+            queues[name] = queue | {"status": status}
         return queues
 
     @cached_property

@@ -10,7 +10,8 @@ from lahar.api.errors import shorten
 from lahar.api.objects import Json
 
 _SPACE = re.compile(r"\s*")
-_STRUCTURE = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?|[{}]')
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRUCTURE = re.compile(rf"(?P<string>{_STRING})(?P<colon>\s*+:)?|[{{}}]")
 
 
 class NotJsonError(DecodeError):
@@ -18,6 +19,10 @@ class NotJsonError(DecodeError):
 
 
 class _DuplicateKeyError(Exception):
+    pass
+
+
+class _NotFiniteError(Exception):
     pass
 
 
@@ -30,7 +35,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
 
 def _finite(text: str) -> float:
     if not math.isfinite(value := float(text)):
-        raise DecodeError(f"{shorten(text)} is not a finite number")
+        raise _NotFiniteError(text)
     return value
 
 
@@ -51,13 +56,24 @@ def parse_json(text: str) -> list[Any]:
             values.append(value)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if text.startswith(("//", "/*"), error.pos):
+            # Not to be tried as YAML, which would take the comment for a part of the next key.
+            raise DecodeError("bad JSON: it cannot have comments", error.lineno) from None
         message = f"bad JSON: {cause[0].lower()}{cause[1:]}"
         raise NotJsonError(message, error.lineno, error.colno) from None
     except RecursionError:
         raise DecodeError(TOO_DEEP) from None
     except _DuplicateKeyError:
         raise _locate_duplicate(text) from None
+    except _NotFiniteError as error:
+        raise _locate_number(str(error), text) from None
     return values
+
+
+def _locate_number(number: str, text: str) -> DecodeError:
+    tokens = re.finditer(rf"{_STRING}|[-+.\w]++", text)
+    position = next((token.start() for token in tokens if token[0].startswith(number)), 0)
+    return DecodeError(f"{shorten(number)} is not a finite number", _line_at(text, position))
 
 
 def _locate_duplicate(text: str) -> DecodeError:
@@ -72,6 +88,9 @@ def _locate_duplicate(text: str) -> DecodeError:
             key = json.loads(token["string"])
             first = open_objects[-1].setdefault(key, token.start())
             if first != token.start():
-                lines = (text.count("\n", 0, at) + 1 for at in (first, token.start()))
-                return duplicate_key(key, *lines)
+                return duplicate_key(key, _line_at(text, first), _line_at(text, token.start()))
     raise AssertionError("the decoder saw a duplicate key")
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1

@@ -43,6 +43,11 @@ _NUMBER = re.compile(
     )""",
     re.VERBOSE,
 )
+_HINTS = {
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the no-break spaces (U+00A0) here with plain ones",
+    r"(?m)^```": "remove the Markdown fence",
+}
 
 
 class _Anchored(NamedTuple):
@@ -72,9 +77,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> DecodeError:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
     if not (mark := error.problem_mark):
         return DecodeError(message)
-    if text[mark.index : mark.index + 1] == "\t":
-        message += "; indent with spaces, not tabs"
-    return DecodeError(message, mark.line + 1, mark.column + 1)
+    # The scanner often stumbles only on the line after the mistake.
+    start = text.rfind("\n", 0, max(0, mark.index - mark.column - 1)) + 1
+    nearby = text[max(start, mark.index - 1000) : mark.index + 3]
+    hint = next((f"; {advice}" for sign, advice in _HINTS.items() if re.search(sign, nearby)), "")
+    return DecodeError(message + hint, mark.line + 1, mark.column + 1)
 
 
 def _refusal(message: str, event: Any) -> DecodeError:

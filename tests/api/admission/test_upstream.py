@@ -1,0 +1,68 @@
+"""Admission against Volcano's own CRDs and examples."""
+
+import pytest
+from pydantic import TypeAdapter
+
+from lahar.api.admission import admit
+from lahar.api.errors import InvalidError
+from lahar.api.kinds import KINDS
+from lahar.api.manifests import read_documents, read_manifests
+from lahar.api.models import MODELS
+
+
+def read(file):
+    return read_manifests(file.read_bytes(), file.name)
+
+
+def test_every_example_job_and_scenario_is_admitted(shared):
+    examples = (shared / "upstream/volcano/examples").glob("*.yaml")
+    files = [file for file in examples if read(file)[0].object["kind"] == "Job"]
+    files += [*shared.glob("scenarios/core/*.yaml"), *shared.glob("scenarios/sharing/*.yaml")]
+    assert len(files) >= 15
+
+    for file in files:
+        warnings = [warning for each in admit(read(file), {}) for warning in each.warnings]
+        assert not [warning for warning in warnings if "unknown field" in warning], file
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("duplicatedPolicyEvent", "spec.policies: duplicate event PodFailed"),
+        ("duplicatedTaskName", "duplicate task name 'task-1'"),
+        ("minAvailable", "spec.minAvailable: 5 is more than the job's 4 replicas"),
+    ],
+)
+def test_invalid_examples_are_refused_for_their_cause(shared, name, cause):
+    with pytest.raises(InvalidError, match=cause):
+        admit(read(shared / f"upstream/volcano/examples/invalid/{name}-webhook-deny.yaml"), {})
+
+
+def lacking(theirs, ours, definitions, path=""):
+    """The fields of their schema that ours would not take, or would take as another type."""
+    if "$ref" in ours:
+        ours = definitions[ours["$ref"].rpartition("/")[2]]
+    if "type" in theirs and theirs["type"] != ours.get("type"):
+        yield path
+    elif "items" in theirs:
+        yield from lacking(theirs["items"], ours["items"], definitions, path)
+    elif "properties" in ours:
+        for field, schema in theirs.get("properties", {}).items():
+            if field in ours["properties"]:
+                yield from lacking(
+                    schema, ours["properties"][field], definitions, f"{path}.{field}"
+                )
+            else:
+                yield f"{path}.{field}"
+
+
+@pytest.mark.parametrize(
+    "kind", [KINDS[name] for name in ("Job", "PodGroup", "Queue")], ids=lambda k: k.name
+)
+def test_the_models_have_every_field_of_the_crds_and_of_their_pod_template(shared, kind):
+    file = shared / f"upstream/volcano/crds/{kind.group}_{kind.plural}.yaml"
+    (crd,) = read_documents(file.read_bytes(), file.name)
+    theirs = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    ours = TypeAdapter(MODELS[kind.name]).json_schema()
+
+    assert list(lacking(theirs, ours, ours["$defs"])) == []
