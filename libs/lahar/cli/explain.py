@@ -18,7 +18,9 @@ class Format(StrEnum):
 
 
 def explain(
-    words: Annotated[list[str], Argument(metavar="job/NAME | podgroup/NAME | pod/NAME")],
+    words: Annotated[
+        list[str], Argument(metavar="OBJECT", help="job/NAME, podgroup/NAME or pod/NAME.")
+    ],
     namespace: Namespace = "",
     output: Annotated[Format | None, Option("--output", "-o", help="Default: prose.")] = None,
 ) -> None:

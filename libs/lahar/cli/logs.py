@@ -27,7 +27,7 @@ _LONGEST_LINE = 2**16
 
 
 def logs(
-    words: Annotated[list[str], Argument(metavar="POD | job/NAME")],
+    words: Annotated[list[str], Argument(metavar="OBJECT", help="POD or job/NAME.")],
     namespace: Namespace = "",
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until it has ended.")] = False,
     container: Annotated[

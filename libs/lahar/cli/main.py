@@ -1,71 +1,24 @@
-"""The entry point of the `lahar` command.
-
-Commands import what is slow to load (Redis, pydantic, NumPy, YAML) only once they run.
-"""
+"""The entry point of the `lahar` command, where failures become messages."""
 
 import io
+import signal
 import sys
-from typing import Annotated, NoReturn
-
-import typer
+from typing import NoReturn
 
 from lahar.api.errors import LaharError, shorten
-from lahar.cli.apply import apply
-from lahar.cli.delete import delete
-from lahar.cli.describe import describe
-from lahar.cli.explain import explain
-from lahar.cli.get import get
-from lahar.cli.logs import logs
-from lahar.cli.serve import PASS_FLAGS_ON, serve
-from lahar.cli.up import up
-from lahar.cli.wait import wait
 from lahar.standalone.terminal import ERROR_PREFIX, tell
-
-# kubectl's spelling of switches, which Typer does not know.
-_KUBECTL_SWITCHES = {
-    "--wait=true": "--wait",
-    "--wait=false": "--no-wait",
-    "--ignore-not-found=true": "--ignore-not-found",
-    "--dry-run=client": "--dry-run",
-    "--dry-run=server": "--dry-run",
-}
-
-app = typer.Typer(
-    help="Lahar schedules gangs of pods on AI clusters, from Volcano's manifests.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (up, apply, get, describe, delete, logs, wait, explain):
-    app.command()(command)
-app.command(context_settings=PASS_FLAGS_ON)(serve)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"lahar {version('lahar')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app([_KUBECTL_SWITCHES.get(word, word) for word in sys.argv[1:]], prog_name="lahar")
-    except LaharError as error:
+        from lahar.cli.app import run  # Here, so that an early Ctrl-C is quiet too.
+
+        run(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except (LaharError, OSError) as error:
         _fail(str(error))
     except UnicodeEncodeError as error:
         _fail(f"{shorten(error.object)!a} is not valid UTF-8")

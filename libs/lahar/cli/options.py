@@ -8,11 +8,10 @@ from lahar.api.errors import LaharError
 from lahar.api.times import parse_duration
 
 Words = Annotated[
-    list[str] | None, Argument(metavar="[KIND [NAME...] | KIND/NAME...]", show_default=False)
+    list[str] | None,
+    Argument(metavar="OBJECTS", help="KIND, KIND NAME... or KIND/NAME...", show_default=False),
 ]
-Namespace = Annotated[
-    str, Option("--namespace", "-n", metavar="NAME", help="The namespace (default).")
-]
+Namespace = Annotated[str, Option("--namespace", "-n", metavar="NAME", help='Default: "default".')]
 AllNamespaces = Annotated[bool, Option("--all-namespaces", "-A", help="Look in every namespace.")]
 Selector = Annotated[
     str, Option("--selector", "-l", metavar="LABELS", help="Such as team=vision,tier!=spot.")

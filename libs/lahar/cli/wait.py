@@ -27,7 +27,9 @@ Test = Callable[[Json], bool]
 
 
 def wait(
-    until: Annotated[str, Option("--for", metavar="CONDITION", help="See below.")],
+    until: Annotated[
+        str, Option("--for", metavar="CONDITION", help="Such as condition=Completed.")
+    ],
     words: Words = None,
     files: Files = None,
     namespace: Namespace = "",
@@ -37,8 +39,7 @@ def wait(
 ) -> None:
     """Wait until objects meet a condition, and fail as soon as one cannot.
 
-    The condition is delete, condition=NAME or jsonpath={.a.b}=VALUE. A phase, such as Running or
-    Completed, counts as a condition.
+    --for is delete, jsonpath={.a.b}=VALUE or condition=NAME, where NAME may also be a phase.
     """
     seconds = seconds_in(timeout)
     deadline = None if seconds is None else time.monotonic() + seconds
