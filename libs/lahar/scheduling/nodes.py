@@ -79,6 +79,10 @@ class NodeColumns:
     def free(self, resource: str, rows: Rows | slice = slice(None)) -> Floats:
         return np.maximum(self.allocatable(resource)[rows] - self.used(resource)[rows], 0)
 
+    def overhang(self, resource: str) -> int:
+        """How much is in use beyond what its nodes have."""
+        return int(np.maximum(self.used(resource) - self.allocatable(resource), 0).sum())
+
     def slots(self, request: Mapping[str, int], *, if_empty: bool = False) -> Floats:
         """How many such pods each node has room for."""
         room = self.allocatable if if_empty else self.free

@@ -58,9 +58,8 @@ class Waitlist(Generic[T]):
         gained = np.full(len(slots), np.inf)
         for resource, column in self._wanted.items():
             wanted = column[slots]
-            np.minimum(
-                gained, rooms[resource].sum() // np.maximum(wanted, 1), gained, where=wanted > 0
-            )
+            copies = rooms[resource].sum() // np.maximum(wanted, 1)
+            np.minimum(gained, copies, out=gained, where=wanted > 0)
         met = gained >= self._missing[slots]
         self._missing[slots[~met]] -= gained[~met]
         return [self._waiters[slot] for slot in slots[met].tolist()]

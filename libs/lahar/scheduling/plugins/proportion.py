@@ -23,7 +23,9 @@ class Proportion:
         self._unreserved: Amounts = {}
 
     def open_cycle(self, state: ClusterState) -> None:
-        total = state.nodes.total
+        # Pods on nodes that shrank or left count in their queues, so what they hold counts here.
+        nodes = state.nodes
+        total = {name: amount + nodes.overhang(name) for name, amount in nodes.total.items()}
         queues = [q for q in state.queues.values() if q.allocated or q.demand or q.guarantee]
         reserved = total_of(queue.guarantee for queue in queues)
         self._unreserved = {name: max(total.get(name, 0) - n, 0) for name, n in reserved.items()}

@@ -1,0 +1,1 @@
+"""The figures of docs/performance.md. Run `make bench`, or `make bench ONLY=engine`."""

@@ -1,0 +1,133 @@
+"""The whole stack: real processes, gRPC and a Redis that syncs every write."""
+
+import asyncio
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks import backlog, workload
+from benchmarks.figures import Figure
+from lahar.client import AsyncClient, Task
+from lahar.promises import KINDS_CHECKED, check_snapshot
+from tests.support import objects
+from tests.support.stack import Stack
+from tests.support.waiting import eventually
+
+NODES, PODS = 5_000, 50_000
+SUBMITTERS = 32
+IDLE_SECONDS = 20
+LONE_JOBS = 200
+
+
+def tasks(count):
+    for shape in workload.shapes(count):
+        yield Task("w", workload.GANG_SIZE, resources=objects.quantities(*shape), image="busybox")
+
+
+def pods_bound(stack):
+    address = stack.services["binder"]["metrics_address"]
+    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics") as response:
+        families = text_string_to_metric_families(response.read().decode())
+        return next(each for each in families if each.name == "lahar_pods_bound").samples[0].value
+
+
+def processes(stack):
+    pids = stack.pids | {"lahar up": stack.process.pid}
+    return {name: psutil.Process(pid) for name, pid in pids.items()}
+
+
+def cpu_seconds(stack):
+    return {name: sum(process.cpu_times()[:2]) for name, process in processes(stack).items()}
+
+
+def busy_percent(stack, seconds):
+    before = sum(cpu_seconds(stack).values())
+    time.sleep(seconds)
+    return 100 * (sum(cpu_seconds(stack).values()) - before) / seconds
+
+
+def wait_for_rest(stack):
+    eventually(lambda: busy_percent(stack, 1) < 20, timeout=300)
+
+
+def peak_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+async def submit_all(stack):
+    work = enumerate(tasks(PODS // workload.GANG_SIZE))
+
+    async def submit(client):
+        for number, task in work:
+            await client.submit_job(task, name=f"job-{number}")
+
+    async with AsyncClient(stack.address, stack.token) as client:
+        await asyncio.gather(*(submit(client) for _ in range(SUBMITTERS)))
+
+
+def throughput(stack):
+    before, started = cpu_seconds(stack), time.perf_counter()
+    asyncio.run(submit_all(stack))
+    while pods_bound(stack) < PODS:
+        assert time.perf_counter() - started < 600, stack.output
+        time.sleep(0.1)
+    rate, after = PODS / (time.perf_counter() - started), cpu_seconds(stack)
+    yield Figure("Stack, submit to bound, 5,000 nodes, 50,000 pods", rate, "pods/s", at_least=3000)
+
+    wait_for_rest(stack)
+    stored = [obj for kind in KINDS_CHECKED for obj in stack.client.list(kind)]
+    running = [
+        obj for obj in stored if obj["kind"] == "Pod" and obj["status"]["phase"] == "Running"
+    ]
+    assert (len(running), check_snapshot(stored)) == (PODS, [])
+    for name in stack.pids:
+        yield Figure(f"  {name}: CPU", 1e6 * (after[name] - before[name]) / PODS, "us/pod")
+    for name, pid in stack.pids.items():
+        yield Figure(f"  {name}: peak memory", peak_megabytes(pid), "MB", at_most=600)
+
+
+def seconds_to_start(stack, prefix):
+    """The median, from submit until the job is Running. Each job ends as soon as it has started."""
+    seconds = []
+    for number, task in enumerate(tasks(LONE_JOBS)):
+        name, started = f"{prefix}-{number}", time.perf_counter()
+        stack.client.submit_job(task, name=name)
+        stack.client.wait("job", name, "Running")
+        seconds.append(time.perf_counter() - started)
+        for index in range(workload.GANG_SIZE):
+            stack.client.delete("pod", f"{name}-w-{index}", grace_period=0)
+        stack.client.delete("job", name)
+    return statistics.median(seconds)
+
+
+def latency(stack):
+    stack.client.apply(backlog.setting())
+    wait_for_rest(stack)
+    alone = seconds_to_start(stack, "alone")
+    yield Figure("Stack, submit to Running, one gang of 8, empty queue", 1000 * alone, "ms")
+    stack.client.apply(list(backlog.unplaceable(backlog.UNPLACEABLE)))
+    wait_for_rest(stack)
+    behind = seconds_to_start(stack, "behind")
+    yield Figure("  behind 10,000 unplaceable jobs", behind / alone, "times", at_most=2)
+
+
+def idle(stack, what):
+    wait_for_rest(stack)
+    yield Figure(f"Idle stack, {what}", busy_percent(stack, IDLE_SECONDS), "% core", at_most=3)
+
+
+def run():
+    simulated = ("--simulated-nodes", NODES)
+    with tempfile.TemporaryDirectory() as home, Stack(home, *simulated) as stack:
+        yield from throughput(stack)
+        yield from idle(stack, "5,000 nodes and 50,000 running pods")
+    with tempfile.TemporaryDirectory() as home, Stack(home, *simulated) as stack:
+        yield from latency(stack)
+    with tempfile.TemporaryDirectory() as home, Stack(home) as stack:
+        yield from idle(stack, "this machine as its node")
