@@ -197,10 +197,6 @@ _LAYOUTS = {
             "STATE": phase,
             "PARENT": _at("spec", "parent"),
             "WEIGHT": _at("spec", "weight"),
-            "INQUEUE": _count("inqueue"),
-            "RUNNING": _count("running"),
-        },
-        {
             "CAPABILITY": _amounts("spec", "capability"),
             "ALLOCATED": _amounts("status", "allocated"),
         },
