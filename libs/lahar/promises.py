@@ -42,14 +42,18 @@ class PromiseChecker:
     """Give it a history, one atomic step at a time. It gathers `violations`, in words.
 
     A limit is judged when a pod is bound, since a node may shrink or a quota be cut afterwards.
+    A `live` scheduler may add to a gang before it hears of a member's loss. That gang is broken,
+    not partly committed, so with `live` a gang is judged only until it has once been whole.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, live: bool = False) -> None:
         self.violations: list[str] = []
         self.bindings = 0
         self._limits: dict[tuple[str, str], Amounts] = {}
         self._used: dict[tuple[str, str], Amounts] = defaultdict(dict)
+        self._live = live
         self._groups: dict[str, Json] = {}
+        self._once_whole: set[str] = set()
         self._pods: dict[str, _Pod] = {}
         self._with_ports: dict[str, dict[str, _Pod]] = defaultdict(dict)  # By node.
         self._in_group: dict[str, dict[str, _Pod]] = defaultdict(dict)
@@ -68,18 +72,29 @@ class PromiseChecker:
         for pod in bound:
             self.violations += self._overbookings(pod)
         for group in dict.fromkeys(pod.group for pod in bound):
-            self.violations += self._shortfalls(group)
+            self._judge_gang(group)
 
     def partial_gangs(self) -> list[str]:
         """The gangs that hold room below their minimum, as none may for long."""
         holding = (key for key, pods in self._in_group.items() if _holds_members(pods.values()))
         return [shortfall for key in holding for shortfall in self._shortfalls(key)]
 
+    def _judge_gang(self, group: str) -> None:
+        if group not in self._groups or group in self._once_whole:
+            return
+        if not _holds_members(self._in_group[group].values()):
+            return
+        shortfalls = list(self._shortfalls(group))
+        self.violations += shortfalls
+        if self._live and not shortfalls:
+            self._once_whole.add(group)
+
     def _on_other(self, change: Change) -> None:
         if change.deleted:
             self._limits.pop((change.kind, change.key), None)
             if change.kind == POD_GROUP:
                 self._groups.pop(change.key, None)
+                self._once_whole.discard(change.key)
         elif change.kind == POD_GROUP:
             self._groups[change.key] = change.object.get("spec", {})
         else:
@@ -112,13 +127,14 @@ class PromiseChecker:
             queue = old.queue
         elif group in self._groups:
             queue = self._groups[group].get("queue", names.DEFAULT_QUEUE)
+        is_ours = group or pod["spec"].get("schedulerName") in names.SCHEDULER_NAMES
         has_ended, node = phase_of(pod) in ENDED_PHASES, node_of(pod)
         return _Pod(
             key=key_of(pod),
             uid=metadata["uid"],
             node=node,
             group=group,
-            queue=queue if pod["spec"].get("schedulerName") in names.SCHEDULER_NAMES else "",
+            queue=queue if is_ours else "",
             role=annotations.get(names.TASK_SPEC, ""),
             request=old.request if old else pod_request(pod["spec"]),
             ports=tuple(host_ports(pod["spec"])),

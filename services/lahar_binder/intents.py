@@ -3,8 +3,11 @@
 import asyncio
 import time
 
+from lahar.api.changes import Write
 from lahar.api.evictions import next_eviction_write
 from lahar.api.kinds import POD
+from lahar.api.plans import Eviction
+from lahar.api.pods import ENDED_PHASES, phase_of
 from lahar.cluster.port import Cluster
 from lahar.store.errors import until_available
 from lahar.store.ledger import Ledger
@@ -22,13 +25,17 @@ class Intents:
     async def evict(self) -> int:
         """Carry out every committed eviction. Returns a revision that includes them."""
         revision = 0
-        while evictions := await self._ledger.evictions():
-            pods = await self._snapshot.get_many(POD, [each.pod for each in evictions])
-            due = (next_eviction_write(e, pods.get(e.pod), time.time()) for e in evictions)
-            if not (writes := [write for write in due if write]):
-                break
-            revision = (await self._cluster.write(writes)).revision
+        async for evictions in self._ledger.evictions():
+            while writes := await self._next_writes(evictions):
+                revision = (await self._cluster.write(writes)).revision
         return revision
+
+    async def _next_writes(self, evictions: list[Eviction]) -> list[Write]:
+        pods = await self._snapshot.get_many(POD, [each.pod for each in evictions])
+        # One that has ended meanwhile holds no room, and its result must stay.
+        live = {key: pod for key, pod in pods.items() if phase_of(pod) not in ENDED_PHASES}
+        due = (next_eviction_write(each, live.get(each.pod), time.time()) for each in evictions)
+        return [write for write in due if write]
 
     async def sweep_for_ever(self) -> None:
         while True:

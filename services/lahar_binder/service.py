@@ -3,6 +3,7 @@
 from prometheus_client import Counter
 
 from lahar.api.errors import LaharError
+from lahar.api.plans import Plan
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.host import Host, Service
 from lahar.runtime.plan_messages import decode_plan, encode_verdict
@@ -25,8 +26,7 @@ class Binder(binder_pb2_grpc.BinderServicer):
         self, request: binder_pb2.CommitRequest, context: object
     ) -> binder_pb2.CommitResponse:
         plans = [decode_plan(plan) for plan in request.plans]
-        if not all(plan.id for plan in plans):
-            raise LaharError("every plan needs an id, by which a repeat is known")
+        _check_request(plans, request.revision)
         fence = Fence(request.epoch, request.lease, request.fencing_token)
         verdicts, revision = await self._ledger.commit(fence, request.revision, plans)
         if any(plan.evictions for plan in plans):
@@ -35,6 +35,16 @@ class Binder(binder_pb2_grpc.BinderServicer):
             _PLANS.labels(verdict.conflict or "committed").inc()
             _PODS.inc(0 if verdict.conflict else len(plan.placements))
         return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
+
+
+def _check_request(plans: list[Plan], revision: int) -> None:
+    if revision < 0:
+        raise LaharError(f"the revision of the proposer's view cannot be {revision}")
+    ids = {plan.id for plan in plans}
+    if "" in ids or len(ids) < len(plans):
+        raise LaharError("every plan needs an id of its own, by which a repeat is known")
+    if not all(eviction.cause for plan in plans for eviction in plan.evictions):
+        raise LaharError("every eviction needs a cause")
 
 
 async def main(host: Host[Settings]) -> None:

@@ -7,7 +7,7 @@ import orjson
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
 from lahar.api.kinds import NODE, POD, QUEUE
 from lahar.api.names import GROUP_NAME, SCHEDULER_NAMES
-from lahar.api.objects import Json, annotations_of, labels_of
+from lahar.api.objects import Json, annotations_of, labels_of, make_key
 from lahar.api.pods import ANY_ADDRESS, ENDED_PHASES, host_ports, node_of, phase_of, queue_of
 from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import Amounts, node_allocatable, pod_request
@@ -56,18 +56,19 @@ def _pod_entry(pod: Json) -> Json:
         "repels": repels,
         "watches": watches,
     }
-    return {"demand": orjson.dumps(demand).decode(), "queue": _queue_if_born_placed(pod)}
+    entry = {"demand": orjson.dumps(demand).decode()}
+    return entry | _payer(pod) if node_of(pod) else entry
 
 
-def _queue_if_born_placed(pod: Json) -> str:
-    """The queue to charge when no plan names one. Other schedulers' pods have none."""
-    is_ours = pod["spec"].get("schedulerName") in SCHEDULER_NAMES or GROUP_NAME in annotations_of(
-        pod
-    )
-    return queue_of(pod) if node_of(pod) and is_ours else ""
+def _payer(pod: Json) -> Json:
+    """Whose queue to charge when no plan names one. Other schedulers' lone pods have none."""
+    if group := annotations_of(pod).get(GROUP_NAME):
+        return {"queue": queue_of(pod), "group": make_key(pod["metadata"]["namespace"], group)}
+    is_ours = pod["spec"].get("schedulerName") in SCHEDULER_NAMES
+    return {"queue": queue_of(pod) if is_ours else ""}
 
 
 def _label_texts(pods: PodMatcher) -> list[str]:
-    """Texts of which one occurs in the JSON of every matching pod. "" occurs in any."""
+    """Labels, as JSON text, of which every matching pod has one. The empty one is any pod's."""
     anchors = pods.selector.anchors()
     return [orjson.dumps({key: value}).decode()[1:-1] for key, value in anchors] or [""]

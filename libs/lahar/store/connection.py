@@ -30,8 +30,8 @@ _MOST_CONNECTIONS = 2048
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
     "write": ("objects", "ledger", "write"),
-    "commit": ("objects", "ledger", "checks", "commit"),
-    "stage": ("objects", "ledger", "checks", "stage"),
+    "commit": ("objects", "ledger", "checks", "neighbours", "commit"),
+    "stage": ("objects", "ledger", "checks", "neighbours", "stage"),
 }
 _SETTINGS = {
     "maxmemory-policy": ("noeviction", "Redis could drop jobs when memory runs short"),

@@ -1,7 +1,7 @@
 """Committing plans to the ledger. Only the binder does this."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import asdict, replace
 
 import orjson
@@ -10,6 +10,7 @@ from lahar.api.objects import Json
 from lahar.api.plans import Conflict, Eviction, Plan, Verdict
 from lahar.store.connection import Store
 from lahar.store.leases import Fence
+from lahar.store.snapshot import Snapshot
 
 PODS_PER_SCRIPT = 512
 ABANDONED_AFTER = 120.0
@@ -30,36 +31,47 @@ class Ledger:
         verdicts: list[Verdict] = []
         revision = seen_revision
         diverged = False
+        refused_groups: set[str] = set()
         for batch in self._batches(plans):
             proposal = asdict(fence) | {
                 "revision": seen_revision,
                 "proposal": plans[0].id,
                 "diverged": diverged,
+                "refused_groups": {p.group: True for p in batch if p.group in refused_groups},
             }
-            if len(batch[0].placements) > self._chunk:
+            if _size_of(batch[0]) > self._chunk:
                 revision, answers = await self._commit_in_stages(proposal, batch[0])
             else:
                 revision, answers = await self._commit_at_once(proposal, batch)
             verdicts += answers
             diverged = diverged or any(map(_differs_from, batch, answers))
+            refused_groups.update(
+                p.group for p, v in zip(batch, answers, strict=True) if v.conflict
+            )
         return verdicts, revision
 
     async def settle_stages(self, abandoned_after: float = ABANDONED_AFTER) -> None:
         """Finish what a dead binder left: bind its committed stages, and drop its old open ones."""
+        await Snapshot(self._store).revision()  # Raises if the store has been replaced.
         for stage in await self._store.call("HKEYS", self._store.key("ledger", "stages")):
             await self._settle({"stage": stage.decode()}, abandoned_after)
 
-    async def evictions(self) -> list[Eviction]:
-        """The committed evictions whose pods still hold their room."""
-        intents = await self._store.call("HVALS", self._store.key("ledger", "evictions"))
-        return [Eviction(**orjson.loads(intent)) for intent in intents]
+    async def evictions(self) -> AsyncIterator[list[Eviction]]:
+        """The committed evictions whose pods still hold their room, some at a time."""
+        key, cursor = self._store.key("ledger", "evictions"), b"0"
+        while True:
+            cursor, found = await self._store.call("HSCAN", key, cursor, "COUNT", self._chunk)
+            if found:
+                yield [Eviction(**orjson.loads(intent)) for intent in found[1::2]]
+            if cursor == b"0":
+                return
 
     def _batches(self, plans: Sequence[Plan]) -> Iterator[list[Plan]]:
         """Runs of plans small enough for one script. A larger plan stands alone."""
         batch: list[Plan] = []
         size = 0
         for plan in plans:
-            pods = max(1, len(plan.placements) + len(plan.evictions))
+            pods = _size_of(plan)
             if batch and size + pods > self._chunk:
                 yield batch
                 batch, size = [], 0
@@ -73,21 +85,25 @@ class Ledger:
         return revision, [_verdict(*map(bytes.decode, answer)) for answer in answers]
 
     async def _commit_in_stages(self, proposal: Json, plan: Plan) -> tuple[int, list[Verdict]]:
-        stage = proposal | {"stage": uuid.uuid4().hex, "plan": replace(plan, placements=())}
-        verdict = Verdict()
-        if await self._store.call("EXISTS", self._store.key("ledger", "plan", plan.id)):
+        heading = replace(plan, placements=(), evictions=())
+        stage = proposal | {"stage": uuid.uuid4().hex, "plan": heading}
+        for step in self._steps(plan):
+            _, answer, subject = await self._store.run_script("stage", stage | step)
+            if answer:
+                break
+        if answer == b"repeated":
+            # The attempt that committed it may have died since.
             await self.settle_stages()
-        else:
-            chunks: list[Json] = [
-                {"step": "add", "placements": plan.placements[start : start + self._chunk]}
-                for start in range(0, len(plan.placements), self._chunk)
-            ]
-            for step in ({"step": "open"}, *chunks, {"step": "commit"}):
-                _, conflict, subject = await self._store.run_script("stage", stage | step)
-                if conflict:
-                    verdict = _verdict(conflict.decode(), subject.decode())
-                    break
-        return await self._settle(stage, abandoned_after=0), [verdict]
+            answer = b""
+        revision = await self._settle(stage, abandoned_after=0)
+        return revision, [_verdict(answer.decode(), subject.decode())]
+
+    def _steps(self, plan: Plan) -> Iterator[Json]:
+        yield {"step": "open"}
+        for field, items in (("placements", plan.placements), ("evictions", plan.evictions)):
+            for start in range(0, len(items), self._chunk):
+                yield {"step": "add", field: items[start : start + self._chunk]}
+        yield {"step": "commit"}
 
     async def _settle(self, stage: Json, abandoned_after: float) -> int:
         step = {"step": "settle", "count": self._chunk, "spare_ms": 1000 * abandoned_after}
@@ -95,6 +111,10 @@ class Ledger:
         while answer == b"more":
             revision, answer, _ = await self._store.run_script("stage", stage | step)
         return revision
+
+
+def _size_of(plan: Plan) -> int:
+    return max(1, len(plan.placements) + len(plan.evictions))
 
 
 def _verdict(conflict: str, subject: str, node: str = "") -> Verdict:

@@ -38,7 +38,7 @@ local function commit(plan)
   conflict, subject, sums = fit_with_fallbacks(placements, #watched > 0)
   if conflict then return conflict, subject end
 
-  local totals = total_of(sums)
+  local totals = add_to_totals({}, placements)
   if #placements > 0 then
     conflict, subject = check_queue(plan.queue, totals)
     if not conflict then conflict, subject = check_watched(watched) end
@@ -49,16 +49,17 @@ local function commit(plan)
   local lone_node = #placements == 1 and placements[1].node or ''
   accept(plan, sums, totals, lone_node)
   for _, placement in ipairs(placements) do
-    spoil_stage_of(placement.pod)
+    spoil_stage_of(placement.pod, 'pod-placed')
     bind(placement.pod, placement.record, placement.node, plan.queue, placement.demand_text)
   end
+  for _, eviction in ipairs(plan.evictions) do evict(eviction) end
   return nil, nil, lone_node
 end
 
 local verdicts = {}
 for index, plan in ipairs(request.plans) do
   local conflict, subject, node = commit(plan)
-  if conflict then request.diverged = true end
+  if conflict then request.diverged, refused_groups[plan.group] = true, true end
   verdicts[index] = { conflict or '', subject or '', node or '' }
 end
 finish()

@@ -1,28 +1,50 @@
 -- A plan too large for one script. Its pods are checked and summed in chunks (`add`), the sums are
--- checked and charged at once (`commit`), and the pods are bound in chunks (`settle`).
+-- charged at once (`commit`), and the pods are bound or evicted in chunks (`settle`).
 -- Invariant: `commit` alone decides. Before it nothing is charged; after it any binder can settle.
 
 local id = request.stage
-local STAGE = LEDGER .. 'stage:' .. id
-local SUMS, PODS, WATCHES, REPELS = STAGE .. ':sums', STAGE .. ':pods', STAGE .. ':watches', STAGE .. ':repels'
-local state = redis.call('HGET', STAGES, id)
+local STAGE = stage_key(id)
+local SUMS, MOVED, WATCHES = STAGE .. ':sums', STAGE .. ':moved', STAGE .. ':watches'
+local PODS, VICTIMS = STAGE .. ':pods', STAGE .. ':victims'
+local state = stages[id]
 local steps = {}
 
-local function check_still_open()
+-- An earlier attempt at the same plan may commit at any moment, so every step asks.
+local function check_proposer()
+  if redis.call('EXISTS', PLAN .. request.plan.id) == 1 then return 'repeated' end
   if is_fenced() then return 'fenced', request.lease end
-  if state ~= 'open' then return 'pod-gone', '' end
+end
+
+local function check_still_open()
+  local conflict, subject = check_proposer()
+  if conflict or state == 'open' then return conflict, subject end
+  local why = redis.call('HMGET', STAGE, 'conflict', 'subject')
+  return why[1] or 'pod-gone', why[2]
+end
+
+local function stored_totals()
+  return cmsgpack.unpack(redis.call('HGET', STAGE, 'totals'))
+end
+
+local function touch(totals)
+  redis.call('HSET', STAGE, 'totals', cmsgpack.pack(totals), 'touched', integer(now_ms()))
 end
 
 function steps.open()
-  redis.call('HSET', STAGES, id, 'open')
-  redis.call('HSET', STAGE, 'queue', request.plan.queue, 'revision', integer(revision), 'opened', integer(now_ms()))
+  local conflict, subject = check_proposer()
+  if conflict then return conflict, subject end
+  set_stage(id, 'open')
+  redis.call('HSET', STAGE, 'queue', request.plan.queue, 'revision', integer(revision))
+  touch({})
 end
 
+-- A victim is checked only here. One that goes later is passed over, as it would be after `commit`.
 function steps.add()
-  local placements, sums = request.placements, {}
+  local placements, evictions, sums = request.placements or {}, request.evictions or {}, {}
   local conflict, subject = check_still_open()
   if not conflict then conflict, subject = check_pods(placements) end
   if not conflict then conflict, subject = check_repelled(placements) end
+  if not conflict then conflict, subject = check_evictions(evictions) end
   if conflict then return conflict, subject end
 
   for _, placement in ipairs(placements) do
@@ -31,37 +53,61 @@ function steps.add()
     if packed then sums[placement.node] = cmsgpack.unpack(packed) end
   end
   conflict, subject = add_to_sums(sums, placements)
+  if not conflict then conflict, subject = check_nodes(sums) end
   if conflict then return conflict, subject end
 
+  touch(add_to_totals(stored_totals(), placements))
   for node, sum in pairs(sums) do redis.call('HSET', SUMS, node, cmsgpack.pack(sum)) end
   for _, label in ipairs(watched_by(placements)) do redis.call('SADD', WATCHES, label) end
   for _, placement in ipairs(placements) do
-    spoil_stage_of(placement.pod)
+    spoil_stage_of(placement.pod, 'pod-placed')
     redis.call('HSET', STAGED_PODS, placement.pod, id)
     redis.call('RPUSH', PODS, cmsgpack.pack({ placement.pod, placement.uid, placement.node, placement.demand_text }))
-    if #placement.demand.repels > 0 then redis.call('SET', REPELS, 1) end
+    if #placement.demand.repels > 0 then redis.call('HSET', STAGE, 'repels', 1) end
   end
+  for _, eviction in ipairs(evictions) do redis.call('RPUSH', VICTIMS, cmsgpack.pack(eviction)) end
 end
 
-function steps.commit()
-  local plan, sums = request.plan, {}
-  local packed = redis.call('HGETALL', SUMS)
-  for index = 1, #packed, 2 do sums[packed[index]] = cmsgpack.unpack(packed[index + 1]) end
-  local totals = total_of(sums)
+-- The sums, and those of them whose nodes have moved since `add` checked them. Most nodes of a
+-- large plan have the same sum and stand still, and these share one table.
+local function stored_sums()
+  local stored, shared, sums, moved = redis.call('HGETALL', SUMS), {}, {}, {}
+  for _, name in ipairs(redis.call('SMEMBERS', MOVED)) do moved[name] = true end
+  local unchecked = {}
+  for index = 1, #stored, 2 do
+    local name, packed = stored[index], stored[index + 1]
+    if moved[name] then
+      sums[name] = cmsgpack.unpack(packed)
+      unchecked[name] = sums[name]
+    else
+      shared[packed] = shared[packed] or cmsgpack.unpack(packed)
+      sums[name] = shared[packed]
+    end
+  end
+  return sums, unchecked
+end
 
-  local conflict, subject = check_still_open()
-  if not conflict then conflict, subject = check_work(plan) end
-  if not conflict then conflict, subject = check_evictions(plan.evictions) end
-  if not conflict then conflict, subject = check_nodes(sums) end
-  if not conflict then conflict, subject = check_queue(plan.queue, totals) end
+local function check_placements(unchecked, totals)
+  local conflict, subject = check_nodes(unchecked)
+  if not conflict then conflict, subject = check_queue(request.plan.queue, totals) end
   if not conflict then conflict, subject = check_watched(redis.call('SMEMBERS', WATCHES)) end
   if conflict then return conflict, subject end
   -- `add` checked each chunk against the repelling pods of its time. Any later one is a doubt.
   local repelling = foreign_entries(REPELLING_JOURNAL, tonumber(redis.call('HGET', STAGE, 'revision')))
   if not repelling or #repelling > 0 or any_unpublished_stage(true) then return 'neighbours-changed', '' end
+end
 
-  accept(plan, sums, totals, '')
-  redis.call('HSET', STAGES, id, 'committed')
+function steps.commit()
+  local conflict, subject = check_still_open()
+  if not conflict then conflict, subject = check_work(request.plan) end
+  if conflict then return conflict, subject end
+
+  local totals, sums, unchecked = stored_totals(), stored_sums()
+  if next(sums) then conflict, subject = check_placements(unchecked, totals) end
+  if conflict then return conflict, subject end
+
+  set_stage(id, 'committed')
+  accept(request.plan, sums, totals, '')
 end
 
 local function settle_pod(queue, key, uid, node, demand_text)
@@ -75,24 +121,32 @@ local function settle_pod(queue, key, uid, node, demand_text)
   end
 end
 
--- Binds a committed stage's next chunk, or drops that of any other. Answers 'more' until the last.
+local function settle_chunk()
+  local queue = redis.call('HGET', STAGE, 'queue')
+  local pods = redis.call('LPOP', PODS, request.count)
+  for _, packed in ipairs(pods or {}) do settle_pod(queue, unpack(cmsgpack.unpack(packed))) end
+  if pods then return end
+  for _, packed in ipairs(redis.call('LPOP', VICTIMS, request.count) or {}) do
+    local eviction = cmsgpack.unpack(packed)
+    if state == 'committed' and holds_room(eviction) then evict(eviction) end
+  end
+end
+
+-- Carries out a committed stage's next chunk, or drops that of any other. Answers 'more' until the last.
 function steps.settle()
   if not state then return end
   if state == 'open' then
     -- Another binder may still be adding to it.
-    if now_ms() - redis.call('HGET', STAGE, 'opened') < request.spare_ms then return end
-    redis.call('HSET', STAGES, id, 'spoiled')
+    if now_ms() - redis.call('HGET', STAGE, 'touched') < request.spare_ms then return end
+    set_stage(id, 'spoiled')
   end
-  local queue = redis.call('HGET', STAGE, 'queue')
-  for _, packed in ipairs(redis.call('LPOP', PODS, request.count) or {}) do
-    settle_pod(queue, unpack(cmsgpack.unpack(packed)))
-  end
-  if redis.call('EXISTS', PODS) == 1 then return 'more' end
-  redis.call('UNLINK', STAGE, SUMS, WATCHES, REPELS)
+  settle_chunk()
+  if redis.call('EXISTS', PODS, VICTIMS) > 0 then return 'more' end
+  redis.call('UNLINK', STAGE, SUMS, MOVED, WATCHES)
   redis.call('HDEL', STAGES, id)
 end
 
-if request.epoch ~= epoch then return { 0, 'fenced', '' } end
+if request.epoch ~= epoch then return { 0, 'fenced', request.lease or '' } end
 local answer, subject = steps[request.step]()
 finish()
 return { revision, answer or '', subject or '' }

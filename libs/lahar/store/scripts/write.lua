@@ -8,9 +8,16 @@ local function set_limits(key, fields)
 end
 
 local function forget_pod(pod_key)
-  spoil_stage_of(pod_key)
+  spoil_stage_of(pod_key, 'pod-gone')
   redis.call('HDEL', DEMANDS, pod_key)
   return release_charge(pod_key)
+end
+
+-- A pod's PodGroup, if it has one, decides its queue. Decoding is safe: nothing is written back.
+local function queue_for(entry)
+  local group = entry.group and load('PodGroup', entry.group)
+  local spec = group and cjson.decode(group.body).spec
+  return spec and spec.queue or entry.queue
 end
 
 -- Each is given the object's key, its ledger entry (nil if it has none now) and its record.
@@ -18,6 +25,7 @@ local account = {}
 
 function account.Node(name, entry)
   local key = NODE .. name
+  node_moves(name)
   set_limits(key, entry and entry.limits or {})
   if not entry then
     redis.call('HDEL', key, 'constraints', 'changed')
@@ -40,14 +48,14 @@ function account.Pod(pod_key, entry, object, is_new)
   end
   local charged_queue
   if not is_new then
-    local unchanged = redis.call('HGET', DEMANDS, pod_key) == entry.demand
-    if unchanged and redis.call('HEXISTS', CHARGES, pod_key) == 1 then return end
+    local node, _, demand_text = charge_of(pod_key)
+    if node == object.node and demand_text == entry.demand then return end
     charged_queue = forget_pod(pod_key)
   end
   redis.call('HSET', DEMANDS, pod_key, entry.demand)
   -- A pod that comes with a node was not placed by Lahar, but it takes room all the same.
   if object.node ~= '' then
-    local queue = charged_queue or entry.queue
+    local queue = charged_queue or queue_for(entry)
     adjust_usage(object.node, queue, demand_from(entry.demand), 1)
     record_charge(pod_key, object.node, queue, entry.demand)
   end

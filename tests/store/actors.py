@@ -1,0 +1,186 @@
+"""Those who race each other in one store. Each `act` is one short move, at a virtual time."""
+
+import itertools
+
+from lahar.api.changes import Create, Delete, Replace, SetStatus
+from lahar.api.names import GROUP_NAME, HOSTNAME, QUEUE_NAME
+from lahar.api.objects import annotations_of, key_of, labels_of, version_of
+from lahar.api.plans import Placement, Plan
+from lahar.api.pods import ENDED_PHASES, is_terminating, node_of, phase_of
+from lahar.cluster.standalone import StandaloneCluster
+from lahar.runtime.driver import catch_up, write
+from lahar.scheduling.config import load_config
+from lahar.scheduling.scheduler import Scheduler
+from lahar.store.feed import Feed
+from lahar.store.ledger import Ledger
+from lahar.store.snapshot import Snapshot
+from lahar_binder.intents import Intents
+from tests.support.objects import host_port, node, pod, pod_group, queue, required, term
+
+NODES = [f"n{index}" for index in range(8)]
+QUEUES = ["default", "team"]
+CAPS = ["6", "12", "24"]
+ZONE = "zone"
+# Pods with these labels have anti-affinity, or are what it is about.
+APPS = ["web", "db"]
+
+
+class Actor:
+    """Has a connection and a view of its own."""
+
+    def __init__(self, store, random, kinds=("Node", "Queue", "PodGroup", "Pod")):
+        self.random = random
+        self.cluster = StandaloneCluster(store)
+        self.feed = Feed(Snapshot(store), kinds)
+        self.objects = {kind: {} for kind in kinds}
+        self.written = 0
+
+    def observe(self, change):
+        if change.deleted:
+            del self.objects[change.kind][change.key]
+        else:
+            self.objects[change.kind][change.key] = change.object
+
+    async def look(self):
+        await catch_up(self.feed, self.observe, self.written, due=0)
+
+
+class Proposer(Actor):
+    """Plans in one move and commits in the next, by when its view is stale."""
+
+    def __init__(self, store, random, fence, pods_per_script, **options):
+        super().__init__(store, random, **options)
+        self.answers = []
+        self._fence = fence
+        self._ledger = Ledger(store, pods_per_script)
+        self._intents = Intents(self._ledger, Snapshot(store), self.cluster)
+        self._plans = []
+
+    async def act(self, now):
+        if not self._plans:
+            await self.look()
+            self._plans = self.plan(now)
+            return
+        plans, self._plans = self._plans, []
+        verdicts, revision = await self._ledger.commit(self._fence, self.feed.revision, plans)
+        self.answers += zip(plans, verdicts, strict=True)
+        self.written = max(revision, await self._intents.evict(), await self.hear(verdicts, now))
+
+    async def hear(self, verdicts, now):
+        return 0
+
+
+class Engine(Proposer):
+    def __init__(self, store, random, fence, pods_per_script):
+        self._scheduler = Scheduler(load_config(), plan_prefix=fence.lease)
+        self.observe, self.plan = self._scheduler.observe, self._scheduler.schedule
+        super().__init__(store, random, fence, pods_per_script, kinds=self._scheduler.kinds)
+
+    async def hear(self, verdicts, now):
+        self._scheduler.settle(verdicts, now)
+        return await write(self.cluster, self._scheduler.report(now))
+
+
+class Gambler(Proposer):
+    """Heeds no sum, port or queue. It keeps only to what the ledger leaves to proposers."""
+
+    def plan(self, now):
+        nodes = self.objects["Node"]
+        nodes = [name for name in nodes if not nodes[name]["spec"].get("unschedulable")] or ["gone"]
+        plans = []
+        for key, group in self.objects["PodGroup"].items():
+            metadata, spec = group["metadata"], group["spec"]
+            pods = [p for p in self.objects["Pod"].values() if _group_of(p) == metadata["name"]]
+            pods = [each for each in pods if not node_of(each) and not labels_of(each)]
+            if len(pods) >= spec["minMember"] and self.random.random() < 0.5:
+                plan = Plan(f"gamble-{now}-{key}", spec["queue"], key, metadata["uid"], 1)
+                plan.placements = [self._gamble(each, nodes) for each in pods]
+                plans.append(plan)
+        return plans
+
+    def _gamble(self, pod, nodes):
+        first, *fallbacks = self.random.choices(nodes, k=3)
+        return Placement(key_of(pod), pod["metadata"]["uid"], first, fallbacks)
+
+
+class Users(Actor):
+    """Submit and delete work, and play the nodes that run it."""
+
+    def __init__(self, store, random):
+        super().__init__(store, random)
+        self._names = (f"g{number}" for number in itertools.count())
+
+    async def act(self, now):
+        await self.look()
+        groups = list(self.objects["PodGroup"].values())
+        writes = [each for pod in self.objects["Pod"].values() for each in self._fate_of(pod)]
+        writes += self._submit() if len(groups) < 12 else [_delete(self.random.choice(groups))]
+        self.written = await write(self.cluster, writes)
+
+    def _fate_of(self, pod):
+        luck = self.random.random()
+        is_orphan = f"default/{_group_of(pod)}" not in self.objects["PodGroup"]
+        if is_orphan or is_terminating(pod):
+            yield _delete(pod, force=True)
+        elif luck < 0.02:
+            yield _delete(pod)
+        elif luck < 0.25 and node_of(pod) and phase_of(pod) not in ENDED_PHASES:
+            yield SetStatus("Pod", key_of(pod), {"phase": "Succeeded"}, version_of(pod))
+
+    def _submit(self):
+        choice, name, size = self.random.choice, next(self._names), self.random.randint(1, 6)
+        shy = required("podAntiAffinity", term(choice([HOSTNAME, ZONE]), app=choice(APPS)))
+        traits = choice(
+            [
+                {},
+                {"gpus": 1},
+                {"container": host_port(80, choice([None, "10.0.0.1", "10.0.0.2"]))},
+                {"labels": {"app": choice(APPS)}},
+                {"labels": {"app": choice(APPS)}, "affinity": shy},
+            ]
+        )
+        group = pod_group(name, self.random.randint(1, size), choice(QUEUES))
+        traits["annotations"] = {QUEUE_NAME: group["spec"]["queue"]}
+        pods = [pod(f"{name}-{i}", name, cpu=choice([1, 2]), **traits) for i in range(size)]
+        return map(Create, [group, *pods])
+
+
+class Operator(Actor):
+    """Resizes, cordons, removes and restores nodes; limits, closes and opens queues."""
+
+    def __init__(self, store, random):
+        super().__init__(store, random, kinds=("Node", "Queue"))
+
+    async def act(self, now):
+        await self.look()
+        chance, choice = self.random.random, self.random.choice
+        nodes = [self._node(name) for name in NODES]
+        queues = [
+            queue(name, "Closed" if chance() < 0.1 else "Open", capability={"cpu": choice(CAPS)})
+            for name in QUEUES
+        ]
+        writes = []
+        for obj in nodes + queues:
+            if not (current := self.objects[obj["kind"]].get(key_of(obj))):
+                writes.append(Create(obj))
+            elif chance() < 0.01:
+                writes.append(_delete(current))
+            elif chance() < 0.1:
+                writes.append(Replace(obj, version_of(current)))
+        self.written = await write(self.cluster, writes)
+
+    def _node(self, name):
+        cpu, cordoned = self.random.randint(2, 6), self.random.random() < 0.2
+        return node(name, cpu, gpus=2, pods=4, labels={ZONE: zone_of(name)}, unschedulable=cordoned)
+
+
+def zone_of(node_name):
+    return f"z{NODES.index(node_name) % 4}"
+
+
+def _group_of(pod):
+    return annotations_of(pod)[GROUP_NAME]
+
+
+def _delete(obj, force=False):
+    return Delete(obj["kind"], key_of(obj), obj["metadata"]["uid"], force=force)

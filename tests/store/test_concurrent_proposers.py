@@ -1,0 +1,129 @@
+"""Stale engines and a gambler race in real Redis. The change log is the judge."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from random import Random
+
+import pytest
+
+from lahar.api.affinity import affinity_terms
+from lahar.api.objects import labels_of
+from lahar.api.plans import Conflict
+from lahar.api.pods import ENDED_PHASES, node_of, phase_of
+from lahar.promises import KINDS_CHECKED, PromiseChecker
+from lahar.store.connection import Store
+from lahar.store.leases import Lease
+from lahar.store.ledger import PODS_PER_SCRIPT
+from tests.store.actors import ZONE, Engine, Gambler, Operator, Users, zone_of
+
+ROUNDS = 250
+SECONDS_A_ROUND = 150  # So that some broken gangs are released.
+
+
+class Judge:
+    """The promises, and what the checker leaves out: cordons and anti-affinity."""
+
+    def __init__(self):
+        self.checker = PromiseChecker(live=True)
+        self.bindings = {}  # By UID.
+        self.deleted_unbound = set()
+        self.shy_pods_bound = 0
+        self._nodes, self._live = {}, {}
+
+    async def read(self, snapshot):
+        revision = 0
+        while entries := await snapshot.read_log(revision, KINDS_CHECKED, wait=0):
+            for entry in entries:
+                changes, revision = [each.as_change() for each in entry.records], entry.revision
+                self.checker.observe(changes)
+                for change in changes:
+                    self._observe(change)
+
+    def _observe(self, change):
+        obj, uid = change.object, change.object["metadata"]["uid"]
+        if change.kind == "Node":
+            self._nodes[change.key] = obj
+        elif change.kind == "Pod" and not node_of(obj):
+            self.deleted_unbound.update([uid] if change.deleted else [])
+        elif change.deleted or phase_of(obj) in ENDED_PHASES:
+            self._live.pop(uid, None)
+        elif change.kind == "Pod" and uid not in self.bindings:
+            self._judge_binding(obj)
+            self.bindings[uid], self._live[uid] = node_of(obj), obj
+
+    def _judge_binding(self, pod):
+        assert not self._nodes[node_of(pod)]["spec"]["unschedulable"]
+        self.shy_pods_bound += "affinity" in pod["spec"]
+        for other in self._live.values():
+            assert not avoids(pod, other) and not avoids(other, pod), (pod, other)
+
+
+def avoids(pod, other):
+    for term in affinity_terms(pod):
+        domain_of = zone_of if term.topology_key == ZONE else str
+        is_near = domain_of(node_of(pod)) == domain_of(node_of(other))
+        if is_near and term.pods.matches(labels_of(other), "default", {}):
+            return True
+    return False
+
+
+async def race(connect, seed, pods_per_script):
+    """Returns the engines' plans and the gambler's, each with its verdict."""
+    random = Random(seed)
+
+    async def proposer(kind, name):
+        store = await connect()
+        fence = await Lease(store, name, name).acquire()
+        return kind(store, Random(random.random()), fence, pods_per_script)
+
+    engines = [await proposer(Engine, f"engine-{index}") for index in range(3)]
+    gambler = await proposer(Gambler, "gambler")
+    users, operator = [kind(await connect(), Random(random.random())) for kind in (Users, Operator)]
+    # The log shows a staged pod when it is bound, which is after its plan has passed its limits.
+    is_staged = pods_per_script < PODS_PER_SCRIPT
+    racers = [*engines, gambler, users, *([] if is_staged else [operator])]
+    for now in range(0, ROUNDS * SECONDS_A_ROUND, SECONDS_A_ROUND):
+        if is_staged:
+            await operator.act(now)
+        await asyncio.gather(*(each.act(now) for each in random.sample(racers, len(racers) - 2)))
+    return [answer for engine in engines for answer in engine.answers], gambler.answers
+
+
+@pytest.fixture
+async def connect(redis_url, key_prefix):
+    async with AsyncExitStack() as stack:
+
+        async def connect():
+            store = await Store.open(redis_url, key_prefix)
+            stack.push_async_callback(store.close)
+            return store
+
+        yield connect
+
+
+@pytest.mark.parametrize("pods_per_script", [PODS_PER_SCRIPT, 2], ids=["at-once", "in-stages"])
+@pytest.mark.parametrize("seed", range(3))
+async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_script):
+    by_engines, by_gambler = await race(connect, seed, pods_per_script)
+    judge = Judge()
+    await judge.read(site.snapshot)
+
+    violations = judge.checker.violations
+    if pods_per_script < PODS_PER_SCRIPT:
+        # A staged gang takes several entries. That it is whole is seen from the bindings, below.
+        violations = [each for each in violations if not each.startswith("gang ")]
+    assert violations == []
+    await site.assert_balanced()
+
+    granted = [
+        (placement.uid, verdict.node or placement.node)
+        for plan, verdict in by_engines + by_gambler
+        for placement in plan.placements
+        if not verdict.conflict and placement.uid not in judge.deleted_unbound
+    ]
+    assert sorted(granted) == sorted(judge.bindings.items())
+
+    assert len(granted) > 100 and judge.shy_pods_bound
+    assert {None, Conflict.POD_PLACED, Conflict.NODE_FULL} <= {v.conflict for _, v in by_engines}
+    met = {verdict.conflict for _, verdict in by_engines + by_gambler}
+    assert {Conflict.QUEUE_FULL, Conflict.PORT_TAKEN, Conflict.NODE_CHANGED} <= met
