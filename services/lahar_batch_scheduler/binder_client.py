@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import grpc
 
+from lahar.api.errors import LaharError
 from lahar.api.plans import Plan, Verdict
 from lahar.runtime.channels import Metadata
 from lahar.runtime.plan_messages import decode_verdict, encode_plan
@@ -43,4 +44,4 @@ class BinderClient:
         except grpc.aio.AioRpcError as error:
             if error.code() in _PASSING:
                 raise UnavailableError(f"the binder cannot commit: {error.code().name}") from None
-            raise
+            raise LaharError(f"the binder refused this scheduler: {error.details()}") from None

@@ -22,29 +22,39 @@ class ConfigFile:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._seen: bytes | None = None
+        self._changed = asyncio.Condition()
         self.config = self._load(self._read(path), path) if path else load_config()
         _IS_CURRENT.set(1)
 
-    async def wait_for_change(self) -> None:
-        """Return once `config` is a new, good one. A bad file is reported once, and passed over."""
-        if not self._path:
-            await asyncio.Event().wait()
-        while self._path:
+    async def follow(self) -> None:
+        """Keep `config` current for ever, so that a standby too has it when its turn comes."""
+        while True:
             await asyncio.sleep(_POLL_INTERVAL)
-            before = self._seen
-            try:
-                self._seen = None
-                if (data := self._read(self._path)) == before:
-                    continue
-                self.config = self._load(data, self._path)
-            except LaharError as error:
-                _IS_CURRENT.set(0)
-                if self._seen != before:
-                    log.error("keeping the last good config", cause=str(error))
-            else:
-                _IS_CURRENT.set(1)
-                log.info("config reloaded", path=str(self._path))
-                return
+            if self.reload():
+                async with self._changed:
+                    self._changed.notify_all()
+
+    async def wait_until_replaced(self, config: SchedulerConfig) -> None:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self.config is not config)
+
+    def reload(self) -> bool:
+        """Whether there is a new, good config. A bad file is reported once, and passed over."""
+        if not (path := self._path):
+            return False
+        before, self._seen = self._seen, None
+        try:
+            if (data := self._read(path)) == before:
+                return False
+            self.config = self._load(data, path)
+        except LaharError as error:
+            _IS_CURRENT.set(0)
+            if self._seen != before:
+                log.error("keeping the last good config", cause=str(error))
+            return False
+        _IS_CURRENT.set(1)
+        log.info("config reloaded", path=str(path))
+        return True
 
     def _read(self, path: Path) -> bytes:
         try:

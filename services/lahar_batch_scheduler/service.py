@@ -65,15 +65,15 @@ async def main(host: Host[SchedulerSettings]) -> None:
 
         async def schedule(fence: Fence) -> None:
             """Returns on a new config. The next lease's token fences any plan still in flight."""
-            cluster = StandaloneCluster(host.store, fence)
-            loop = SchedulingLoop(config_file.config, fence, host.snapshot, cluster, binder)
+            config, cluster = config_file.config, StandaloneCluster(host.store, fence)
+            loop = SchedulingLoop(config, fence, host.snapshot, cluster, binder)
             explainer.loop = loop
             try:
-                await until_first_ends(loop.run(), config_file.wait_for_change())
+                await until_first_ends(loop.run(), config_file.wait_until_replaced(config))
             finally:
                 explainer.loop = None
 
-        await host.serve(host.lead(schedule))
+        await host.serve(host.lead(schedule), config_file.follow())
 
 
 SERVICE = Service(

@@ -1,0 +1,93 @@
+"""Service processes with no supervisor, so that one that ends stays ended."""
+
+import json
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from prometheus_client.parser import text_string_to_metric_families
+
+from lahar.runtime.channels import CHANNEL_OPTIONS
+from lahar.runtime.settings import BATCH_SCHEDULER, BINDER
+from lahar.store.connection import Store
+from tests.store.site import Site
+from tests.support.objects import node, pod, pod_group, queue
+from tests.support.services import ServiceProcess
+from tests.support.waiting import eventually_async
+
+
+class Deployment:
+    """Its store has the queue `default` and one large node."""
+
+    def __init__(self, home, redis_url, key_prefix):
+        self._place = (home, redis_url, key_prefix)
+        self._services = []
+        self.binder = self.service(BINDER)
+
+    def service(self, name, *flags, **options):
+        """Not yet started."""
+        self._services.append(ServiceProcess(name, *self._place, *flags, **options))
+        return self._services[-1]
+
+    def scheduler(self, *flags):
+        return self.service(BATCH_SCHEDULER, "--binder-address", self.binder.address, *flags)
+
+    async def submit(self, name):
+        """A gang of two."""
+        members = [pod(f"{name}-{index}", group=name) for index in range(2)]
+        await self.site.create(pod_group(name, 2), *members)
+
+    async def is_bound(self, name):
+        return {f"{name}-0", f"{name}-1"} <= set(await self.site.bound())
+
+    async def until_bound(self, name):
+        await eventually_async(lambda: self.is_bound(name))
+
+    async def __aenter__(self):
+        self.site = Site(await Store.open(*self._place[1:]), fence=None)
+        await self.site.create(queue("default"), node("a", cpu=100))
+        return self
+
+    async def __aexit__(self, *_):
+        kill(*self._services)
+        await self.site.store.close()
+
+
+def start(*services):
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(ServiceProcess.start, services))
+
+
+def kill(*services):
+    for service in services:
+        if hasattr(service, "process"):
+            service.kill()
+
+
+def call(service, method, metadata, **options):
+    with grpc.insecure_channel(service.address, CHANNEL_OPTIONS) as channel:
+        return method(channel, metadata=metadata, timeout=30, **options)
+
+
+def health(channel, **options):
+    return health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), **options)
+
+
+def logged(service, event=None):
+    """Raises if any whole line of the log is not JSON."""
+    entries = map(json.loads, service.log.read_text().split("\n")[:-1])
+    return [entry for entry in entries if event in (None, entry["event"])]
+
+
+async def until_logged(service, event, times=1):
+    await eventually_async(lambda: len(logged(service, event)) >= times)
+
+
+def metric(service, name, **labels):
+    """The sum of the samples that have these labels."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{service.metrics_port}/metrics") as page:
+        families = list(text_string_to_metric_families(page.read().decode()))
+    samples = (sample for family in families for sample in family.samples)
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
