@@ -83,14 +83,14 @@ class StrandedPodCollector:
         self._nodes: set[str] = set()
         self._node_of: dict[str, str] = {}
         self._uids_on: dict[str, dict[str, str]] = {}  # By node, then by the pod's key.
-        self._unknown: set[str] = set()
+        self._unknown: dict[str, None] = {}
         self._work: WorkQueue[str] = WorkQueue()
 
     def observe(self, change: Change) -> None:
         key = change.key
         if change.kind == NODE:
             (self._nodes.discard if change.deleted else self._nodes.add)(key)
-            self._unknown.discard(key)
+            self._unknown.pop(key, None)
             if change.deleted:
                 self._work.add(key)
         elif change.deleted:
@@ -102,11 +102,12 @@ class StrandedPodCollector:
             self._node_of[key] = node
             self._uids_on.setdefault(node, {})[key] = change.object["metadata"]["uid"]
             if node not in self._nodes:
-                self._unknown.add(node)
+                self._unknown[node] = None
 
     def step(self, now: float) -> list[Write]:
-        while self._unknown:
-            self._work.add_at(self._unknown.pop(), now + _UNKNOWN_NODE_GRACE)
+        for name in self._unknown:
+            self._work.add_at(name, now + _UNKNOWN_NODE_GRACE)
+        self._unknown.clear()
         writes: list[Write] = []
         while len(writes) < _WRITES_PER_STEP and (node := self._work.pop(now)):
             stranded = {} if node in self._nodes else self._uids_on.get(node, {})

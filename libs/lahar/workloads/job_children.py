@@ -10,12 +10,9 @@ from lahar.api.resources import Amounts, add, pod_request, quantities_of
 from lahar.workloads.job_plugins import apply_plugins
 
 _PASSED_AS_LABELS = ("volcano.sh/preemptable", "volcano.sh/cooldown-time")
-_PASSED_DOWN = (
-    *_PASSED_AS_LABELS,
-    "volcano.sh/revocable-zone",
-    "volcano.sh/jdb-min-available",
-    "volcano.sh/jdb-max-unavailable",
-)
+_PASSED_DOWN = (*_PASSED_AS_LABELS, "volcano.sh/revocable-zone")
+# Only the first of these that the job has is passed down.
+_BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
 
 
 def child(job: Json, kind: str, name: str, **metadata: Mapping[str, str]) -> Json:
@@ -61,7 +58,8 @@ def pod(job: Json, task: Json, index: int) -> Json:
         names.TEMPLATE_UID: f"{own['name']}-{task['name']}",
     }
     if given := annotations_of(job):
-        annotations |= {key: given[key] for key in _PASSED_DOWN if key in given}
+        budget = [key for key in _BUDGETS if key in given][:1]
+        annotations |= {key: given[key] for key in (*_PASSED_DOWN, *budget) if key in given}
         labels |= {key: given[key] for key in _PASSED_AS_LABELS if key in given}
 
     name = pod_name(own["name"], task["name"], index)

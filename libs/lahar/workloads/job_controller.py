@@ -14,6 +14,7 @@ from lahar.workloads.job_reconcile import (
     JobView,
     PodView,
     Surroundings,
+    creates_pods,
     expiry_of,
     reconcile,
     view_of,
@@ -34,8 +35,12 @@ class JobController:
         self._groups: dict[str, ChildView] = {}
         self._hosts_maps: dict[str, ChildView] = {}
         self._priorities = dict(names.SYSTEM_PRIORITIES)
-        # By a pod's key: the jobs that want its name.
-        self._claimants: dict[str, set[str]] = {}
+        # The names of others' pods that each job wants, and the jobs that want each name.
+        self._claims: dict[str, list[str]] = {}
+        self._claimants: dict[str, dict[str, None]] = {}
+        # The jobs that have just asked for pods. One that lost a race for the names gets none of
+        # its own to wake it, so the next pod to appear does.
+        self._creators: dict[str, None] = {}
         self._work: WorkQueue[str] = WorkQueue()
 
     def observe(self, change: Change) -> None:
@@ -50,9 +55,7 @@ class JobController:
             self._on_child(self._hosts_maps, change, "data")
             self._work.add(change.key.removesuffix(_HOSTS_MAP_SUFFIX))
         elif kind == PRIORITY_CLASS:
-            self._priorities.pop(change.key, None)
-            if not change.deleted:
-                self._priorities[change.key] = change.object.get("value", 0)
+            self._on_priority_class(change)
 
     def step(self, now: float) -> list[Write]:
         writes: list[Write] = []
@@ -60,8 +63,9 @@ class JobController:
             if view := self._jobs.get(key):
                 due, wanted_names = reconcile(view, self._surroundings(view.job), now)
                 writes += due
-                for pod_key in wanted_names:
-                    self._claimants.setdefault(pod_key, set()).add(key)
+                self._claim(key, wanted_names)
+                if creates_pods(due):
+                    self._creators[key] = None
                 if (expiry := expiry_of(view.job)) is not None and expiry > now:
                     self._work.add_at(key, expiry)
         return writes
@@ -79,12 +83,33 @@ class JobController:
             hosts_map=self._hosts_maps.get(make_key(namespace, hosts_map_name(metadata["name"]))),
         )
 
+    def _claim(self, job_key: str, pod_keys: list[str]) -> None:
+        for pod_key in self._claims.pop(job_key, ()):
+            del self._claimants[pod_key][job_key]
+            if not self._claimants[pod_key]:
+                del self._claimants[pod_key]
+        if pod_keys:
+            self._claims[job_key] = pod_keys
+        for pod_key in pod_keys:
+            self._claimants.setdefault(pod_key, {})[job_key] = None
+
+    def _on_priority_class(self, change: Change) -> None:
+        self._priorities.pop(change.key, None)
+        if not change.deleted:
+            self._priorities[change.key] = change.object.get("value", 0)
+        for key, view in self._jobs.items():
+            specs = (task["template"]["spec"] for task in view.job["spec"]["tasks"])
+            if any(spec.get("priorityClassName") == change.key for spec in specs):
+                self._jobs[key] = view_of(view.job, self._priorities)
+                self._work.add(key)
+
     def _on_job(self, change: Change) -> None:
         job, old = change.object, self._jobs.pop(change.key, None)
         if old:
             del self._key_by_uid[old.job["metadata"]["uid"]]
         if change.deleted:
             self._work.cancel_timer(change.key)
+            self._claim(change.key, [])
             return
         if old and _identity(old.job) == _identity(job):
             old.job = job
@@ -107,8 +132,9 @@ class JobController:
         if new:
             self._pods[key] = self._pods_by_owner.setdefault(new.owner_uid, {})[key] = new
             self._wake_owner(new.owner_uid)
-        for job_key in self._claimants.pop(key, ()):
+        for job_key in (*self._claimants.get(key, ()), *self._creators):
             self._work.add(job_key)
+        self._creators.clear()
 
     def _on_child(self, children: dict[str, ChildView], change: Change, content: str) -> None:
         obj, old = change.object, children.pop(change.key, None)

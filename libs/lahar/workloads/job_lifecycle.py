@@ -1,17 +1,19 @@
 """A job's phases, and the status that reports them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from lahar.api.jobs import FINAL_PHASES, JobPhase
 from lahar.api.objects import Json
-from lahar.api.pods import PodPhase
+from lahar.api.pods import ENDED_PHASES, PodPhase
 from lahar.api.times import format_duration, format_timestamp, parse_timestamp
 
 TERMINATING = "Terminating"
 _MOST_CONDITIONS = 16
+_LIVE_COUNTERS = ("pending", "running", "terminating")
+_COUNTERS = (*_LIVE_COUNTERS, "succeeded", "failed", "unknown")
 
 
 @dataclass(slots=True)
@@ -78,25 +80,18 @@ def next_status(job: Json, progress: Progress, note: Json, now: float) -> Json:
     state = stored.get("state", {})
     phase, since = state.get("phase"), state.get("lastTransitionTime")
     if phase in FINAL_PHASES:
-        # What it achieved stays on record when its pods are deleted.
-        live = _counts(progress, _LIVE_COUNTERS)
-        ended = {key: value for key, value in stored.items() if key not in _LIVE_COUNTERS}
-        return ended | live
+        return _after_the_end(stored, progress)
 
     for entered in _phases_entered(phase, progress):
         phase, since = entered.value, format_timestamp(now)
         conditions.append({"status": phase, "lastTransitionTime": since})
     if phase == JobPhase.FAILED:
         note = {"reason": "PodsFailed", "message": progress.shortfall()}
-    by_task: Json = {}
-    for (task, pod_phase), count in progress.by_task.items():
-        if pod_phase != TERMINATING:
-            by_task.setdefault(task, {"phase": {}})["phase"][pod_phase] = count
     status = {
         "state": {"phase": phase, "lastTransitionTime": since, **note},
         "minAvailable": job["spec"]["minAvailable"],
         "conditions": conditions[-_MOST_CONDITIONS:],
-        "taskStatusCount": by_task,
+        "taskStatusCount": _task_counts(progress.by_task),
         **_counts(progress, _COUNTERS),
     }
     if phase in FINAL_PHASES:
@@ -105,8 +100,21 @@ def next_status(job: Json, progress: Progress, note: Json, now: float) -> Json:
     return status
 
 
-_LIVE_COUNTERS = ("pending", "running", "terminating")
-_COUNTERS = (*_LIVE_COUNTERS, "succeeded", "failed", "unknown")
+def _after_the_end(stored: Json, progress: Progress) -> Json:
+    """What the job achieved stays on record when its pods are deleted. The rest is kept current."""
+    by_task = {key: count for key, count in progress.by_task.items() if key[1] not in ENDED_PHASES}
+    for task, counts in stored.get("taskStatusCount", {}).items():
+        by_task |= {(task, each): n for each, n in counts["phase"].items() if each in ENDED_PHASES}
+    kept = {key: value for key, value in stored.items() if key not in _LIVE_COUNTERS}
+    return kept | _counts(progress, _LIVE_COUNTERS) | {"taskStatusCount": _task_counts(by_task)}
+
+
+def _task_counts(by_task: Mapping[tuple[str, str], int]) -> Json:
+    counts: Json = {}
+    for (task, phase), count in by_task.items():
+        if phase != TERMINATING:
+            counts.setdefault(task, {"phase": {}})["phase"][phase] = count
+    return counts
 
 
 def _counts(progress: Progress, counters: Iterable[str]) -> dict[str, int]:

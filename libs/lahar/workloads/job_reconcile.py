@@ -84,16 +84,20 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
         (pod.task, pod.phase if pod_key in wanted else TERMINATING)
         for pod_key, pod in around.own_pods.items()
     )
-    missing = [pod_key for pod_key in wanted if pod_key not in around.own_pods]
-    taken = [pod_key for pod_key in missing if pod_key in around.all_pods]
-    note = _obstacle(view, around, taken)
+    lacking = [pod_key for pod_key in wanted if pod_key not in around.own_pods]
+    missing = [pod_key for pod_key in lacking if pod_key not in around.all_pods]
+    taken = [pod_key for pod_key in lacking if pod_key in around.all_pods]
+    obstacle = _obstacle(view, around)
+    note = obstacle or (_name_in_use(f"pod {taken[0]}") if taken else {})
     status = next_status(job, Progress(job["spec"], counts), note, now)
+    # A taken name keeps a job from starting, but one that has started still needs its other pods.
+    is_held = obstacle or (taken and not around.group)
 
     writes: list[Write] = []
     if job_phase(job) in FINAL_PHASES:
         # Only once the final phase is stored: the pods that this ends must not change it.
         writes += _tear_down(around, uid)
-    elif status["state"]["phase"] not in FINAL_PHASES and not note:
+    elif status["state"]["phase"] not in FINAL_PHASES and not is_held:
         writes += _keep_up(view, around)
         writes += [
             Delete(POD, pod_key, pod.uid)
@@ -104,24 +108,29 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
             pods = (job_children.pod(job, *wanted[each]) for each in missing[:_MOST_PODS_AT_ONCE])
             writes += map(Create, pods)
     # New pods bring the job back here at once, with newer counts.
-    creates_pods = any(isinstance(w, Create) and w.object["kind"] == POD for w in writes[-1:])
-    if status != job.get("status") and not creates_pods:
+    if status != job.get("status") and not creates_pods(writes):
         writes.append(SetStatus(JOB, key, status, version_of(job)))
     return writes, taken
 
 
-def _obstacle(view: JobView, around: Surroundings, taken: list[str]) -> Json:
+def creates_pods(writes: list[Write]) -> bool:
+    """Of one job's writes, in which new pods come last."""
+    return any(isinstance(each, Create) and each.object["kind"] == POD for each in writes[-1:])
+
+
+def _obstacle(view: JobView, around: Surroundings) -> Json:
     if view.unsupported:
         message = f"Lahar cannot honour {', '.join(view.unsupported)}"
         return {"reason": NOT_SUPPORTED, "message": message}
-    others = [f"pod {key}" for key in taken[:1]]
     hosts_map = around.hosts_map
     if view.hosts and hosts_map and hosts_map.owner_uid != view.job["metadata"]["uid"]:
-        others.append(f"ConfigMap {hosts_map.key}")
-    if others:
-        message = f"the {others[0]} is not this job's, and must go before the job can make its own"
-        return {"reason": "NameInUse", "message": message}
+        return _name_in_use(f"ConfigMap {hosts_map.key}")
     return {}
+
+
+def _name_in_use(other: str) -> Json:
+    message = f"the {other} is not this job's, and must go before the job can make its own"
+    return {"reason": "NameInUse", "message": message}
 
 
 def _keep_up(view: JobView, around: Surroundings) -> Iterator[Write]:
