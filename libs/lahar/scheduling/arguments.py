@@ -1,7 +1,7 @@
 """The `arguments` of a plugin or an action."""
 
-import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from lahar.api.errors import Problem, shorten, unknown
 from lahar.api.times import parse_duration
@@ -21,14 +21,10 @@ class Arguments:
 
     def number(self, key: str, default: float, least: float = 0) -> float:
         value = self._get(key, default)
-        if isinstance(value, str):
-            try:
-                value = float(value)
-            except ValueError:
-                value = math.nan
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if isinstance(value, int | float) and is_number and least <= value <= _LARGEST_NUMBER:
-            return value
+        # By way of text, since templates quote their values. That also refuses true and false.
+        with suppress(ValueError):
+            if least <= (number := float(str(value))) <= _LARGEST_NUMBER:
+                return number
         self._refuse(key, f"a number from {least} to {_LARGEST_NUMBER}")
         return default
 
@@ -53,16 +49,18 @@ class Arguments:
             self._refuse(key, "a duration, such as 90s or 5m")
             return parse_duration(default)
 
-    def no_effect(self, key: str, why: str, unless: object = None) -> None:
+    def no_effect(self, key: str, why: str, unless: bool | None = None) -> None:
         """Accept one of Volcano's arguments, with a warning unless it has the harmless value."""
-        if self._get(key, unless) != unless:
+        if (self._get(key, None) if unless is None else self.flag(key, unless)) != unless:
             self.warnings.append(Problem(f"{self._path}.{key}", f"has no effect: {why}"))
 
     def problems(self) -> Iterator[Problem]:
         yield from self._problems
         for key in self._values:
             if key not in self._known:
-                yield Problem(f"{self._path}.{key}", unknown("argument", key, self._known))
+                message = unknown("argument", key, self._known)
+                hint = "" if self._known else "; there are none here"
+                yield Problem(f"{self._path}.{key}", message + hint)
 
     def _get(self, key: str, default: object) -> object:
         self._known.append(key)

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from importlib.metadata import entry_points
-from typing import Any
+from importlib.metadata import EntryPoints, entry_points
+from inspect import getmembers, isclass
+from typing import Any, Protocol
 
 from lahar.api.errors import InvalidError, Problem, unknown
 from lahar.api.manifests import read_documents
 from lahar.api.objects import Json
+from lahar.scheduling import extension_points
 from lahar.scheduling.arguments import Arguments
 from lahar.scheduling.plugins import BUILT_IN
 
@@ -31,6 +33,9 @@ _SWITCHES = (
     *("enabledVictim", "enabledOverused", "enabledAllocatable", "enabledHyperNodeOrder"),
     *("enabledHyperNodeGradient", "enabledSubJobReady", "enabledSubJobPipelined"),
     "enabledSubJobOrder",
+)
+_EXTENSION_POINTS = tuple(
+    each for _, each in getmembers(extension_points, isclass) if Protocol in each.__bases__
 )
 # Volcano has these. Running without one that a config names would not be what the config says.
 _UNSUPPORTED = {
@@ -67,25 +72,36 @@ def load_config(
     data: bytes = DEFAULT_CONFIG, source: str = "the default config"
 ) -> SchedulerConfig:
     """Raises InvalidError, with every problem that the file has."""
-    documents = read_documents(data, source)
     reader = _Reader()
-    if len(documents) != 1:
-        reader.problems.append(Problem("", f"has {len(documents)} documents, and a config is one"))
-        actions, plugins = (), ()
-    else:
-        actions, plugins = reader.read(documents[0])
+    actions, plugins = reader.read(_the_document(read_documents(data, source), source))
     if reader.problems:
         raise InvalidError(replace(problem, source=source) for problem in reader.problems)
     warnings = tuple(str(replace(warning, source=source)) for warning in reader.warnings)
     return SchedulerConfig(actions, plugins, warnings)
 
 
+def _the_document(documents: list[Any], source: str) -> Json:
+    match documents:
+        case [{"kind": "ConfigMap"}]:
+            message = "is a ConfigMap; give the text of its key volcano-scheduler.conf"
+        case [dict() as document]:
+            return document
+        case [_]:
+            message = "must be a mapping, with actions and tiers"
+        case []:
+            message = "is empty"
+        case _:
+            message = f"has {len(documents)} documents, and a config is one"
+    raise InvalidError([Problem("", message, source)])
+
+
 @dataclass(slots=True)
 class _Reader:
+    installed: EntryPoints = field(default_factory=lambda: entry_points(group=PLUGIN_ENTRY_POINTS))
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
-    def read(self, document: object) -> tuple[Any, Any]:
+    def read(self, document: Json) -> tuple[tuple[str, ...], tuple[PluginConfig, ...]]:
         top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics"))
         if top.get("metrics"):
             self.warnings.append(Problem("metrics", "has no effect: no plugin here reads usage"))
@@ -112,7 +128,7 @@ class _Reader:
             self._is_available("action", action, ACTIONS, "actions")
         return actions
 
-    def _read_action_arguments(self, item: object, path: str) -> None:
+    def _read_action_arguments(self, item: Json, path: str) -> None:
         fields = self._fields(item, path, ("name", "arguments"))
         if self._is_available("action", fields.get("name"), ACTIONS, f"{path}.name"):
             arguments = self._arguments(fields, path)
@@ -120,29 +136,36 @@ class _Reader:
             arguments.no_effect("predicateErrorCacheEnable", why, unless=True)
             self._check(arguments)
 
-    def _read_plugin(self, item: object, path: str) -> PluginConfig | None:
+    def _read_plugin(self, item: Json, path: str) -> PluginConfig | None:
         fields = self._fields(item, path, ("name", "arguments", *_SWITCHES))
-        switches = {name: value for name, value in fields.items() if name in _SWITCHES}
-        for switch, value in switches.items():
-            if not isinstance(value, bool):
-                self.problems.append(Problem(f"{path}.{switch}", "must be true or false"))
-        if switches.get("enableHierarchy"):
-            self.problems.append(Problem(f"{path}.enableHierarchy", "is not supported by Lahar"))
-
-        name = fields.get("name", "")
-        installed = entry_points(group=PLUGIN_ENTRY_POINTS)
+        switched_off = self._read_switches(fields, path)
+        name, installed = fields.get("name", ""), self.installed
         if not self._is_available("plugin", name, {*BUILT_IN, *installed.names}, f"{path}.name"):
             return None
+        if name in BUILT_IN and name in installed.names:
+            unused = installed[name].value
+            self.warnings.append(Problem(path, f"{name} is Lahar's own, so {unused} is not used"))
+
         arguments = self._arguments(fields, path)
         try:
             factory = BUILT_IN.get(name) or installed[name].load()
-            factory(arguments)
+            plugin = factory(arguments)
         except Exception as error:
             self.problems.append(Problem(path, f"the plugin {name} failed to load: {error!r}"))
             return None
+        if not isinstance(plugin, _EXTENSION_POINTS):
+            self.problems.append(Problem(path, f"the plugin {name} implements no extension point"))
         self._check(arguments)
-        switched_off = frozenset(switch for switch, value in switches.items() if not value)
         return PluginConfig(name, factory, fields.get("arguments", {}), switched_off)
+
+    def _read_switches(self, fields: Json, path: str) -> frozenset[str]:
+        given = {name: value for name, value in fields.items() if name in _SWITCHES}
+        switches = Arguments(given, path)
+        switched_off = frozenset(name for name in given if not switches.flag(name, True))
+        self._check(switches)
+        if "enableHierarchy" in given.keys() - switched_off:
+            self.problems.append(Problem(f"{path}.enableHierarchy", "is not supported by Lahar"))
+        return switched_off
 
     def _arguments(self, fields: Json, path: str) -> Arguments:
         path = f"{path}.arguments"
@@ -175,8 +198,13 @@ class _Reader:
                 )
         return {key: each for key, each in value.items() if each is not None}
 
-    def _items(self, value: object, path: str) -> Iterator[tuple[str, object]]:
-        if isinstance(value, list):
-            yield from ((f"{path}[{index}]", item) for index, item in enumerate(value))
-        elif value is not None:
+    def _items(self, value: object, path: str) -> Iterator[tuple[str, Json]]:
+        """The mappings in a list, each with its path."""
+        if not isinstance(value, list | None):
             self.problems.append(Problem(path, "must be a list"))
+            return
+        for index, item in enumerate(value or ()):
+            if isinstance(item, dict):
+                yield f"{path}[{index}]", item
+            else:
+                self.problems.append(Problem(f"{path}[{index}]", "must be a mapping"))

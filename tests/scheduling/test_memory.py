@@ -1,0 +1,72 @@
+"""Memory follows the live objects, in the scheduler, the controllers and the simulated nodes."""
+
+import gc
+from types import FunctionType, ModuleType
+
+from tests.support.objects import host_port, job, node, pod, queue, required, task, term
+from tests.support.scenario import Scenario, bare_gang, gang
+
+MARK = "mayfly"
+
+
+def reachable_from(root):
+    seen, pending = {}, [root]
+    while pending:
+        each = pending.pop()
+        if id(each) not in seen and not isinstance(each, type | ModuleType | FunctionType):
+            seen[id(each)] = each
+            # The collector is not told of a dict's keys when they are all strings.
+            pending += [*gc.get_referents(each), *(each if isinstance(each, dict) else ())]
+    return list(seen.values())
+
+
+def kept_by(cluster):
+    world = cluster.world
+    return reachable_from([value for name, value in vars(world).items() if name != "_witnesses"])
+
+
+def live_and_go(cluster, name):
+    """Work that ends in every way: done, released, deleted while running, deleted while waiting."""
+    apart = {"labels": {"app": "x"}, "affinity": required("podAntiAffinity", term(app="x"))}
+    done = job(f"{name}-done", task(replicas=2, run_for="1s"), plugins={"svc": []})
+    done["spec"]["ttlSecondsAfterFinished"] = 5
+    cluster.apply(node("b", 2), queue(name, capability={"cpu": "2"}), done)
+    cluster.apply(
+        gang(f"{name}-broken", 2, container=host_port(80)),
+        gang(f"{name}-apart", 3, **apart),
+        gang(f"{name}-huge", 99),
+        *(gang(f"{name}-queued-{index}", 2, queue=name) for index in range(4)),
+        *bare_gang(f"{name}-bare", 2),
+        pod(f"{name}-lone", cpu=9),
+        pod(f"{name}-lost", nodeName="unknown"),
+    )
+    cluster.apply(pod(f"{name}-foreign", schedulerName="other"))
+    cluster.advance(10)
+    cluster.delete("Node", "b")
+    cluster.advance(600)
+    for kind in ("Job", "PodGroup", "Pod"):
+        for each in cluster.names(kind):
+            cluster.delete(kind, each)
+    cluster.delete("Queue", name)
+    cluster.advance(600)
+
+
+def test_nothing_of_a_job_is_remembered_once_it_is_gone():
+    cluster = Scenario(node("a"))
+    live_and_go(cluster, MARK)
+    assert [each for each in kept_by(cluster) if isinstance(each, str) and MARK in each] == []
+
+
+def test_memory_does_not_grow_with_the_jobs_that_have_been():
+    cluster, sizes = Scenario(node("a")), []
+    for wave in range(12):
+        live_and_go(cluster, f"wave{wave}")
+        # Which small numbers happen to be the same object is of no interest.
+        sizes.append(sum(not isinstance(each, int | float) for each in kept_by(cluster)))
+    assert max(sizes[6:]) <= max(sizes[:6])
+
+
+def test_a_job_that_waited_for_a_pods_name_is_forgotten():
+    cluster = Scenario(node("a"), pod("train-w-0"), gang("train"))
+    cluster.delete("Job", "train")
+    assert "default/train" not in [each for each in kept_by(cluster) if isinstance(each, str)]

@@ -1,0 +1,111 @@
+"""Plugins from other packages, found through real entry points."""
+
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from lahar.api.errors import InvalidError
+from lahar.scheduling.config import load_config
+from tests.support.objects import node, pod
+from tests.support.scenario import Scenario, default_but, gang, only, plugin
+
+MANUAL = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+
+
+def block(language):
+    (text,) = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    return text
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    def install(source, entry_points):
+        (tmp_path / "thrift.py").write_text(source)
+        info = tmp_path / "thrift-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text("Metadata-Version: 2.1\nName: thrift\nVersion: 1.0\n")
+        lines = []
+        for group, entries in entry_points.items():
+            lines += [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
+        (info / "entry_points.txt").write_text("\n".join(lines))
+        monkeypatch.syspath_prepend(tmp_path)
+
+    yield install
+    sys.modules.pop("thrift", None)
+
+
+@pytest.fixture
+def example(install):
+    """The manual's plugin, installed and configured as the manual says."""
+    install(block("python"), tomllib.loads(block("toml"))["project"]["entry-points"])
+    return load_config(block("yaml").encode(), "plugins.md")
+
+
+def priced(name, price, **fields):
+    return node(name, labels={"example.com/price": price}, **fields)
+
+
+def budgeted(name, budget):
+    return pod(name, annotations={"example.com/max-price": budget})
+
+
+def test_the_manuals_plugin_prefers_cheap_nodes(example):
+    nodes = priced("odd", "free"), priced("dear", "9"), priced("cheap", "2.5", cpu=2)
+    cluster = Scenario(*nodes, gang("train", 3), config=example)
+    assert cluster.nodes_of("train") == ["cheap", "cheap", "dear"]
+
+
+def test_the_manuals_plugin_rejects_nodes_with_its_cause_until_a_price_drops(example):
+    nodes = priced("a", "9"), priced("b", "4"), priced("c", "unknown")
+    pods = budgeted("poor", "3"), budgeted("rich", "5"), budgeted("vague", "little")
+    cluster = Scenario(*nodes, *pods, config=example)
+    assert cluster.placed() == {"rich": 1}
+    assert cluster.why("poor").message.endswith(re.search(r"`(\(3 nodes: .*?)`", MANUAL)[1])
+    cluster.apply(priced("a", "3"))
+    assert cluster.nodes_of("poor") == ["a"]
+
+
+def test_a_plugins_switches_and_arguments_work_as_a_built_in_ones_do(example):
+    off = only(plugin("thrift", enablePredicate=False))
+    assert Scenario(priced("a", "9"), budgeted("poor", "3"), config=off).placed() == {"poor": 1}
+    with pytest.raises(InvalidError, match=r"the nearest valid one is 'thrift\.weight'"):
+        only(plugin("thrift", {"thrift.wait": 1}))
+    with pytest.raises(InvalidError, match="the nearest valid one is 'thrift'"):
+        only(plugin("thirft"))
+
+
+def test_a_plugin_can_order_gangs(install):
+    source = """
+class Largest:
+    def __init__(self, arguments): pass
+    def gang_key(self, gang, state): return -gang.group.min_member
+"""
+    install(source, {"lahar.plugins": {"largest": "thrift:Largest"}})
+    config = default_but(plugin("largest"))
+    cluster = Scenario(node("a", 4), gang("small", 2), gang("large", 4), config=config)
+    assert cluster.placed() == {"large": 4}
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("import absent_module", "failed to load: ModuleNotFoundError.*absent_module"),
+        ("class Other: pass", "failed to load: AttributeError.*Thrift"),
+        ("def Thrift(arguments): raise ValueError('no licence')", "failed to load.*no licence"),
+        ("def Thrift(arguments): return object()", "implements no extension point"),
+    ],
+)
+def test_a_faulty_plugin_spoils_only_a_config_that_names_it(install, source, cause):
+    install(source, {"lahar.plugins": {"thrift": "thrift:Thrift"}})
+    assert load_config().warnings == ()
+    with pytest.raises(InvalidError, match=f"the plugin thrift {cause}"):
+        only(plugin("thrift"))
+
+
+def test_a_plugin_with_a_built_in_ones_name_is_not_used_and_a_warning_says_so(install):
+    install("raise RuntimeError", {"lahar.plugins": {"gang": "thrift:Gang"}})
+    (warning,) = load_config().warnings
+    assert warning.endswith("gang is Lahar's own, so thrift:Gang is not used")
