@@ -1,4 +1,4 @@
-"""Reading the manifests that -f names."""
+"""Reading the files that a command line names."""
 
 import os
 import sys
@@ -25,11 +25,8 @@ def read_manifest_files(paths: Sequence[str]) -> list[Manifest]:
             problems.append(Problem("", _cause(error), path))
             continue
         for file in files:
-            source = "standard input" if file == _STANDARD_INPUT else file
             try:
-                manifests += read_manifests(_read(file), source)
-            except OSError as error:
-                problems.append(Problem("", _cause(error), source))
+                manifests += read_manifests(*read_file(file))
             except InvalidError as error:
                 problems += error.problems
     if not manifests and not problems:
@@ -37,6 +34,15 @@ def read_manifest_files(paths: Sequence[str]) -> list[Manifest]:
     if problems:
         raise InvalidError(problems)
     return manifests
+
+
+def read_file(path: str) -> tuple[bytes, str]:
+    """The content of a file or of "-", and what to call it in messages."""
+    source = "standard input" if path == _STANDARD_INPUT else path
+    try:
+        return _read(path), source
+    except OSError as error:
+        raise InvalidError([Problem("", _cause(error), source)]) from None
 
 
 def _files_at(path: str) -> Iterator[str]:

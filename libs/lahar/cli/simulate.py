@@ -74,6 +74,7 @@ def simulate(
 def _read_trace(
     nodes: Path | None, pods: Path | None, fill: float | None, seed: int | None
 ) -> "Trace | None":
+    from lahar.cli.files import read_file
     from lahar.simulation import openb
 
     if seed is not None and fill is None:
@@ -84,36 +85,34 @@ def _read_trace(
         raise LaharError("a trace needs both --openb-nodes and --openb-pods")
     if fill is not None and not 0 < fill < math.inf:
         raise LaharError("--fill must be a number above 0, such as 1.3")
-    trace = openb.Trace(openb.read_nodes(*_contents(nodes)), openb.read_pods(*_contents(pods)))
+    trace, warnings = openb.read_trace(read_file(str(nodes)), read_file(str(pods)))
+    _warn(warnings)
     return trace.filled(fill, seed or 0) if fill else trace
-
-
-def _contents(path: Path) -> tuple[bytes, str]:
-    from lahar.cli.files import _cause, _read
-
-    try:
-        return _read(str(path)), str(path)
-    except OSError as error:
-        raise LaharError(f"{path}: {_cause(error)}") from None
 
 
 def _run(manifests: Sequence["Manifest"], config_path: Path | None, until: float) -> "Outcome":
     from rich.console import Console
     from rich.progress import Progress
 
+    from lahar.cli.files import read_file
     from lahar.scheduling.config import load_config
     from lahar.simulation import simulate as simulator
 
-    config = load_config(*_contents(config_path)) if config_path else load_config()
+    config = load_config(*read_file(str(config_path))) if config_path else load_config()
+    _warn(config.warnings)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Simulating", total=len(manifests))
         outcome = simulator.simulate(
             manifests, config, until, lambda n: bar.update(task, completed=n)
         )
-    for warning in (*config.warnings, *outcome.warnings):
-        tell(f"Warning: {warning}")
+    _warn(outcome.warnings)
     return outcome
+
+
+def _warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")
 
 
 def _report(result: Json, speed: str) -> Iterator[str]:

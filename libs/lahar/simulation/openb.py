@@ -14,6 +14,7 @@ from lahar.api.resources import CPU, GPU, MEMORY, PODS
 from lahar.simulation.tables import Row, read_table
 
 _MODEL_LABEL = "nvidia.com/gpu.product"
+_NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu")
 _POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu")
 _OTHER_POD_COLUMNS = ("gpu_milli", "gpu_spec", "creation_time", "deletion_time")
 _UNUSED_POD_COLUMNS = ("qos", "pod_phase", "scheduled_time")
@@ -70,14 +71,13 @@ class Trace:
         return round(100 * used / max(self.gpu_milli, 1), 2)
 
 
-def read_nodes(data: bytes, source: str) -> list[Manifest]:
-    rows = read_table(data, source, ("sn", "cpu_milli", "memory_mib", "gpu"), ("model",))
-    return [Manifest(_node(row), row.source) for row in rows]
-
-
-def read_pods(data: bytes, source: str) -> list[TracePod]:
-    rows = read_table(data, source, _POD_COLUMNS, _OTHER_POD_COLUMNS + _UNUSED_POD_COLUMNS)
-    return [_pod(row) for row in rows]
+def read_trace(nodes: tuple[bytes, str], pods: tuple[bytes, str]) -> tuple[Trace, list[str]]:
+    """Takes each file's content and name. Returns warnings too."""
+    node_table = read_table(*nodes, _NODE_COLUMNS, ("model",))
+    pod_table = read_table(*pods, _POD_COLUMNS, _OTHER_POD_COLUMNS + _UNUSED_POD_COLUMNS)
+    manifests = [Manifest(_node(row), row.source) for row in node_table.rows]
+    trace = Trace(manifests, [_pod(row) for row in pod_table.rows])
+    return trace, node_table.warnings + pod_table.warnings
 
 
 def _amounts(row: Row, gpus: int) -> dict[str, str]:
@@ -86,7 +86,7 @@ def _amounts(row: Row, gpus: int) -> dict[str, str]:
 
 
 def _node(row: Row) -> Json:
-    labels = {names.HOSTNAME: row.text("sn")}
+    labels = {names.HOSTNAME: row.filled("sn")}
     if model := row.text("model"):
         labels[_MODEL_LABEL] = model
     amounts = _amounts(row, row.whole("gpu")) | {PODS: "110"}
@@ -110,7 +110,7 @@ def _pod(row: Row) -> TracePod:
     share = row.whole("gpu_milli", _WHOLE_CARD)
     if share > _WHOLE_CARD:
         raise row.error("gpu_milli", f"is a share of one card, so at most {_WHOLE_CARD}")
-    return TracePod(row.text("name"), row.source, spec, cards * share, arrives, runs_for)
+    return TracePod(row.filled("name"), row.source, spec, cards * share, arrives, runs_for)
 
 
 def _on_models(models: Sequence[str]) -> Json:

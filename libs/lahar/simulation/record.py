@@ -8,7 +8,8 @@ import numpy as np
 from lahar.api import names
 from lahar.api.changes import Change
 from lahar.api.evictions import eviction_cause
-from lahar.api.kinds import POD
+from lahar.api.jobs import job_phase
+from lahar.api.kinds import EVENT, JOB, POD
 from lahar.api.objects import Json, annotations_of, labels_of
 from lahar.api.pods import ENDED_PHASES, PodPhase, node_of, phase_of
 from lahar.api.resources import Amounts
@@ -71,6 +72,23 @@ def _advance(life: PodLife, change: Change, now: float) -> None:
         life.ended = now
         if life.node:
             life.outcome = "failed" if eviction_cause(pod) is None else "evicted"
+
+
+class Aftermath:
+    """Each job's last phase and every event, which a time to live would take away."""
+
+    def __init__(self) -> None:
+        self.job_phases: dict[str, str] = {}  # By UID.
+        self.warnings: list[str] = []
+
+    def observe(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            obj = change.object
+            if change.kind == JOB and not change.deleted:
+                self.job_phases[obj["metadata"]["uid"]] = job_phase(obj)
+            elif change.kind == EVENT and not change.deleted:
+                subject = obj["involvedObject"]
+                self.warnings.append(f"{subject['kind']} {subject['name']}: {obj['message']}")
 
 
 def wait_statistics(lives: Sequence[PodLife]) -> Json | None:

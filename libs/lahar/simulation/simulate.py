@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from lahar.api import names
-from lahar.api.admission import admit
-from lahar.api.changes import Create
+from lahar.api.admission import Admitted, admit
+from lahar.api.changes import Create, Replace, Write
+from lahar.api.errors import InvalidError, Problem
 from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
-from lahar.api.kinds import EVENT, JOB, KINDS
+from lahar.api.kinds import JOB, KINDS, NODE, QUEUE
 from lahar.api.manifests import Manifest
-from lahar.api.objects import Json, annotations_of, make_key, split_key
+from lahar.api.objects import Json, annotations_of, key_of, make_key, split_key, version_of
+from lahar.api.pods import node_of
 from lahar.api.times import parse_duration
 from lahar.api.work_queue import earliest
 from lahar.promises import PromiseChecker
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.records import Gang
-from lahar.simulation.record import Allocation, PodLives, wait_statistics
+from lahar.simulation.record import Aftermath, Allocation, PodLives, wait_statistics
 from lahar.simulation.world import World
 
 _OUTCOMES = ("pending", "running", "succeeded", "failed", "evicted")
@@ -40,17 +42,21 @@ def simulate(
 ) -> Outcome:
     """Run until nothing more can happen. `on_progress` is told how many manifests have arrived."""
     admitted = admit(manifests, {kind: {} for kind in KINDS})
+    if until == math.inf and (problems := list(_endless(admitted))):
+        raise InvalidError(problems)
     kinds = list(KINDS)
-    timed = [(_arrival_of(each.object), each.object) for each in admitted]
-    arrivals = deque(sorted(timed, key=lambda each: (each[0], kinds.index(each[1]["kind"]))))
+    timed = [(_arrival_of(each.object), each) for each in admitted]
+    arrivals = deque(sorted(timed, key=lambda each: (each[0], kinds.index(each[1].object["kind"]))))
 
-    lives, checker, allocation = PodLives(), PromiseChecker(), Allocation()
-    world: World = World(config, [checker.observe, lambda step: lives.observe(step, world.now)])
+    lives, checker, allocation, aftermath = PodLives(), PromiseChecker(), Allocation(), Aftermath()
+    world: World = World(
+        config, [checker.observe, aftermath.observe, lambda step: lives.observe(step, world.now)]
+    )
     nodes = world.scheduler.state.nodes
     while True:
         arrived = []
         while arrivals and arrivals[0][0] <= world.now:
-            arrived.append(Create(arrivals.popleft()[1]))
+            arrived.append(_write_of(arrivals.popleft()[1], world))
         world.write(arrived)
         world.settle()
         allocation.note(world.now, nodes.total_used, nodes.total)
@@ -67,7 +73,7 @@ def simulate(
         "virtualSeconds": end,
         "nodes": nodes.count,
         "pods": {outcome: outcomes[outcome] for outcome in _OUTCOMES},
-        "jobs": dict(Counter(map(job_phase, world.cluster.objects[JOB].values()))),
+        "jobs": dict(Counter(aftermath.job_phases.values())),
         "notYetArrived": len(arrivals),
         "decisions": world.placements,
         "waitSeconds": wait_statistics(pods),
@@ -76,15 +82,36 @@ def simulate(
     }
     result = {"summary": summary, "waiting": list(_waiting(world)), "pods": list(map(asdict, pods))}
     warnings = [f"{each.source}: {text}" for each in admitted for text in each.warnings]
-    warnings += (
-        f"{event['involvedObject']['kind']} {event['involvedObject']['name']}: {event['message']}"
-        for event in world.cluster.objects[EVENT].values()
-    )
+    warnings += aftermath.warnings
     return Outcome(result, warnings, world.placements / max(world.engine_seconds, 1e-9))
+
+
+def _endless(admitted: Sequence[Admitted]) -> Iterator[Problem]:
+    """A job's pods that name an absent node are collected and made again for ever."""
+    nodes = {key_of(each.object) for each in admitted if each.object["kind"] == NODE}
+    for job in (each for each in admitted if each.object["kind"] == JOB):
+        for index, task in enumerate(job.object["spec"]["tasks"]):
+            if (name := node_of(task["template"])) and name not in nodes:
+                path = f"spec.tasks[{index}].template.spec.nodeName"
+                message = f"there is no node {name}, so this would never end; add it, or --until"
+                yield Problem(path, message, job.source)
 
 
 def _arrival_of(obj: Json) -> float:
     return parse_duration(annotations_of(obj).get(names.ARRIVE_AFTER, "0"))
+
+
+def _write_of(arrival: Admitted, world: World) -> Write:
+    """By the time that an object arrives, the controllers may have made one of its name."""
+    obj = arrival.object
+    kind, key = obj["kind"], key_of(obj)
+    current = world.cluster.objects[kind].get(key)
+    if not current:
+        return Create(obj)
+    if kind == QUEUE:
+        return Replace(obj, version_of(current))
+    message = f"a job has made its own {kind} {key} by the time that this one arrives"
+    raise InvalidError([Problem("metadata.name", message, arrival.source)])
 
 
 def _waiting(world: World) -> Iterator[Json]:
