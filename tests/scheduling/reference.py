@@ -66,7 +66,7 @@ class Reference:
         """Each on its best node, the first of equals. Returns the nodes; or None, having undone."""
         placed = []
         for pod in pods:
-            scores = self.scores(pod, copies=len(pods) - len(placed))
+            scores = self.scores(pod, pods[len(placed) :])
             if not scores:
                 for each in placed:
                     self.remove(*each)
@@ -76,12 +76,12 @@ class Reference:
             placed.append((pod, best))
         return [node for _, node in placed]
 
-    def scores(self, pod, copies=1):
-        """By the name of each node that can take the pod."""
+    def scores(self, pod, to_come):
+        """By the name of each node that can take the pod, which is the first of those to come."""
         feasible = [
             node
             for node in self.nodes.values()
-            if allows(node, pod) and slots(node, pod) and self.suits_neighbours(node, pod, copies)
+            if allows(node, pod) and slots(node, pod) and self.suits_neighbours(node, pod, to_come)
         ]
         attraction = {node.name: self.attraction(node, pod) for node in feasible}
         low, high = min(attraction.values(), default=0), max(attraction.values(), default=0)
@@ -99,10 +99,10 @@ class Reference:
             for node in feasible
         }
 
-    def suits_neighbours(self, node, pod, copies):
+    def suits_neighbours(self, node, pod, to_come):
         return (
             not any(clash(a, b) for a in pod.ports for other in node.pods for b in other.ports)
-            and all(self.joins(node, pod, t, copies) for t in pod.terms("podAffinity", REQUIRED))
+            and all(self.joins(node, pod, t, to_come) for t in pod.terms("podAffinity", REQUIRED))
             and not any(
                 self.matches_near(node, pod, t) for t in pod.terms("podAntiAffinity", REQUIRED)
             )
@@ -118,12 +118,18 @@ class Reference:
         domain = (other for other in self.nodes.values() if together(node, other, term))
         return sum(selects(term, pod, other) for each in domain for other in each.pods)
 
-    def joins(self, node, pod, term, copies):
+    def joins(self, node, pod, term, to_come):
         is_first = not any(self.matches_near(each, pod, term) for each in self.nodes.values())
         if not (is_first and selects(term, pod, pod)):
             return self.matches_near(node, pod, term) > 0
         domain = [each for each in self.nodes.values() if together(node, each, term)]
-        return sum(slots(each, pod) for each in domain if allows(each, pod)) >= copies
+        copies = sum(other.spec == pod.spec for other in to_come)
+        following = [other for other in to_come if term in other.terms("podAffinity", REQUIRED)]
+        return sum(slots(each, pod) for each in domain if allows(each, pod)) >= copies and all(
+            sum(max(each.allocatable.get(resource, 0) - each.used[resource], 0) for each in domain)
+            >= sum(other.request.get(resource, 0) for other in following)
+            for resource in {resource for other in following for resource in other.request}
+        )
 
     def spread_counts(self, pod, spread):
         keys = [each["topologyKey"] for each in pod.spreads if is_hard(each) == is_hard(spread)]

@@ -24,8 +24,7 @@ def assert_best_nodes(cluster, plan):
     reference = reference_for(cluster)
     pods = [Pod(cluster.cluster.objects["Pod"][each.pod]) for each in plan.placements]
     for index, (pod, placement) in enumerate(zip(pods, plan.placements, strict=True)):
-        role = pod.name.rpartition("-")[0]
-        scores = reference.scores(pod, sum(each.name.startswith(role) for each in pods[index:]))
+        scores = reference.scores(pod, pods[index:])
         assert placement.node in scores, f"{pod.name} cannot go on {placement.node}"
         assert scores[placement.node] >= max(scores.values()) - ROUNDING, (pod.name, scores)
         reference.add(pod, reference.nodes[placement.node])

@@ -209,3 +209,27 @@ def test_deleting_a_job_breaks_no_gang():
     cluster = two_nodes(gang("train", 2))
     cluster.write(cluster.deletion("Job", "train"))
     assert stays_unbroken(cluster)
+
+
+def test_room_is_kept_for_the_replacement_of_a_member_that_took_long_to_stop():
+    cluster = two_nodes(*bare_gang("train", 2))
+    cluster.apply(pod("rival"))
+    cluster.write(cluster.deletion("Pod", "train-1"))
+    cluster.advance(GRACE + 2)
+    cluster.apply(pod("train-1", "train"))
+    assert cluster.placed() == {"train": 2}
+
+
+def test_moving_replicas_to_a_task_that_does_not_fit_breaks_no_gang():
+    cluster = two_nodes(job("train", task("cpu", 2), task("gpu", 0, gpus=1)))
+    cluster.apply(job("train", task("cpu", 1), task("gpu", 1, gpus=1)))
+    assert stays_unbroken(cluster)
+
+
+def test_a_gang_that_loses_a_member_while_it_waits_to_grow_is_released():
+    """One replacement would be a commit below the minimum."""
+    cluster = two_nodes(gang("train", 2))
+    cluster.apply(gang("train", 3))
+    cluster.delete("Pod", "train-w-1")
+    cluster.advance(DEADLINE)
+    assert list(evicted(cluster)) == ["train-w-0"]

@@ -104,3 +104,9 @@ def test_with_job_order_switched_off_an_older_gangs_surplus_comes_first():
     config = default_but(plugin("gang", enableJobOrder=False), without=["drf"])
     cluster = Scenario(node("a", 8), elastic("greedy", 8), gang("next", 4), config=config)
     assert cluster.placed() == {"greedy": 8}
+
+
+def test_a_large_member_leaves_the_only_node_that_a_smaller_one_may_use():
+    train = job("train", task("ps", cpu=4, nodeSelector={"disk": "ssd"}), task("w", cpu=8))
+    cluster = Scenario(node("a", labels={"disk": "ssd"}), node("b"), train)
+    assert cluster.nodes_of("train") == ["a", "b"]

@@ -179,3 +179,10 @@ def test_an_empty_selector_matches_every_pod_and_an_absent_one_none():
     cluster = Scenario(node("a"), pod("db"), pod("absent", affinity=away_from(key)))
     cluster.apply(pod("empty", affinity=away_from(key | {"labelSelector": {}})))
     assert cluster.placed() == {"db": 1, "absent": 1}
+
+
+def test_tasks_that_attract_each_other_go_where_all_of_them_fit():
+    together = {"labels": WEB, "affinity": near(term("zone", **WEB))}
+    train = job("train", task("ps", 1, cpu=4, **together), task("w", 2, cpu=8, **together))
+    nodes = [node(name, labels={"zone": name[0]}) for name in ("a1", "a2", "b1", "b2", "b3")]
+    assert Scenario(*nodes, train).nodes_of("train") == ["b1", "b2", "b3"]

@@ -1,6 +1,6 @@
 """proportion, and the capability that holds under any config."""
 
-from tests.support.objects import node, pod, queue
+from tests.support.objects import job, node, pod, queue, required, task, term
 from tests.support.scenario import Scenario, default_but, elastic, gang, plugin
 
 
@@ -155,3 +155,28 @@ def test_a_closed_queue_keeps_its_pods_and_is_owed_no_more():
     cluster = Scenario(node("n", 4), *hungry("a"), *hungry("b"))
     cluster.apply(queue("b", state="Closed"), node("m", 8))
     assert cluster.placed() == {"a": 10, "b": 2}
+
+
+def test_a_guarantee_is_kept_free_from_several_queues_together():
+    cluster = Scenario(node("n", 12), queue("vip", guarantee=guaranteed(6)), *hungry("a"))
+    cluster.apply(*hungry("b"))
+    cluster.apply(gang("vip", 6, queue="vip"))
+    assert cluster.placed().get("vip") == 6
+
+
+def test_a_gang_that_repels_itself_from_too_few_nodes_is_owed_no_share():
+    apart = required("podAntiAffinity", term(app="x"))
+    impossible = gang("impossible", 6, queue="b", labels={"app": "x"}, affinity=apart)
+    assert beside_a_hungry_queue(impossible) == {"a": 12}
+
+
+def test_a_gang_that_must_join_a_pod_that_does_not_exist_is_owed_no_share():
+    near = required("podAffinity", term(app="absent"))
+    assert beside_a_hungry_queue(gang("impossible", 6, queue="b", affinity=near)) == {"a": 12}
+
+
+def test_a_gang_whose_tasks_fit_no_empty_cluster_together_is_owed_no_share():
+    impossible = job("impossible", task("x", cpu=5), task("y", cpu=5), queue="b")
+    cluster = Scenario(node("n", 8), node("m", 4), queue("b"), impossible)
+    cluster.apply(*hungry("a"))
+    assert cluster.placed() == {"a": 12}

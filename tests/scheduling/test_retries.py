@@ -7,7 +7,7 @@ import pytest
 
 from lahar.api.plans import Conflict, Verdict
 from lahar.scheduling.trial import Trials
-from tests.support.objects import manifest, node, pod, queue, required, term
+from tests.support.objects import manifest, node, pod, pod_group, queue, required, term
 from tests.support.scenario import Scenario, bare_gang, default_but, gang
 
 
@@ -149,3 +149,34 @@ def test_of_many_like_jobs_only_one_more_is_tried_than_can_start(trials):
     cluster.advance(1)
     assert cluster.placed() == {"j0": 1, "j1": 1}
     assert trials == {"j0": 1, "j1": 1, "j2": 1}
+
+
+def test_a_gang_whose_plan_was_refused_is_not_reported_as_running():
+    cluster = about_to_start(*bare_gang("train", 2))
+    refuse_a_cycle(cluster)
+    assert cluster.group("train")["status"]["phase"] == "Inqueue"
+    assert "Scheduled" not in cluster.conditions("train")
+
+
+def test_a_refused_plan_to_grow_a_gang_does_not_break_it():
+    cluster = Scenario(node("a", 3), *bare_gang("train", 2))
+    cluster.world.write(cluster.admit(pod_group("train", 3), pod("train-2", "train")))
+    assert refuse_a_cycle(cluster) == ["default/train-2"]
+    cluster.apply(pod("squatter", nodeName="a"))
+    cluster.advance(600)
+    assert cluster.placed() == {"train": 2, "squatter": 1}
+
+
+def test_a_gang_whose_replacement_is_always_refused_is_released_at_the_deadline():
+    cluster = Scenario(node("a", 2), *bare_gang("train", 2))
+    cluster.delete("Pod", "train-1")
+    world = cluster.world
+    world.write(cluster.admit(pod("train-1", "train")))
+    evictions = []
+    while world.now < 400 and not evictions:
+        world.now = max(world.now, world.scheduler.next_due())
+        plans = world.scheduler.schedule(world.now)
+        evictions = [each.pod for plan in plans for each in plan.evictions]
+        world.scheduler.settle([Verdict(Conflict.NODE_CHANGED, "a")] * len(plans), world.now)
+        world.write(world.scheduler.report(world.now))
+    assert evictions == ["default/train-0"]

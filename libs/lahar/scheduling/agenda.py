@@ -6,6 +6,7 @@ from lahar.api.resources import Amounts, add
 from lahar.api.work_queue import WorkQueue
 from lahar.scheduling import healing
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE
+from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_entry, check_pods, stall
 from lahar.scheduling.ranking import Rankings
@@ -86,7 +87,6 @@ class Agenda:
 
     def pause(self, gang: Gang, wait: Wait, until: float) -> None:
         self._pauses[gang] = (until, wait)
-        self._state.unsorted_gangs[gang] = None
 
     def _sort(self, gang: Gang, now: float) -> bool:
         """Returns whether the gang now has a turn coming."""
@@ -95,7 +95,6 @@ class Agenda:
         self.waiting_room.leave(gang)
         self._timers.cancel_timer(gang)
         need = self._policy.need_of(gang)
-        healing.update_health(gang, need, now)
         lacking = check_pods(gang, need) if need.pods or gang.unplaced else None
         self._watch_over(gang, lacking is not None, now)
         if not gang.group and not gang.pods:
@@ -129,16 +128,16 @@ class Agenda:
 
     def _watch_over(self, gang: Gang, lacks_pods: bool, now: float) -> None:
         """Keep a broken gang's room while its pods are replaced, and its deadline."""
+        healing.update_health(gang, now)
+        if Rule.GANG in self._policy.unenforced:
+            gang.broken_since = None
         since = gang.broken_since
-        if (
-            since is not None
-            and gang.ghosts
-            and lacks_pods
-            and now < since + healing.REPLACEMENT_GRACE
-        ):
-            self._remind(gang, since + healing.REPLACEMENT_GRACE)
-        else:
-            healing.lay_ghosts(gang, self._state)
+        if gang.ghosts:
+            until = gang.ghosts_until = gang.ghosts_until or now + healing.REPLACEMENT_GRACE
+            if since is not None and lacks_pods and now < until:
+                self._remind(gang, until)
+            else:
+                healing.lay_ghosts(gang, self._state)
         self.overdue.pop(gang, None)
         if since is not None and now >= since + self._policy.release_after:
             self.overdue[gang] = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lahar.api.plans import Eviction, Placement, Plan
 from lahar.scheduling.agenda import Agenda
@@ -16,6 +17,15 @@ from lahar.scheduling.turns import Turns
 _EFFORT_PER_ACTION = 1024
 
 
+class Proposal(NamedTuple):
+    """A plan, and its gang's health before it, to go back to if it is refused."""
+
+    plan: Plan
+    gang: Gang
+    whole_at: int
+    broken_since: float | None
+
+
 @dataclass(slots=True)
 class Cycle:
     state: ClusterState
@@ -24,7 +34,7 @@ class Cycle:
     trials: Trials
     now: float
     plan_ids: Iterator[str]
-    plans: list[tuple[Plan, Gang]] = field(default_factory=list)
+    proposals: list[Proposal] = field(default_factory=list)
     _effort: int = 0
 
     def gangs_from(self, turns: Turns) -> Iterator[Gang]:
@@ -54,5 +64,5 @@ class Cycle:
                 group.uid,
                 group.generation,
             )
-        self.plans.append((plan, gang))
+        self.proposals.append(Proposal(plan, gang, gang.whole_at, gang.broken_since))
         self._effort += len(placements)

@@ -1,16 +1,21 @@
 """Turning a failed trial into a reason, and into the changes that are worth another trial."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from lahar.api.resources import PODS, Amounts, add, format_amount
-from lahar.scheduling.extension_points import Rejection
+from lahar.api.affinity import Pull
+from lahar.api.resources import PODS, format_amount
+from lahar.scheduling.arrays import Floats
+from lahar.scheduling.extension_points import Rejection, Rule
 from lahar.scheduling.placer import Placer
-from lahar.scheduling.records import Batch, Pod
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.records import Batch
+from lahar.scheduling.selection import Selection, Shortage, blame, request_of
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.waits import (
     ForNeighbours,
     ForNode,
@@ -22,26 +27,10 @@ from lahar.scheduling.waits import (
     plural,
 )
 
-Selection = Mapping[Batch, Sequence[Pod]]
-
-
-class Shortage(NamedTuple):
-    """Only `fitting` of a batch's selected pods can be placed."""
-
-    batch: Batch
-    fitting: int
-    wait: Wait
-
-
-def request_of(selection: Selection) -> Amounts:
-    total: Amounts = {}
-    for batch, pods in selection.items():
-        add(total, batch.shape.request, len(pods))
-    return total
-
 
 class Diagnosis:
-    def __init__(self, state: ClusterState, placer: Placer) -> None:
+    def __init__(self, state: ClusterState, policy: Policy, placer: Placer) -> None:
+        self._minds_affinity = Rule.POD_AFFINITY not in policy.unenforced
         self._state = state
         self._placer = placer
 
@@ -59,6 +48,8 @@ class Diagnosis:
                 triggers = (ForNode(shape.request),)
                 wait = Wait(Reason.DOES_NOT_FIT_CLUSTER, message, remedy, triggers, True, rejected)
                 return Shortage(batch, fitting, wait)
+            if self._minds_affinity and (shortage := self._lack_of_company(selection, batch)):
+                return shortage
 
         for resource, asked in request_of(selection).items():
             total = self._state.nodes.total.get(resource, 0)
@@ -80,11 +71,13 @@ class Diagnosis:
                 return self._no_room(batch, len(pods), fitting, rejections, [trigger])
         return None
 
-    def dead_end(self, selection: Selection, batch: Batch, fitting: int) -> Shortage:
+    def dead_end(
+        self, selection: Selection, batch: Batch, fitting: int, transaction: Transaction
+    ) -> Shortage:
         """Why a pod found no node. Ask inside the trial, while its gang's other pods are placed."""
         neighbours, pods = self._state.neighbours, selection[batch]
         rejections = self._rejections(batch.shape, if_empty=False)
-        rejections += self._placer.rejections_by_neighbours(pods[fitting], len(pods) - fitting)
+        rejections += self._placer.rejections_by_neighbours(pods[fitting], transaction)
         # With more room anywhere, or other neighbours, the earlier pods might have left it a node.
         triggers: list[Trigger] = [
             ForRoom(each.shape.constraints, each.shape.request, 1) for each in selection
@@ -93,6 +86,47 @@ class Diagnosis:
             all_pods = (pod for each in selection.values() for pod in each)
             triggers += map(ForNeighbours, set().union(*map(neighbours.matchers_around, all_pods)))
         return self._no_room(batch, len(pods), fitting, rejections, triggers)
+
+    def if_never_packed(
+        self, selection: Selection, order: Sequence[Batch], dead_end: Shortage
+    ) -> Shortage:
+        """Mark a dead end as stalled, if the pods cannot be packed on empty nodes either."""
+        nodes = self._state.nodes
+        room = {name: nodes.allocatable(name).copy() for name in request_of(selection)}
+        for batch in order:
+            request, count = batch.shape.request, len(selection[batch])
+            slots = np.floor(np.min([room[name] / n for name, n in request.items()], axis=0))
+            slots *= self._placer.rankings.eligibility(batch.shape.constraints).mask
+            if slots.sum() < count:
+                return dead_end._replace(wait=replace(dead_end.wait, stalled=True))
+            taken = np.diff(np.minimum(slots.cumsum(), count), prepend=0)
+            for name, amount in request.items():
+                room[name] -= taken * amount
+        return dead_end
+
+    def _lack_of_company(self, selection: Selection, batch: Batch) -> Shortage | None:
+        """Whether the batch's affinity could not be met however much other work ended."""
+        nodes, neighbours, pods = self._state.nodes, self._state.neighbours, selection[batch]
+        for term in batch.shape.terms:
+            key, fitting, rejected = term.topology_key, len(pods), {}
+            if term.pull is Pull.MUST_AVOID and all(neighbours.matches(term.pods, p) for p in pods):
+                slots = self._slots_by_node(batch.shape, if_empty=True)
+                by_domain = np.bincount(nodes.label(key).codes, slots)
+                fitting = int(by_domain[0] + np.count_nonzero(by_domain[1:]))
+                why = f"its pod anti-affinity allows one for each {key}, so {fitting} in all"
+                remedy = f"add nodes with other values of {key}, or relax the rule"
+            elif term.pull is Pull.MUST_JOIN and not neighbours.tallies[term.pods].present:
+                own = (pod for each in selection.values() for pod in each)
+                fitting *= any(neighbours.matches(term.pods, pod) for pod in own)
+                why = f"no placed pod matches its pod affinity on {key}"
+                remedy = "start a pod that the rule selects"
+                rejected = {f"against its pod affinity on {key}": nodes.count}
+            if fitting < len(pods):
+                message = f"it needs {_describe(batch, len(pods))}, and {why}"
+                triggers = (ForNeighbours(term.pods),)
+                wait = Wait(Reason.DOES_NOT_FIT_CLUSTER, message, remedy, triggers, True, rejected)
+                return Shortage(batch, fitting, wait)
+        return None
 
     def _no_room(
         self,
@@ -114,10 +148,12 @@ class Diagnosis:
         return Shortage(batch, fitting, wait)
 
     def _slots(self, shape: Shape, *, if_empty: bool) -> int:
+        return int(self._slots_by_node(shape, if_empty=if_empty).sum())
+
+    def _slots_by_node(self, shape: Shape, *, if_empty: bool) -> Floats:
         slots = self._state.nodes.slots(shape.request, if_empty=if_empty)
-        if shape.ports:
-            slots = np.minimum(slots, 1)
-        return int(slots.sum(where=self._placer.rankings.eligibility(shape.constraints).mask))
+        slots *= self._placer.rankings.eligibility(shape.constraints).mask
+        return np.minimum(slots, 1) if shape.ports else slots
 
     def _rejections(self, shape: Shape, *, if_empty: bool) -> list[Rejection]:
         nodes = self._state.nodes
@@ -136,13 +172,6 @@ class Diagnosis:
 
     def _the_nodes(self) -> str:
         return f"the cluster's {plural(self._state.nodes.count, 'node')}"
-
-
-def blame(selection: Selection, resource: str, excess: int, wait: Wait) -> Shortage:
-    """Put an excess of a resource down to the batch whose pods ask for the most of it."""
-    batch = max(selection, key=lambda each: each.shape.request.get(resource, 0))
-    too_many = -(-excess // batch.shape.request[resource])
-    return Shortage(batch, max(len(selection[batch]) - too_many, 0), wait)
 
 
 def _describe(batch: Batch, count: int) -> str:

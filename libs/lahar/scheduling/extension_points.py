@@ -5,7 +5,7 @@ A plugin is a class that is called with its `Arguments`. It may also have these 
 that it stands for.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -45,10 +45,10 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A pod that is about to be placed, as the first of `copies` like it."""
+    """A pod that is about to be placed."""
 
     pod: Pod
-    copies: int
+    to_come: Mapping[Shape, int]  # The pods of this trial that have no node yet, with this one.
     eligible: Mask  # The nodes that pass every NodeFilter.
 
 

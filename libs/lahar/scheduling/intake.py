@@ -13,6 +13,7 @@ from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
 from lahar.api.unsupported import unsupported_in_pod_group
+from lahar.scheduling.healing import harmless_change
 from lahar.scheduling.nodes import read_node
 from lahar.scheduling.preconditions import bar_of
 from lahar.scheduling.records import NO_ROW, Gang, Group, Pod, Queue, Standing
@@ -102,11 +103,15 @@ class Intake:
         if old and (old.uid, old.generation) == (metadata["uid"], metadata["generation"]):
             old.version, old.status = version_of(obj), obj.get("status", {})
             return
-        gang.group = _read_group(obj)
+        group = _read_group(obj)
+        if old and old.uid == group.uid:
+            with harmless_change(gang):
+                gang.group = group
+        else:
+            gang.group = group
+            restore_progress(gang, group.status)
         gang.created = metadata["creationTimestamp"]
-        gang.priority = self._priority_of(gang.group.priority_class)
-        if not old or old.uid != metadata["uid"]:
-            restore_progress(gang, gang.group.status)
+        gang.priority = self._priority_of(group.priority_class)
         state.join_queue(gang, state.queue_named(spec.get("queue") or names.DEFAULT_QUEUE))
         state.unsorted_gangs[gang] = None
 
@@ -142,9 +147,10 @@ class Intake:
         state, gang = self._state, pod.gang
         state.unsorted_gangs[gang] = None
         if pod.standing in (Standing.SUCCEEDED, Standing.FAILED):
-            # Tidying finished members away breaks no gang.
-            gang.whole_at = min(gang.whole_at, gang.members - 1)
-        elif pod.row != NO_ROW and gang.whole_at:
+            with harmless_change(gang):
+                state.remove_pod(pod)
+            return
+        if pod.row != NO_ROW and gang.whole_at:
             ghost = replace(pod, key=pod.uid, standing=Standing.LEAVING, running=False)
             state.add_pod(ghost)
             gang.ghosts.append(ghost)
@@ -232,6 +238,7 @@ def _read_group(obj: Json) -> Group:
         for name, quantity in spec.get("minResources", {}).items()
         if not name.startswith(_QUOTA_PREFIXES)
     }
+    min_member, by_role = spec.get("minMember", 0), spec.get("minTaskMember", {})
     owner, job = controller_of(obj), None
     if owner and (owner["apiVersion"], owner["kind"]) == (KINDS[JOB].api_version, JOB):
         job = make_key(metadata["namespace"], owner["name"]), owner["uid"]
@@ -240,8 +247,9 @@ def _read_group(obj: Json) -> Group:
         uid=metadata["uid"],
         version=version_of(obj),
         generation=metadata["generation"],
-        min_member=spec.get("minMember", 0),
-        role_minimums=spec.get("minTaskMember", {}),
+        min_member=min_member,
+        # As in Volcano, tasks' minimums that add up to more than the gang's do not count.
+        role_minimums=by_role if sum(by_role.values()) <= min_member else {},
         min_resources={name: size for name, size in amounts_of(min_resources).items() if size},
         priority_class=spec.get("priorityClassName", ""),
         unsupported=list(unsupported_in_pod_group(spec)),

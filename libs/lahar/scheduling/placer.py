@@ -34,13 +34,14 @@ class Placer:
                 break
         return placed
 
-    def rejections_by_neighbours(self, pod: Pod, copies: int) -> list[Rejection]:
+    def rejections_by_neighbours(self, pod: Pod, transaction: Transaction) -> list[Rejection]:
         state, shape = self._state, pod.shape
         rejections = []
         if shape.ports:
             clashes = state.neighbours.port_clashes(shape.ports, state.nodes.size)
             rejections.append(Rejection("host port in use", clashes))
-        candidate = Candidate(pod, copies, self.rankings.eligibility(shape.constraints).mask)
+        eligible = self.rankings.eligibility(shape.constraints).mask
+        candidate = Candidate(pod, transaction.to_come, eligible)
         for near_filter in self._policy.near_filters:
             rejections += near_filter.reject_near(candidate, state)
         return rejections
@@ -49,7 +50,7 @@ class Placer:
         for placed, pod in enumerate(pods):
             scores = self.rankings.scores(pod.shape)
             feasible = scores > INFEASIBLE
-            for rejection in self.rejections_by_neighbours(pod, len(pods) - placed):
+            for rejection in self.rejections_by_neighbours(pod, transaction):
                 feasible &= ~rejection.nodes
             if not feasible.any():
                 return placed

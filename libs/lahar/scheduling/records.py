@@ -129,11 +129,12 @@ class Gang:
     # Enqueued so lately that its pods are taken to be on their way.
     arriving_until: float = 0.0
 
-    # The minimum at which it was last whole, since when it has been broken, and the deleted pods
-    # whose room is kept for their replacements.
+    # It is broken with fewer members than this: at most the minimum at which it was last whole.
     whole_at: int = 0
     broken_since: float | None = None
+    # Deleted members whose room is kept for their replacements.
     ghosts: list[Pod] = field(default_factory=list)
+    ghosts_until: float | None = None
 
     @property
     def members(self) -> int:

@@ -10,7 +10,7 @@ from lahar.scheduling.actions.allocate import allocate, backfill
 from lahar.scheduling.actions.enqueue import enqueue
 from lahar.scheduling.agenda import Agenda
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE, SchedulerConfig
-from lahar.scheduling.cycle import Cycle
+from lahar.scheduling.cycle import Cycle, Proposal
 from lahar.scheduling.intake import Intake
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
@@ -41,7 +41,7 @@ class Scheduler:
         self._trials = Trials(state, policy, placer)
         self._reports = Reports(state, policy)
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
-        self._proposed: list[tuple[Plan, Gang]] = []
+        self._proposed: list[Proposal] = []
         self.kinds = frozenset(self._handlers)
 
     def observe(self, change: Change) -> None:
@@ -61,21 +61,27 @@ class Scheduler:
             gang, _ = self._agenda.overdue.popitem()
             if evictions := healing.release(gang, self._policy):
                 cycle.propose(gang, evictions=evictions)
-        self._proposed = cycle.plans
-        return [plan for plan, _ in cycle.plans]
+        self._proposed = cycle.proposals
+        return [proposal.plan for proposal in cycle.proposals]
 
     def settle(self, verdicts: Sequence[Verdict], now: float) -> None:
         """Take the binder's answer to the last cycle's plans."""
         proposed, self._proposed = self._proposed, []
-        for (plan, gang), verdict in zip(proposed, verdicts, strict=True):
+        first_refusals: dict[Gang, tuple[Proposal, Verdict]] = {}
+        for proposal, verdict in zip(proposed, verdicts, strict=True):
+            plan, gang = proposal.plan, proposal.gang
             if verdict.conflict:
-                self._take_back(plan, gang, verdict, now)
+                first_refusals.setdefault(gang, (proposal, verdict))
+                for placement in plan.placements:
+                    self.state.move_pod(gang.pods[placement.pod], Standing.WAITING, NO_ROW)
                 continue
             gang.conflicts = 0
             self._reports.warn_of_unenforced_rules(gang, now)
             if plan.evictions:
                 message = f"evicted {len(plan.evictions)} of its pods: {plan.evictions[0].cause}"
                 self._reports.warn(gang, "Evict", message, now)
+        for proposal, verdict in first_refusals.values():
+            self._try_again(proposal, verdict, now)
 
     def report(self, now: float) -> list[Write]:
         """A bounded batch of status writes and events."""
@@ -98,12 +104,13 @@ class Scheduler:
         is_held = gang.wait and gang.wait.reason in (Reason.COMMIT_REFUSED, Reason.NO_ACTION)
         return gang.wait if is_held else _IN_TURN
 
-    def _take_back(self, plan: Plan, gang: Gang, verdict: Verdict, now: float) -> None:
-        for placement in plan.placements:
-            self.state.move_pod(gang.pods[placement.pod], Standing.WAITING, NO_ROW)
+    def _try_again(self, proposal: Proposal, verdict: Verdict, now: float) -> None:
+        gang = proposal.gang
+        gang.whole_at, gang.broken_since = proposal.whole_at, proposal.broken_since
         # A first conflict only means that the view was stale, and the log will mend that.
         pause = min(_FIRST_PAUSE * 2 ** min(gang.conflicts, 10), _LONGEST_PAUSE)
         message = f"the binder refused its plan: {verdict.conflict} {verdict.subject}".strip()
         wait = Wait(Reason.COMMIT_REFUSED, message, "it is tried again in a moment")
         self._agenda.pause(gang, wait, until=now + pause * bool(gang.conflicts))
+        self._agenda.sort(gang, now)
         gang.conflicts += 1

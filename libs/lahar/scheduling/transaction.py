@@ -3,13 +3,15 @@
 from typing import Self
 
 from lahar.scheduling.records import Gang, Pod
+from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
 
 
 class Transaction:
     """Use it as a context manager. What has not been committed is rolled back on the way out."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, to_come: dict[Shape, int]) -> None:
+        self.to_come = to_come  # The pods that it has yet to place, by shape.
         self._state = state
         self._placements: list[tuple[Pod, int]] = []
 
@@ -23,6 +25,7 @@ class Transaction:
     def place(self, pod: Pod, row: int) -> None:
         self._charge(pod, row, 1)
         self._placements.append((pod, row))
+        self.to_come[pod.shape] -= 1
 
     def commit(self, gang: Gang) -> list[tuple[Pod, int]]:
         placements, self._placements = self._placements, []

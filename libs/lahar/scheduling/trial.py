@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import islice
 
-from lahar.scheduling.diagnosis import Diagnosis, Selection, Shortage, blame, request_of
+from lahar.scheduling.diagnosis import Diagnosis
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
 from lahar.scheduling.quota import Quota
 from lahar.scheduling.ranking import MOST_AT_ONCE
 from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue
+from lahar.scheduling.selection import Selection, Shortage, blame, count_by_shape, request_of
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.waits import Wait
 
 _MOST_SELECTIONS = 8
+_MOST_ORDERS = 4
 
 
 class Shares(Enum):
@@ -41,7 +43,7 @@ class Trials:
         self._policy = policy
         self._placer = placer
         self._quota = Quota(policy)
-        self._diagnosis = Diagnosis(state, placer)
+        self._diagnosis = Diagnosis(state, policy, placer)
 
     def run(
         self, gang: Gang, need: Need, shares: Shares, *, keep: bool = True
@@ -56,11 +58,10 @@ class Trials:
         while len(waits) < _MOST_SELECTIONS and (selection := self._select(need, allowed)):
             shortage, is_waivable = self._check_totals(gang.queue, selection, shares)
             if not shortage:
-                with Transaction(self._state) as transaction:
-                    shortage = self._place(selection, transaction)
-                    if not shortage:
-                        return transaction.commit(gang) if keep else []
-                shortage = self._lack_of_room(selection) or shortage
+                result = self._try_orders(gang, selection, keep)
+                if isinstance(result, list):
+                    return result
+                shortage = result
             might_be_waived |= is_waivable
             allowed[shortage.batch] = shortage.fitting
             waits.append(shortage.wait)
@@ -115,8 +116,28 @@ class Trials:
     def _lack_of_room(self, selection: Selection) -> Shortage | None:
         return self._diagnosis.lack_of_nodes(selection) or self._diagnosis.lack_of_room(selection)
 
-    def _place(self, selection: Selection, transaction: Transaction) -> Shortage | None:
-        placed = dict.fromkeys(self._largest_first(selection), 0)
+    def _try_orders(
+        self, gang: Gang, selection: Selection, keep: bool
+    ) -> list[tuple[Pod, int]] | Shortage:
+        """Largest first. A batch that finds no node then goes first, in case it was crowded out."""
+        order, leaders = self._largest_first(selection), set()
+        while True:
+            leaders.add(order[0])
+            with Transaction(self._state, count_by_shape(selection)) as transaction:
+                shortage = self._place(selection, order, transaction)
+                if not shortage:
+                    return transaction.commit(gang) if keep else []
+            if lack := self._lack_of_room(selection):
+                return lack
+            if shortage.batch in leaders or len(leaders) == _MOST_ORDERS:
+                return self._diagnosis.if_never_packed(selection, order, shortage)
+            order.remove(shortage.batch)
+            order.insert(0, shortage.batch)
+
+    def _place(
+        self, selection: Selection, order: list[Batch], transaction: Transaction
+    ) -> Shortage | None:
+        placed = dict.fromkeys(order, 0)
         while True:
             progress = 0
             for batch, done in placed.items():
@@ -129,7 +150,8 @@ class Trials:
                 return None
             # A pod with affinity for a smaller member finds its place once that one has its own.
             if not progress or len(placed) == 1 or not self._state.neighbours.tallies:
-                return self._diagnosis.dead_end(selection, unfinished[0], placed[unfinished[0]])
+                stuck = unfinished[0]
+                return self._diagnosis.dead_end(selection, stuck, placed[stuck], transaction)
 
     def _largest_first(self, selection: Selection) -> list[Batch]:
         """By a pod's share of the cluster's scarcest resource, and then of the others."""

@@ -24,9 +24,6 @@ class WholeGangs:
             return Need(0)
         has_started = bool(gang.counts[Standing.PLACED] or gang.counts[Standing.SUCCEEDED])
         pods = _missing(group.min_member, gang.counts, has_started)
-        # As in Volcano, tasks' minimums that add up to more than the gang's do not count.
-        if sum(group.role_minimums.values()) > group.min_member:
-            return Need(pods)
         by_role = [
             (role, missing)
             for role, minimum in group.role_minimums.items()

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lahar.api.affinity import AffinityTerm, Pull, Spread
+from lahar.api.resources import Amounts, add
 from lahar.scheduling.arguments import Arguments
 from lahar.scheduling.arrays import Mask
 from lahar.scheduling.extension_points import Candidate, Rejection, Rule
@@ -79,8 +80,15 @@ def _joinable(term: AffinityTerm, candidate: Candidate, state: ClusterState) -> 
     if near.any() or not state.neighbours.matches(term.pods, pod):
         return near
     # The first of pods that attract each other may go anywhere, but the rest must follow it there.
-    slots = nodes.slots(pod.shape.request) * candidate.eligible
-    return nodes.label(term.topology_key).totals(slots) >= candidate.copies
+    domains = nodes.label(term.topology_key)
+    slots = domains.totals(nodes.slots(pod.shape.request) * candidate.eligible)
+    roomy = slots >= candidate.to_come[pod.shape]
+    following: Amounts = {}
+    for shape, count in candidate.to_come.items():
+        add(following, shape.request, count * (term in shape.terms))
+    for resource, amount in following.items():
+        roomy &= domains.totals(nodes.free(resource)) >= amount
+    return roomy
 
 
 def _too_skewed(spread: Spread, pod: Pod, state: ClusterState) -> Mask:

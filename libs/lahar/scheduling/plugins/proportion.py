@@ -20,15 +20,17 @@ class Proportion:
     def __init__(self, arguments: Arguments) -> None:
         self._deserved: dict[Queue, Amounts] = {}
         self._contested: dict[Queue, Amounts] = {}  # Where it deserves less than it could use.
-        self._unreserved: Amounts = {}
+        self._guaranteed: list[Queue] = []
+        self._total: Amounts = {}
+        self._total_used: Amounts = {}
 
     def open_cycle(self, state: ClusterState) -> None:
         # Pods on nodes that shrank or left count in their queues, so what they hold counts here.
         nodes = state.nodes
         total = {name: amount + nodes.overhang(name) for name, amount in nodes.total.items()}
         queues = [q for q in state.queues.values() if q.allocated or q.demand or q.guarantee]
-        reserved = total_of(queue.guarantee for queue in queues)
-        self._unreserved = {name: max(total.get(name, 0) - n, 0) for name, n in reserved.items()}
+        self._guaranteed = [queue for queue in queues if queue.guarantee]
+        self._total, self._total_used = total, nodes.total_used
         self._deserved = {queue: {} for queue in queues}
         self._contested = {queue: {} for queue in queues}
         for resource, amount in total.items():
@@ -44,12 +46,25 @@ class Proportion:
         return -queue.priority, max(shares, default=0)
 
     def limits(self, queue: Queue) -> Iterator[Limit]:
-        if self._unreserved:
-            own = queue.guarantee
-            left = {name: amount + own.get(name, 0) for name, amount in self._unreserved.items()}
-            yield Limit("room beside the other queues' guarantees", left)
+        if self._guaranteed:
+            yield Limit("room beside the other queues' guarantees", self._unreserved(queue))
         if contested := self._contested.get(queue):
             yield Limit("fair share", contested, soft=True)
+
+    def _unreserved(self, queue: Queue) -> Amounts:
+        """What the queue can hold in all, while the others can still take up their guarantees."""
+        kept_free = total_of(
+            {name: max(n - other.allocated.get(name, 0), 0) for name, n in other.guarantee.items()}
+            for other in self._guaranteed
+            if other is not queue
+        )
+        most = {}
+        for name, kept in kept_free.items():
+            free = self._total.get(name, 0) - self._total_used.get(name, 0)
+            most[name] = max(
+                queue.allocated.get(name, 0) + free - kept, queue.guarantee.get(name, 0)
+            )
+        return most
 
     def _stake(self, queue: Queue, resource: str) -> Stake:
         floor = queue.guarantee.get(resource, 0)
