@@ -114,3 +114,8 @@ def test_what_is_immutable_cannot_change():
 )
 def test_a_wrong_object_is_refused(obj, message):
     assert message in refusal(obj)
+
+
+def test_a_pod_group_cannot_change_its_queue():
+    moved, stored = pod_group("g", 1, queue="q"), [as_stored(pod_group("g", 1))]
+    assert "spec.queue: cannot change from 'default'" in refusal(moved, queue("q"), stored=stored)

@@ -120,8 +120,11 @@ def review_pod_group(group: Json, current: Json | None, context: Context, report
     if spec["queue"] == DEFAULT_QUEUE != stored.get("queue"):
         namespace = context.find(NAMESPACE, group["metadata"]["namespace"]) or {}
         spec = spec | {"queue": annotations_of(namespace).get(POD_QUEUE_NAME, DEFAULT_QUEUE)}
-    if spec["queue"] != stored.get("queue"):
+    if not current:
         context.check_queue_takes_work(spec["queue"], report)
+    elif spec["queue"] != stored["queue"]:
+        # Its pods stay charged to the queue that they were placed under.
+        report.refuse("spec.queue", f"cannot change from {stored['queue']!r}; make a new PodGroup")
     if spec.get("priorityClassName") != stored.get("priorityClassName"):
         context.check_priority_class(spec, "spec", report)
     return group | {"spec": spec}
