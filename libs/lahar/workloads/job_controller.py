@@ -144,8 +144,15 @@ class JobController:
             children[change.key] = ChildView(
                 change.key, uid, version_of(obj), _owner_uid(obj), obj.get(content), is_enqueued
             )
-        if child := children.get(change.key, old):
+        new = children.get(change.key)
+        if (child := new or old) and not (old and new and self._is_mere_status(old, new)):
             self._wake_owner(child.owner_uid)
+
+    def _is_mere_status(self, old: ChildView, new: ChildView) -> bool:
+        """Whether a PodGroup that is as its job wants it has only had its counts updated."""
+        view = self._jobs.get(self._key_by_uid.get(new.owner_uid, ""))
+        is_same = old._replace(version=new.version) == new
+        return is_same and view is not None and new.content == view.group_spec
 
     def _wake_owner(self, uid: str) -> None:
         if key := self._key_by_uid.get(uid):
