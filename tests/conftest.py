@@ -10,6 +10,8 @@ from lahar.store.connection import Store
 from lahar.store.snapshot import Snapshot
 from tests.support.redis_process import RedisProcess
 
+pytest_plugins = ["tests.support.stack_fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

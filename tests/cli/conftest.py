@@ -1,10 +1,8 @@
 import pytest
 
-from tests.support.stack_fixtures import client, namespace, stack  # noqa: F401
-
 
 @pytest.fixture
-def lahar(stack, namespace):  # noqa: F811
+def lahar(stack, namespace):
     """Runs a command in the test's namespace."""
     return lambda *arguments, **options: stack.run(*arguments, "-n", namespace, **options)
 

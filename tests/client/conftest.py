@@ -1,1 +1,0 @@
-from tests.support.stack_fixtures import client, namespace, stack  # noqa: F401
