@@ -26,7 +26,8 @@ LONE_JOBS = 200
 
 def tasks(count):
     for shape in workload.shapes(count):
-        yield Task("w", workload.GANG_SIZE, resources=objects.quantities(*shape), image="busybox")
+        resources = objects.quantities(*shape)
+        yield Task(name="w", replicas=workload.GANG_SIZE, image="busybox", resources=resources)
 
 
 def pods_bound(stack):
