@@ -19,7 +19,7 @@ class Lookup:
         self._snapshot = snapshot
         self._queues = _SharedRead(lambda _: self._read_queues())
         self._jobs = _SharedRead(lambda keys: self._read(JOB, keys))
-        self._decoded_queues: dict[bytes, Json] = {}
+        self._decoded_queues: dict[int, Json] = {}
 
     async def job(self, key: str) -> Json | None:
         return (await self._jobs.including(key)).get(key)
@@ -49,9 +49,9 @@ class Lookup:
             after = page.resume_after
         known = self._decoded_queues
         self._decoded_queues = {
-            each.data: known.get(each.data) or each.decode() for each in records
+            each.version: known.get(each.version) or each.decode() for each in records
         }
-        return {record.key: self._decoded_queues[record.data] for record in records}
+        return {record.key: self._decoded_queues[record.version] for record in records}
 
 
 class _SharedRead:

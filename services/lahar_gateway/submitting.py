@@ -20,7 +20,7 @@ async def submit(
 ) -> pb.SubmitJobResponse:
     job = job_of(request)
     drafted = draft(Manifest(job, ""))
-    created = False
+    created_uid = ""
     try:
         (admitted,) = review([drafted], await lookup.fetch(drafted.references()))
     except InvalidError as error:
@@ -33,19 +33,21 @@ async def submit(
     else:
         stored = None
         # Go again only if the job that was in the way has been deleted meanwhile.
-        while not (created or stored):
-            created = (await cluster.write([Create(admitted.object)])).outcomes == [Outcome.DONE]
-            stored = await lookup.job(drafted.key)
+        while not (created_uid or stored):
+            receipt = await cluster.write([Create(admitted.object)])
+            if receipt.outcomes == [Outcome.DONE]:
+                (created_uid,) = receipt.uids
+            else:
+                stored = await lookup.job(drafted.key)
 
-    is_ours = stored is not None and _digest_of(stored) == _digest_of(job)
-    if not (created or is_ours):
+    if stored and _digest_of(stored) != _digest_of(job):
         raise RpcError(grpc.StatusCode.ALREADY_EXISTS, _clash(request, drafted.key))
     warnings = (warning.partition(": ") for warning in drafted.report.warnings)
     return pb.SubmitJobResponse(
         namespace=job["metadata"]["namespace"],
         name=job["metadata"]["name"],
-        uid=stored["metadata"]["uid"] if stored and is_ours else "",
-        created=created,
+        uid=stored["metadata"]["uid"] if stored else created_uid,
+        created=not stored,
         warnings=[request_path(path, request) + colon + text for path, colon, text in warnings],
     )
 

@@ -12,6 +12,7 @@ class Receipt:
     """One outcome for each write. A reader at `revision` has seen them, or why they failed."""
 
     outcomes: list[Outcome]
+    uids: list[str]  # Of the objects that were created.
     revision: int
 
 

@@ -42,14 +42,14 @@ class StandaloneCluster:
             for index, outcome in enumerate(outcomes)
             if outcome is Outcome.CONFLICT
             and isinstance(writes[index], Delete)
-            and "if_version" in ops[index]
+            and "if_version" in ops[index].fields
         ]
         if raced:
             again = await self.write([writes[index] for index in raced])
             revision = again.revision
             for index, outcome in zip(raced, again.outcomes, strict=True):
                 outcomes[index] = outcome
-        return Receipt(outcomes, revision)
+        return Receipt(outcomes, [op.fields.get("uid", "") for op in ops], revision)
 
     async def _read(self, addresses: Sequence[Address | None]) -> dict[Address, Json]:
         keys = defaultdict(list)
@@ -74,7 +74,7 @@ def _base_of(write: Write) -> Address | None:
     return None
 
 
-def _operation(write: Write, current: Json | None, now: float) -> Json:
+def _operation(write: Write, current: Json | None, now: float) -> writer.Operation:
     match write:
         case Create(obj):
             return writer.put(transitions.created(obj, str(uuid.uuid4()), now), None)

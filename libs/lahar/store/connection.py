@@ -50,7 +50,7 @@ class Store:
         self.epoch = ""
         self._prefix = f"{prefix}:"
         self._log_bytes = log_bytes
-        self._calls: list[tuple[str, bytes, asyncio.Future[Any]]] = []
+        self._calls: list[tuple[str, Sequence[bytes], asyncio.Future[Any]]] = []
         self._sender: asyncio.Task[None] | None = None
         try:
             self._redis = redis.from_url(
@@ -93,11 +93,11 @@ class Store:
         with self._translated_errors():
             return await self._redis.execute_command(*command)
 
-    async def run_script(self, name: str, request: Json) -> Any:
+    async def run_script(self, name: str, request: Json, *texts: bytes) -> Any:
         """Scripts that arrive together share a round trip, and so one fsync."""
         payload = orjson.dumps({"epoch": self.epoch, "log_bytes": self._log_bytes, **request})
         reply = asyncio.get_running_loop().create_future()
-        self._calls.append((name, payload, reply))
+        self._calls.append((name, (payload, *texts), reply))
         if not self._sender:
             self._sender = asyncio.create_task(self._send_scripts())
         answer = await reply
@@ -110,7 +110,7 @@ class Store:
         while calls := self._calls:
             self._calls = []
             try:
-                answers = await self._evaluate([(name, payload) for name, payload, _ in calls])
+                answers = await self._evaluate([call[:2] for call in calls])
             except Exception as error:
                 answers = [error] * len(calls)
             for (_, _, reply), answer in zip(calls, answers, strict=True):
@@ -118,15 +118,15 @@ class Store:
                     reply.set_result(answer)
         self._sender = None
 
-    async def _evaluate(self, calls: Sequence[tuple[str, bytes]]) -> list[Any]:
+    async def _evaluate(self, calls: Sequence[tuple[str, Sequence[bytes]]]) -> list[Any]:
         pipeline = self._redis.pipeline(transaction=False)
-        for name, payload in calls:
-            pipeline.execute_command("EVALSHA", _script(name)[1], 0, self._prefix, payload)
+        for name, arguments in calls:
+            pipeline.execute_command("EVALSHA", _script(name)[1], 0, self._prefix, *arguments)
         answers = await pipeline.execute(raise_on_error=False)
-        for index, (name, payload) in enumerate(calls):
+        for index, (name, arguments) in enumerate(calls):
             # Redis forgets scripts when it restarts. EVAL also teaches it this one again.
             if isinstance(answers[index], exceptions.NoScriptError):
-                command = ("EVAL", _script(name)[0], 0, self._prefix, payload)
+                command = ("EVAL", _script(name)[0], 0, self._prefix, *arguments)
                 answers[index] = await self._redis.execute_command(*command)
         return answers
 

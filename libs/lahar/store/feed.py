@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+import orjson
 import structlog
 
 from lahar.api.changes import Change
@@ -9,6 +10,8 @@ from lahar.api.kinds import KINDS
 from lahar.store.errors import CursorExpiredError, until_available
 from lahar.store.records import DELETED, Record
 from lahar.store.snapshot import Snapshot
+
+_Seen = tuple[str, str]  # An object's version and UID.
 
 log = structlog.get_logger()
 
@@ -24,8 +27,7 @@ class Feed:
         self.revision = -1
         self._snapshot = snapshot
         self._kinds = [kind for kind in KINDS if kind in kinds]
-        # A reference to the last record would keep its body; this is all that a deletion needs.
-        self._known: dict[str, dict[str, bytes]] = {kind: {} for kind in self._kinds}
+        self._known: dict[str, dict[str, _Seen]] = {kind: {} for kind in self._kinds}
 
     async def read(self, wait: float) -> Iterator[Change]:
         """The next changes, waiting up to `wait` seconds for one. They decode as they are taken."""
@@ -45,11 +47,11 @@ class Feed:
         for entry in await self._snapshot.read_log(self.revision, self._kinds, wait):
             records += entry.records
             self.revision = entry.revision
-        for kind, key, event, data in records:
+        for kind, key, event, version, uid, _, _, _, _ in records:
             if event == DELETED:
                 self._known[kind].pop(key, None)
             else:
-                self._known[kind][key] = _identity(data)
+                self._known[kind][key] = version, uid
         return records
 
     async def _list(self) -> list[Record]:
@@ -57,11 +59,13 @@ class Feed:
         gone, changed = [], []
         for kind, records in listed.items():
             before = self._known[kind]
-            now = self._known[kind] = {key: _identity(each.data) for key, each in records.items()}
+            now = self._known[kind] = {
+                key: (each.version_text, each.uid) for key, each in records.items()
+            }
             gone += [
-                _tombstone(kind, key, identity)
-                for key, identity in before.items()
-                if key not in now or _uid(now[key]) != _uid(identity)
+                _tombstone(kind, key, seen)
+                for key, seen in before.items()
+                if key not in records or records[key].uid != seen[1]
             ]
             differing = (record for key, record in records.items() if now[key] != before.get(key))
             changed += sorted(differing, key=lambda record: record.version)
@@ -97,15 +101,8 @@ async def list_consistently(
     return listed, revision
 
 
-def _identity(data: bytes) -> bytes:
-    """A record's version and UID."""
-    return data[: data.index(b"\t", data.index(b"\t") + 1)]
-
-
-def _uid(identity: bytes) -> bytes:
-    return identity.partition(b"\t")[2]
-
-
-def _tombstone(kind: str, key: str, identity: bytes) -> Record:
-    body = b'{"metadata":{"uid":"%s"}}' % _uid(identity)
-    return Record(kind, key, DELETED, identity + b"\t0\t\t\t" + body)
+def _tombstone(kind: str, key: str, seen: _Seen) -> Record:
+    version, uid = seen
+    return Record(
+        kind, key, DELETED, version, uid, "0", "", b"", orjson.dumps({"metadata": {"uid": uid}})
+    )

@@ -76,28 +76,30 @@ class Snapshot:
                 raise StoreReplacedError
             return []
 
-        wanted = {kind.encode(): kind for kind in kinds}
         entries = []
-        for entry_id, (_, epoch, _, previous, _, changes) in reply[0][1]:
+        for entry_id, (_, epoch, _, previous, _, heads, *texts) in reply[0][1]:
             self._check_epoch(epoch)
             if int(previous) > after:
                 raise CursorExpiredError
             after = int(entry_id[:-2])
-            lines = (line.split(b"\t", 3) for line in changes.split(b"\n"))
-            records = [
-                Record(wanted[kind], key.decode(), event, data)
-                for kind, key, event, data in lines
-                if kind in wanted
-            ]
-            entries.append(LogEntry(after, records))
+            changes = zip(heads.decode().split("\n"), texts[::2], texts[1::2], strict=True)
+            records = (
+                Record._make((*head.split("\t"), status, body)) for head, status, body in changes
+            )
+            entries.append(LogEntry(after, [record for record in records if record.kind in kinds]))
         return entries
 
     async def _records(self, kind: str, keys: Sequence[str]) -> list[Record]:
         if not keys:
             return []
-        found = await self._store.call("HMGET", self._store.key("objects", kind), *keys)
+        fields = (key + part for key in keys for part in ("", " status", " body"))
+        found = await self._store.call("HMGET", self._store.key("objects", kind), *fields)
         return [
-            Record(kind, key, ADDED, data) for key, data in zip(keys, found, strict=True) if data
+            Record._make((kind, key, ADDED, *head.decode().split("\t"), status, body))
+            for key, head, status, body in zip(
+                keys, found[::3], found[1::3], found[2::3], strict=True
+            )
+            if body
         ]
 
     def _check_epoch(self, epoch: bytes | None) -> None:

@@ -53,12 +53,12 @@ local unseen_labels = once(function()
   local entries, labels, bytes = foreign_entries(PLACED_JOURNAL, request.revision), {}, 0
   if not entries or any_unpublished_stage(false) then return nil end
   for _, entry in ipairs(entries) do
-    local logged = redis.call('XRANGE', LOG, entry.id, entry.id)[1]
-    if not logged then return nil end
-    local changes = logged[2][6]
-    bytes = bytes + #changes
-    if bytes > MOST_UNSEEN_BYTES then return nil end
-    add_labels_in(changes, labels)
+    local bodies = logged_bodies(entry.id)
+    if not bodies or bytes > MOST_UNSEEN_BYTES then return nil end
+    for _, body in ipairs(bodies) do
+      bytes = bytes + #body
+      add_labels_in(body, labels)
+    end
   end
   return labels
 end)
@@ -97,7 +97,7 @@ local function check_repelled(placements)
   if not unseen then return 'neighbours-changed', '' end
   if not next(unseen) then return end
   for _, placement in ipairs(placements) do
-    for label in pairs(add_labels_in(placement.record.body, {})) do
+    for label in pairs(add_labels_in(load_part('Pod', placement.pod, 'body'), {})) do
       if unseen[label] then return 'neighbours-changed', placement.pod end
     end
   end

@@ -4,11 +4,12 @@
 local prefix = ARGV[1]
 local request = cjson.decode(ARGV[2])
 local META, LOG, LOG_MARKS = prefix .. 'meta', prefix .. 'log', prefix .. 'log-marks'
+local OBJECTS = prefix .. 'objects:'
 local LOG_SEGMENTS = 16
 
 local meta = redis.call('HMGET', META, 'epoch', 'revision')
 local epoch, revision = meta[1], tonumber(meta[2])
-local unlogged = {}
+local logged_heads, logged_json, logged_bytes = {}, {}, 0
 
 -- Lua would print a large number as 1e+15.
 local function integer(number)
@@ -26,37 +27,49 @@ local function is_fenced()
     and tonumber(redis.call('HGET', prefix .. 'lease:' .. request.lease, 'token')) ~= request.token
 end
 
--- The JSON in a record is never decoded here: cjson would turn [] into {} and round numbers.
+-- An object is three fields: a short head that scripts work with, and its status and body as JSON.
+-- The JSON is only passed along. cjson would turn [] into {} and round numbers, and Lua hashes every
+-- byte of each string that it builds.
 local function load(kind, key)
-  local record = redis.call('HGET', prefix .. 'objects:' .. kind, key)
-  if not record then return nil end
-  local version, uid, generation, node, at =
-    string.match(record, '^(%d+)\t([^\t]*)\t(%d+)\t([^\t]*)\t()')
-  local tab = string.find(record, '\t', at, true)
-  return {
-    version = version, uid = uid, generation = tonumber(generation), node = node,
-    status = string.sub(record, at, tab - 1), body = string.sub(record, tab + 1),
-  }
+  local head = redis.call('HGET', OBJECTS .. kind, key)
+  if not head then return nil end
+  local version, uid, generation, node = string.match(head, '^(%d+)\t([^\t]*)\t(%d+)\t(.*)$')
+  return { version = version, uid = uid, generation = tonumber(generation), node = node }
 end
 
+local function load_part(kind, key, part)
+  return redis.call('HGET', OBJECTS .. kind, key .. ' ' .. part)
+end
+
+-- The log gets the whole object. Returns its new head.
 local function log_change(kind, key, event, object)
   revision = revision + 1
-  object.version = integer(revision)
-  local record = object.version .. '\t' .. object.uid .. '\t' .. integer(object.generation)
-    .. '\t' .. object.node .. '\t' .. object.status .. '\t' .. object.body
-  unlogged[#unlogged + 1] = kind .. '\t' .. key .. '\t' .. event .. '\t' .. record
-  return record
+  local head = string.format('%d\t%s\t%d\t%s', revision, object.uid, object.generation, object.node)
+  local status = object.status or load_part(kind, key, 'status')
+  local body = object.body or load_part(kind, key, 'body')
+  local count = #logged_heads + 1
+  logged_heads[count] = kind .. '\t' .. key .. '\t' .. event .. '\t' .. head
+  logged_json[2 * count - 1], logged_json[2 * count] = status, body
+  logged_bytes = logged_bytes + #logged_heads[count] + #status + #body
+  return head
 end
 
+-- An object with no `body`, or with no `status` either, keeps what is stored.
 local function save(kind, key, object, is_new)
-  local record = log_change(kind, key, is_new and 'A' or 'M', object)
-  redis.call('HSET', prefix .. 'objects:' .. kind, key, record)
+  local objects, head = OBJECTS .. kind, log_change(kind, key, is_new and 'A' or 'M', object)
+  if object.body then
+    redis.call('HSET', objects, key, head, key .. ' status', object.status, key .. ' body', object.body)
+  elseif object.status then
+    redis.call('HSET', objects, key, head, key .. ' status', object.status)
+  else
+    redis.call('HSET', objects, key, head)
+  end
   if is_new then redis.call('ZADD', prefix .. 'index:' .. kind, '0', key) end
 end
 
 local function remove(kind, key, object)
   log_change(kind, key, 'D', object)
-  redis.call('HDEL', prefix .. 'objects:' .. kind, key)
+  redis.call('HDEL', OBJECTS .. kind, key, key .. ' status', key .. ' body')
   redis.call('ZREM', prefix .. 'index:' .. kind, key)
 end
 
@@ -71,12 +84,22 @@ local function trim_log(entry_id, added_bytes)
   end
 end
 
--- One script makes one log entry, so a reader sees all of its changes or none.
+-- One script makes one log entry, so a reader sees all of its changes or none. After the three
+-- named fields come each change's status and body.
 local function write_log()
-  if #unlogged == 0 then return nil end
-  local id, changes = integer(revision) .. '-0', table.concat(unlogged, '\n')
-  redis.call('XADD', LOG, id, 'epoch', epoch, 'after', integer(revision - #unlogged), 'changes', changes)
+  if #logged_heads == 0 then return nil end
+  local id, after = integer(revision) .. '-0', integer(revision - #logged_heads)
+  local heads = table.concat(logged_heads, '\n')
+  redis.call('XADD', LOG, id, 'epoch', epoch, 'after', after, 'heads', heads, unpack(logged_json))
   redis.call('HSET', META, 'revision', integer(revision))
-  trim_log(id, #changes)
+  trim_log(id, logged_bytes)
   return id
+end
+
+-- The bodies in a log entry. Nil if it has been trimmed.
+local function logged_bodies(id)
+  local entry, bodies = redis.call('XRANGE', LOG, id, id)[1], {}
+  if not entry then return nil end
+  for index = 8, #entry[2], 2 do bodies[#bodies + 1] = entry[2][index] end
+  return bodies
 end

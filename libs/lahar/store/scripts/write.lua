@@ -1,4 +1,5 @@
 -- Independent writes, each under its own precondition, with their effects on the ledger.
+-- The request is followed by two arguments for each: its status and its body.
 
 local function set_limits(key, fields)
   for _, field in ipairs(redis.call('HKEYS', key)) do
@@ -15,8 +16,8 @@ end
 
 -- A pod's PodGroup, if it has one, decides its queue. Decoding is safe: nothing is written back.
 local function queue_for(entry)
-  local group = entry.group and load('PodGroup', entry.group)
-  local spec = group and cjson.decode(group.body).spec
+  local group = entry.group and load_part('PodGroup', entry.group, 'body')
+  local spec = group and cjson.decode(group).spec
   return spec and spec.queue or entry.queue
 end
 
@@ -90,6 +91,9 @@ end
 
 if is_fenced() then return false end
 local outcomes = {}
-for index, op in ipairs(request.ops) do outcomes[index] = perform(op) end
+for index, op in ipairs(request.ops) do
+  op.status, op.body = ARGV[2 * index + 1], ARGV[2 * index + 2]
+  outcomes[index] = perform(op)
+end
 finish()
 return { revision, table.concat(outcomes, ' ') }
