@@ -19,10 +19,9 @@ from tests.support.objects import host_port, node, pod, pod_group, queue, requir
 
 NODES = [f"n{index}" for index in range(8)]
 QUEUES = ["default", "team"]
-CAPS = ["6", "12", "24"]
+CAPS = ["3", "6", "12", "24"]
 ZONE = "zone"
-# Pods with these labels have anti-affinity, or are what it is about.
-APPS = ["web", "db"]
+APPS = ["web", "web", "db"]
 
 
 class Actor:
@@ -82,7 +81,7 @@ class Engine(Proposer):
 
 
 class Gambler(Proposer):
-    """Heeds no sum, port or queue. It keeps only to what the ledger leaves to proposers."""
+    """Heeds no sum, port or queue. It keeps to whole gangs, and off pods with labels or rules."""
 
     def plan(self, now):
         nodes = self.objects["Node"]
@@ -136,6 +135,8 @@ class Users(Actor):
                 {"gpus": 1},
                 {"container": host_port(80, choice([None, "10.0.0.1", "10.0.0.2"]))},
                 {"labels": {"app": choice(APPS)}},
+                {"labels": {"app": choice(APPS)}},
+                {"labels": {"app": "other"}, "affinity": shy},
                 {"labels": {"app": choice(APPS)}, "affinity": shy},
             ]
         )
@@ -175,7 +176,7 @@ class Operator(Actor):
 
 
 def zone_of(node_name):
-    return f"z{NODES.index(node_name) % 4}"
+    return f"z{NODES.index(node_name) % 2}"
 
 
 def _group_of(pod):

@@ -155,6 +155,17 @@ async def test_anti_affinity_holds_in_both_directions(site, plan, step, shy_one)
     await site.assert_balanced()
 
 
+async def test_anti_affinity_holds_against_a_stage_that_is_committed_but_not_bound(site, plan):
+    shy = {f"shy{index}": "c" for index in range(5)}
+    await site.create(*(pod(name, affinity=AVOIDS_WEB) for name in shy))
+    commit_unseen = partial(die_before, site, await site.plan(**shy), DECIDED[0])
+
+    verdict = await commit_around(site, plan, STEPS.index("commit"), commit_unseen)
+    assert verdict.conflict is Conflict.NEIGHBOURS_CHANGED
+    await site.ledger.settle_stages()
+    await assert_bound(site, shy)
+
+
 @pytest.mark.parametrize("step", range(len(STEPS)))
 async def test_another_binder_settles_what_a_dead_one_left(site, plan, step):
     await die_before(site, plan, step)
