@@ -9,6 +9,7 @@ from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.driver import drive
 from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import GATEWAY, NODE_RUNNER, Settings
+from lahar.store.feed import Feed
 from lahar.store.leases import Fence
 from lahar.v1 import runner_pb2, runner_pb2_grpc
 from lahar_node_runner.fleet import Fleet
@@ -46,7 +47,8 @@ async def _main(host: Host[RunnerSettings]) -> None:
                 if is_ours:
                     local = LocalKubelet(machine, folder, host.snapshot)
                     fleet = Fleet(settings.simulated_nodes, local)
-                    await until_first_ends(drive(fleet, host.snapshot, cluster), local.run(cluster))
+                    feed = Feed(host.snapshot, fleet.kinds, unplaced_pods=False)
+                    await until_first_ends(drive(fleet, feed, cluster), local.run(cluster))
             log.warning("waiting for another node runner to let go of the pods")
             await asyncio.sleep(1)
 

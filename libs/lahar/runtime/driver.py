@@ -9,13 +9,12 @@ from lahar.api.changes import Change, Reconciler, Write
 from lahar.cluster.port import Cluster
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
-from lahar.store.snapshot import LONGEST_WAIT, Snapshot
+from lahar.store.snapshot import LONGEST_WAIT
 
 _WRITES = Counter("lahar_writes", "Writes to the cluster", ["outcome"])
 
 
-async def drive(reconciler: Reconciler, snapshot: Snapshot, cluster: Cluster) -> None:
-    feed = Feed(snapshot, reconciler.kinds)
+async def drive(reconciler: Reconciler, feed: Feed, cluster: Cluster) -> None:
     written = 0
     while True:
         await catch_up(feed, reconciler.observe, written, reconciler.next_due())

@@ -6,7 +6,7 @@ import orjson
 import structlog
 
 from lahar.api.changes import Change
-from lahar.api.kinds import KINDS
+from lahar.api.kinds import KINDS, POD
 from lahar.store.errors import CursorExpiredError, until_available
 from lahar.store.records import DELETED, Record
 from lahar.store.snapshot import Snapshot
@@ -23,8 +23,11 @@ class Feed:
     trimmed log is given the difference from a new listing, so it need not know.
     """
 
-    def __init__(self, snapshot: Snapshot, kinds: Collection[str]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, kinds: Collection[str], *, unplaced_pods: bool = True
+    ) -> None:
         self.revision = -1
+        self._unplaced_pods = unplaced_pods
         self._snapshot = snapshot
         self._kinds = [kind for kind in KINDS if kind in kinds]
         self._known: dict[str, dict[str, _Seen]] = {kind: {} for kind in self._kinds}
@@ -32,6 +35,8 @@ class Feed:
     async def read(self, wait: float) -> Iterator[Change]:
         """The next changes, waiting up to `wait` seconds for one. They decode as they are taken."""
         records = await until_available(lambda: self._read(wait))
+        if not self._unplaced_pods:
+            records = [r for r in records if r.node or r.kind != POD or r.event == DELETED]
         return map(Record.as_change, records)
 
     async def _read(self, wait: float) -> list[Record]:
