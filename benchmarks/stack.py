@@ -4,11 +4,12 @@ import asyncio
 import statistics
 import tempfile
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
+import uvloop
 
 from benchmarks import backlog, workload
 from benchmarks.figures import Figure
@@ -20,7 +21,8 @@ from tests.support.waiting import eventually
 
 NODES, PODS = 5_000, 50_000
 SUBMITTERS = 32
-IDLE_SECONDS = 20
+IDLE_SECONDS = 15
+REPEATS = 3
 LONE_JOBS = 200
 
 
@@ -32,9 +34,9 @@ def tasks(count):
 
 def pods_bound(stack):
     address = stack.services["binder"]["metrics_address"]
-    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics") as response:
-        families = text_string_to_metric_families(response.read().decode())
-        return next(each for each in families if each.name == "lahar_pods_bound").samples[0].value
+    with closing(HTTPConnection(address)) as connection:
+        connection.request("GET", "/metrics?name[]=lahar_pods_bound_total")
+        return float(connection.getresponse().read().split()[-1])
 
 
 def processes(stack):
@@ -74,7 +76,7 @@ async def submit_all(stack):
 
 def throughput(stack):
     before, started = cpu_seconds(stack), time.perf_counter()
-    asyncio.run(submit_all(stack))
+    uvloop.run(submit_all(stack))
     while pods_bound(stack) < PODS:
         assert time.perf_counter() - started < 600, stack.output
         time.sleep(0.1)
@@ -108,11 +110,11 @@ def seconds_to_start(stack, prefix):
 
 
 def latency(stack):
-    stack.client.apply(backlog.setting())
+    stack.client.apply(*backlog.setting())
     wait_for_rest(stack)
     alone = seconds_to_start(stack, "alone")
     yield Figure("Stack, submit to Running, one gang of 8, empty queue", 1000 * alone, "ms")
-    stack.client.apply(list(backlog.unplaceable(backlog.UNPLACEABLE)))
+    stack.client.apply(*backlog.unplaceable(backlog.UNPLACEABLE))
     wait_for_rest(stack)
     behind = seconds_to_start(stack, "behind")
     yield Figure("  behind 10,000 unplaceable jobs", behind / alone, "times", at_most=2)
@@ -125,9 +127,14 @@ def idle(stack, what):
 
 def run():
     simulated = ("--simulated-nodes", NODES)
-    with tempfile.TemporaryDirectory() as home, Stack(home, *simulated) as stack:
-        yield from throughput(stack)
-        yield from idle(stack, "5,000 nodes and 50,000 running pods")
+    runs = []
+    for _ in range(REPEATS):
+        with tempfile.TemporaryDirectory() as home, Stack(home, *simulated) as stack:
+            runs.append([*throughput(stack), *idle(stack, "5,000 nodes and 50,000 running pods")])
+    runs.sort(key=lambda figures: figures[0].value)
+    yield from runs[REPEATS // 2]
+    yield Figure("  the slowest run", runs[0][0].value, "pods/s")
+    yield Figure("  the fastest run", runs[-1][0].value, "pods/s")
     with tempfile.TemporaryDirectory() as home, Stack(home, *simulated) as stack:
         yield from latency(stack)
     with tempfile.TemporaryDirectory() as home, Stack(home) as stack:

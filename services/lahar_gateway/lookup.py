@@ -1,12 +1,12 @@
 """Fetching the stored objects that admission asks for. Concurrent submits share their reads."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 
 from lahar.api.admission import Objects
 from lahar.api.kinds import JOB, QUEUE
 from lahar.api.objects import Json
+from lahar.store.batching import Batcher
 from lahar.store.snapshot import Snapshot
 
 _KEYS_PER_READ = 256
@@ -17,19 +17,18 @@ _ByKey = dict[str, Json]
 class Lookup:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._queues = _SharedRead(lambda _: self._read_queues())
-        self._jobs = _SharedRead(lambda keys: self._read(JOB, keys))
+        self._queues = Batcher(self._read_queues)
         self._decoded_queues: dict[int, Json] = {}
 
     async def job(self, key: str) -> Json | None:
-        return (await self._jobs.including(key)).get(key)
+        return await self._snapshot.get(JOB, key)
 
     async def fetch(self, references: Iterable[tuple[str, str | None]]) -> Objects:
         """The objects of these kinds and keys that exist. Any reference to queues brings all."""
         wanted: dict[str, set[str | None]] = defaultdict(set)
         for kind, key in references:
             wanted[kind].add(key)
-        found = {QUEUE: await self._queues.including()} if wanted.pop(QUEUE, None) else {}
+        found = {QUEUE: await self._queues.ask(None)} if wanted.pop(QUEUE, None) else {}
         for kind, keys in wanted.items():
             found[kind] = await self._read(kind, list(filter(None, keys)))
         return found
@@ -40,7 +39,7 @@ class Lookup:
             found |= await self._snapshot.get_many(kind, keys[start : start + _KEYS_PER_READ])
         return found
 
-    async def _read_queues(self) -> _ByKey:
+    async def _read_queues(self, askers: list[None]) -> list[_ByKey]:
         records = []
         after: str | None = ""
         while after is not None:
@@ -51,28 +50,5 @@ class Lookup:
         self._decoded_queues = {
             each.version: known.get(each.version) or each.decode() for each in records
         }
-        return {record.key: self._decoded_queues[record.version] for record in records}
-
-
-class _SharedRead:
-    """One read at a time, for all who asked while the one before it ran.
-
-    Invariant: nobody joins a read that has begun. It could miss a write, such as the closing of a
-    queue, that was acknowledged before they asked.
-    """
-
-    def __init__(self, read: Callable[[list[str]], Awaitable[_ByKey]]) -> None:
-        self._read = read
-        self._running = asyncio.Lock()
-        self._keys: list[str] = []
-        self._next: asyncio.Task[_ByKey] | None = None
-
-    async def including(self, *keys: str) -> _ByKey:
-        self._keys += keys
-        self._next = self._next or asyncio.create_task(self._run())
-        return await asyncio.shield(self._next)
-
-    async def _run(self) -> _ByKey:
-        async with self._running:
-            keys, self._keys, self._next = self._keys, [], None
-            return await self._read(keys)
+        queues = {record.key: self._decoded_queues[record.version] for record in records}
+        return [queues] * len(askers)

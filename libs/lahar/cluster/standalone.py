@@ -4,6 +4,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from lahar.api import transitions
 from lahar.api.changes import Create, Delete, Outcome, Replace, SetStatus, Write
@@ -11,6 +12,7 @@ from lahar.api.kinds import POD
 from lahar.api.objects import Json, key_of, version_of
 from lahar.cluster.port import Receipt
 from lahar.store import writer
+from lahar.store.batching import Batcher
 from lahar.store.connection import Store
 from lahar.store.leases import Fence
 from lahar.store.snapshot import Snapshot
@@ -25,8 +27,18 @@ class StandaloneCluster:
         self._store = store
         self._snapshot = Snapshot(store)
         self._fence = fence
+        self._callers = Batcher(self._write_together)
 
     async def write(self, writes: Sequence[Write]) -> Receipt:
+        return await self._callers.ask(writes)
+
+    async def _write_together(self, calls: list[Sequence[Write]]) -> list[Receipt]:
+        """Concurrent callers share a script, and so a log entry."""
+        whole = await self._write([write for call in calls for write in call])
+        parts = (slice(*bounds) for bounds in pairwise(accumulate(map(len, calls), initial=0)))
+        return [Receipt(whole.outcomes[part], whole.uids[part], whole.revision) for part in parts]
+
+    async def _write(self, writes: Sequence[Write]) -> Receipt:
         bases = [_base_of(write) for write in writes]
         current = await self._read(bases)
         now = time.time()
@@ -45,7 +57,7 @@ class StandaloneCluster:
             and "if_version" in ops[index].fields
         ]
         if raced:
-            again = await self.write([writes[index] for index in raced])
+            again = await self._write([writes[index] for index in raced])
             revision = again.revision
             for index, outcome in zip(raced, again.outcomes, strict=True):
                 outcomes[index] = outcome

@@ -1,5 +1,6 @@
 """What the ledger must know of a node, a queue or a pod. It is stored with every write of one."""
 
+from functools import lru_cache
 from hashlib import blake2b
 
 import orjson
@@ -33,6 +34,21 @@ def _as_text(amounts: Amounts) -> dict[str, str]:
 
 def _pod_entry(pod: Json) -> Json:
     spec = pod["spec"]
+    if "affinity" in spec or "topologySpreadConstraints" in spec:
+        entry = {"demand": _demand(pod)}
+    else:
+        entry = {"demand": _demand_of_spec(orjson.dumps(spec))}
+    return entry | _payer(pod) if node_of(pod) else entry
+
+
+@lru_cache(maxsize=16)
+def _demand_of_spec(spec: bytes) -> str:
+    """A job's pods come one after another, and most have the same spec."""
+    return _demand({"spec": orjson.loads(spec)})
+
+
+def _demand(pod: Json) -> str:
+    spec = pod["spec"]
     # A pod may not go where a mark that it shuns is held. That is HostPort.clashes_with, for Lua.
     holds, shuns = [], []
     for port, address in host_ports(spec):
@@ -56,8 +72,7 @@ def _pod_entry(pod: Json) -> Json:
         "repels": repels,
         "watches": watches,
     }
-    entry = {"demand": orjson.dumps(demand).decode()}
-    return entry | _payer(pod) if node_of(pod) else entry
+    return orjson.dumps(demand).decode()
 
 
 def _payer(pod: Json) -> Json:

@@ -1,6 +1,5 @@
 """The connection to Redis: start-up checks, key names and scripts."""
 
-import asyncio
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from redis.backoff import NoBackoff
 
 from lahar.api.errors import LaharError
 from lahar.api.objects import Json
+from lahar.store.batching import Batcher
 from lahar.store.errors import UnavailableError
 
 FORMAT = 1
@@ -50,8 +50,7 @@ class Store:
         self.epoch = ""
         self._prefix = f"{prefix}:"
         self._log_bytes = log_bytes
-        self._calls: list[tuple[str, Sequence[bytes], asyncio.Future[Any]]] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._scripts = Batcher(self._evaluate)
         try:
             self._redis = redis.from_url(
                 url,
@@ -81,8 +80,7 @@ class Store:
         return store
 
     async def close(self) -> None:
-        if self._sender:
-            self._sender.cancel()
+        self._scripts.close()
         await self._redis.aclose()
 
     def key(self, *parts: str) -> str:
@@ -96,27 +94,11 @@ class Store:
     async def run_script(self, name: str, request: Json, *texts: bytes) -> Any:
         """Scripts that arrive together share a round trip, and so one fsync."""
         payload = orjson.dumps({"epoch": self.epoch, "log_bytes": self._log_bytes, **request})
-        reply = asyncio.get_running_loop().create_future()
-        self._calls.append((name, (payload, *texts), reply))
-        if not self._sender:
-            self._sender = asyncio.create_task(self._send_scripts())
-        answer = await reply
-        if isinstance(answer, Exception):
-            with self._translated_errors():
+        with self._translated_errors():
+            answer = await self._scripts.ask((name, (payload, *texts)))
+            if isinstance(answer, Exception):
                 raise answer
         return answer
-
-    async def _send_scripts(self) -> None:
-        while calls := self._calls:
-            self._calls = []
-            try:
-                answers = await self._evaluate([call[:2] for call in calls])
-            except Exception as error:
-                answers = [error] * len(calls)
-            for (_, _, reply), answer in zip(calls, answers, strict=True):
-                if not reply.cancelled():
-                    reply.set_result(answer)
-        self._sender = None
 
     async def _evaluate(self, calls: Sequence[tuple[str, Sequence[bytes]]]) -> list[Any]:
         pipeline = self._redis.pipeline(transaction=False)

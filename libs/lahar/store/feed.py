@@ -8,10 +8,8 @@ import structlog
 from lahar.api.changes import Change
 from lahar.api.kinds import KINDS, POD
 from lahar.store.errors import CursorExpiredError, until_available
-from lahar.store.records import DELETED, Record
+from lahar.store.records import ADDED, DELETED, Record
 from lahar.store.snapshot import Snapshot
-
-_Seen = tuple[str, str]  # An object's version and UID.
 
 log = structlog.get_logger()
 
@@ -30,7 +28,7 @@ class Feed:
         self._unplaced_pods = unplaced_pods
         self._snapshot = snapshot
         self._kinds = [kind for kind in KINDS if kind in kinds]
-        self._known: dict[str, dict[str, _Seen]] = {kind: {} for kind in self._kinds}
+        self._uids: dict[str, dict[str, str]] = {kind: {} for kind in self._kinds}
 
     async def read(self, wait: float) -> Iterator[Change]:
         """The next changes, waiting up to `wait` seconds for one. They decode as they are taken."""
@@ -40,40 +38,37 @@ class Feed:
         return map(Record.as_change, records)
 
     async def _read(self, wait: float) -> list[Record]:
+        must_list = self.revision < 0
         while True:
             try:
-                return await (self._list() if self.revision < 0 else self._follow(wait))
+                return await (self._list() if must_list else self._follow(wait))
             except CursorExpiredError:
                 log.warning("fell behind the change log, and lists again")
-                self.revision = -1
+                must_list = True
 
     async def _follow(self, wait: float) -> list[Record]:
         records = []
         for entry in await self._snapshot.read_log(self.revision, self._kinds, wait):
             records += entry.records
             self.revision = entry.revision
-        for kind, key, event, version, uid, _, _, _, _ in records:
-            if event == DELETED:
-                self._known[kind].pop(key, None)
-            else:
-                self._known[kind][key] = version, uid
+        for record in records:
+            if record.event == ADDED:
+                self._uids[record.kind][record.key] = record.uid
+            elif record.event == DELETED:
+                del self._uids[record.kind][record.key]
         return records
 
     async def _list(self) -> list[Record]:
         listed, revision = await list_consistently(self._snapshot, self._kinds)
         gone, changed = [], []
         for kind, records in listed.items():
-            before = self._known[kind]
-            now = self._known[kind] = {
-                key: (each.version_text, each.uid) for key, each in records.items()
-            }
+            before = self._uids[kind]
+            now = self._uids[kind] = {key: record.uid for key, record in records.items()}
             gone += [
-                _tombstone(kind, key, seen)
-                for key, seen in before.items()
-                if key not in records or records[key].uid != seen[1]
+                _tombstone(kind, key, uid) for key, uid in before.items() if now.get(key) != uid
             ]
-            differing = (record for key, record in records.items() if now[key] != before.get(key))
-            changed += sorted(differing, key=lambda record: record.version)
+            unseen = (record for record in records.values() if record.version > self.revision)
+            changed += sorted(unseen, key=lambda record: record.version)
         self.revision = revision
         return gone + changed
 
@@ -106,8 +101,6 @@ async def list_consistently(
     return listed, revision
 
 
-def _tombstone(kind: str, key: str, seen: _Seen) -> Record:
-    version, uid = seen
-    return Record(
-        kind, key, DELETED, version, uid, "0", "", b"", orjson.dumps({"metadata": {"uid": uid}})
-    )
+def _tombstone(kind: str, key: str, uid: str) -> Record:
+    body = orjson.dumps({"metadata": {"uid": uid}})
+    return Record(kind, key, DELETED, "0", uid, "0", "", b"", body)

@@ -12,6 +12,7 @@ from lahar.store.connection import Store
 from lahar.store.leases import Fence
 from lahar.store.snapshot import Snapshot
 
+# Lua can pass about 8,000 values to a call, and a log entry takes two for each pod.
 PODS_PER_SCRIPT = 512
 ABANDONED_AFTER = 120.0
 
