@@ -96,15 +96,13 @@ def throughput(stack):
 
 
 def seconds_to_start(stack, prefix):
-    """The median, from submit until the job is Running. Each job ends as soon as it has started."""
+    """The median, from submit until the job is Running. Each is deleted before the next."""
     seconds = []
     for number, task in enumerate(tasks(LONE_JOBS)):
         name, started = f"{prefix}-{number}", time.perf_counter()
         stack.client.submit_job(task, name=name)
         stack.client.wait("job", name, "Running")
         seconds.append(time.perf_counter() - started)
-        for index in range(workload.GANG_SIZE):
-            stack.client.delete("pod", f"{name}-w-{index}", grace_period=0)
         stack.client.delete("job", name)
     return statistics.median(seconds)
 
