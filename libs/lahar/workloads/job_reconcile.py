@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
+from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.api.changes import Create, Delete, Replace, SetStatus, Write
@@ -16,7 +18,10 @@ from lahar.workloads import job_children
 from lahar.workloads.job_lifecycle import TERMINATING, Progress, next_status
 from lahar.workloads.job_plugins import hosts_map_data, hosts_map_name
 
+WantedPods = dict[str, tuple[Json, int]]  # Each one's task and index, by its key.
+
 _MOST_PODS_AT_ONCE = 2048
+_task_and_phase = attrgetter("task", "phase")
 
 
 class PodView(NamedTuple):
@@ -45,6 +50,7 @@ class JobView:
     group_spec: Json
     hosts: dict[str, str] | None
     unsupported: list[str]
+    wanted_pods: WantedPods | None = None  # Kept only while it has pods.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,22 +80,20 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
     if (expiry := expiry_of(job)) is not None and now >= expiry:
         return [Delete(JOB, key, uid)], []
 
-    namespace, name = job["metadata"]["namespace"], job["metadata"]["name"]
-    wanted = {
-        make_key(namespace, pod_name(name, task["name"], index)): (task, index)
-        for task in job["spec"]["tasks"]
-        for index in range(task["replicas"])
-    }
-    counts = Counter(
-        (pod.task, pod.phase if pod_key in wanted else TERMINATING)
-        for pod_key, pod in around.own_pods.items()
-    )
-    lacking = [pod_key for pod_key in wanted if pod_key not in around.own_pods]
-    missing = [pod_key for pod_key in lacking if pod_key not in around.all_pods]
-    taken = [pod_key for pod_key in lacking if pod_key in around.all_pods]
+    # A job of 100,000 pods comes here for every batch of their changes, so the loops run in C.
+    own, wanted = around.own_pods, view.wanted_pods or _wanted_pods(job)
+    view.wanted_pods = wanted if own else None
+    surplus = {pod_key: own[pod_key] for pod_key in filterfalse(wanted.__contains__, own)}
+    lacking = list(filterfalse(own.__contains__, wanted))
+    counts = Counter(map(_task_and_phase, own.values()))
+    for pod in surplus.values():
+        counts[pod.task, pod.phase] -= 1
+        counts[pod.task, TERMINATING] += 1
+    missing = list(filterfalse(around.all_pods.__contains__, lacking))
+    taken = list(filter(around.all_pods.__contains__, lacking))
     obstacle = _obstacle(view, around)
     note = obstacle or (_name_in_use(f"pod {taken[0]}") if taken else {})
-    status = next_status(job, Progress(job["spec"], counts), note, now)
+    status = next_status(job, Progress(job["spec"], +counts), note, now)
     # A taken name keeps a job from starting, but one that has started still needs its other pods.
     is_held = obstacle or (taken and not around.group)
 
@@ -101,8 +105,8 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
         writes += _keep_up(view, around)
         writes += [
             Delete(POD, pod_key, pod.uid)
-            for pod_key, pod in around.own_pods.items()
-            if pod_key not in wanted and pod.phase != TERMINATING
+            for pod_key, pod in surplus.items()
+            if pod.phase != TERMINATING
         ]
         if around.group and around.group.is_enqueued:
             pods = (job_children.pod(job, *wanted[each]) for each in missing[:_MOST_PODS_AT_ONCE])
@@ -116,6 +120,15 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
 def creates_pods(writes: list[Write]) -> bool:
     """Of one job's writes, in which new pods come last."""
     return any(isinstance(each, Create) and each.object["kind"] == POD for each in writes[-1:])
+
+
+def _wanted_pods(job: Json) -> WantedPods:
+    namespace, name = job["metadata"]["namespace"], job["metadata"]["name"]
+    return {
+        make_key(namespace, pod_name(name, task["name"], index)): (task, index)
+        for task in job["spec"]["tasks"]
+        for index in range(task["replicas"])
+    }
 
 
 def _obstacle(view: JobView, around: Surroundings) -> Json:
