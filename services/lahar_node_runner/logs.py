@@ -8,6 +8,7 @@ from grpc import StatusCode
 
 from lahar.api.errors import LaharError, shorten, unknown
 from lahar.api.kinds import KINDS, NODE, POD
+from lahar.api.nodes import is_local
 from lahar.api.objects import Json, key_of
 from lahar.api.pods import ENDED_PHASES, node_of, phase_of
 from lahar.runtime.guard import Context, RpcError
@@ -17,7 +18,6 @@ from lahar.v1.runner_pb2_grpc import RunnerServicer
 from lahar_node_runner.local.folders import NodeFolder
 from lahar_node_runner.local.log_reader import LogReader
 from lahar_node_runner.local.shim import RUN_FILE
-from lahar_node_runner.nodes import is_local
 from lahar_node_runner.rules.spec import all_containers
 
 

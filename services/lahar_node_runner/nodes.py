@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from lahar.api import names
-from lahar.api.changes import Change, Create, Delete, Replace, Write
+from lahar.api.changes import WRITES_PER_STEP, Change, Create, Delete, Replace, Write
 from lahar.api.kinds import NODE
+from lahar.api.nodes import is_local
 from lahar.api.objects import Json, key_of, labels_of, version_of
 from lahar.api.resources import CPU, GPU, MEMORY, PODS
 
@@ -22,7 +23,6 @@ _OFF = {
     "message": "the node runner was started without this node",
 }
 _NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
-_WRITES_PER_STEP = 1024
 
 
 def node_name(host_name: str) -> str:
@@ -33,10 +33,6 @@ def node_name(host_name: str) -> str:
 
 def local_node(name: str, capacity: Mapping[str, str]) -> Json:
     return _node(name, {names.LOCAL_NODE: "true"}, capacity)
-
-
-def is_local(node: Json) -> bool:
-    return labels_of(node).get(names.LOCAL_NODE) == "true"
 
 
 class SimulatedNodes:
@@ -62,7 +58,7 @@ class SimulatedNodes:
             self._surplus[change.key] = change.object["metadata"]["uid"]
 
     def step(self, now: float) -> list[Write]:
-        return list(islice(self._writes(), _WRITES_PER_STEP))
+        return list(islice(self._writes(), WRITES_PER_STEP))
 
     def next_due(self) -> float | None:
         return 0.0 if self._missing or self._surplus else None

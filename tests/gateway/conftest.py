@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from lahar.runtime.ports import free_ports
 from tests.gateway.caller import Caller
+from tests.support.ports import free_ports
 from tests.support.services import ServiceProcess
 
 

@@ -149,3 +149,15 @@ async def test_what_is_not_acted_on_is_named_or_fails_the_pod(node):
     assert "volume data is of type nfs" in (await node.ended("remote"))["message"]
     events = (await node.snapshot.page("Event", "default/probed")).records
     assert any("spec.containers[0].livenessProbe" in each.decode()["message"] for each in events)
+
+
+async def test_a_misplaced_field_in_one_pod_stops_no_other(either_node):
+    node = either_node
+    mount = {"volumeMounts": [{"name": "v", "mountPath": "/data"}]}
+    await node.create(
+        local_pod("volume", "true", mount, volumes=[{"name": "v", "secretRef": "s"}]),
+        local_pod("env", "true", {"envFrom": [{"secret": "s"}]}),
+        local_pod("good", "true"),
+    )
+    phases = [(await node.ended(name))["phase"] for name in ("volume", "env", "good")]
+    assert phases == ["Failed", "Succeeded", "Succeeded"]

@@ -180,3 +180,11 @@ def test_a_gang_whose_tasks_fit_no_empty_cluster_together_is_owed_no_share():
     cluster = Scenario(node("n", 8), node("m", 4), queue("b"), impossible)
     cluster.apply(*hungry("a"))
     assert cluster.placed() == {"a": 12}
+
+
+def test_a_waiting_pod_follows_its_annotation_to_another_queue():
+    key = "scheduling.volcano.sh/queue-name"
+    cluster = Scenario(node("n"), queue("good"), pod("p", annotations={key: "typo"}))
+    assert cluster.placed() == {}
+    cluster.apply(pod("p", annotations={key: "good"}))
+    assert cluster.placed() == {"p": 1}

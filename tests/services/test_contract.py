@@ -8,10 +8,10 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from lahar.runtime.channels import bearer
 from lahar.runtime.home import USER
-from lahar.runtime.ports import free_ports
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, GATEWAY, NODE_RUNNER, SERVICES
 from lahar.v1 import binder_pb2, binder_pb2_grpc, gateway_pb2, scheduler_pb2_grpc
 from tests.services.deployment import call, health, kill, logged, metric, start
+from tests.support.ports import free_ports
 from tests.support.services import ServiceProcess
 from tests.support.waiting import eventually
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from lahar.api.errors import LaharError
-from lahar.runtime.ports import free_ports
 from lahar.standalone import addresses, programs
 from lahar.standalone.journal import Journal
+from tests.support.ports import free_ports
 
 
 def test_only_the_gateways_port_can_be_busy(monkeypatch):

@@ -2,7 +2,7 @@
 
 import socket
 
-from lahar.runtime.ports import free_ports
+from tests.support.ports import free_ports
 from tests.support.redis_process import RedisProcess
 from tests.support.stack import Stack, run_lahar
 from tests.support.stack_fixtures import simulated_job

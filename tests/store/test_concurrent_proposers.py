@@ -129,4 +129,5 @@ async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_s
     assert len(granted) > 50 and judge.shy_pods_bound
     assert {None, Conflict.POD_PLACED} <= {verdict.conflict for _, verdict in by_engines}
     met = {verdict.conflict for _, verdict in by_engines + by_gambler}
-    assert len(set(Conflict) - met) <= 3, "the race has become too tame to prove much"
+    assert Conflict.CHECK_FAILED not in met
+    assert len(set(Conflict) - met) <= 4, "the race has become too tame to prove much"

@@ -202,3 +202,16 @@ async def test_a_refused_plan_may_be_sent_again(site, gang):
     await site.assert_refused(gang, Conflict.NODE_FULL, "a")
     await site.end("squatter")
     await site.commit(gang)
+
+
+async def test_an_error_in_one_plans_check_spares_the_plans_around_it(site, gang):
+    too_many_for_lua = {f"example.com/r{index}": "1" for index in range(4100)}
+    await site.create(pod("odd", container={"resources": {"limits": too_many_for_lua}}))
+    plans = [gang, await site.plan(odd="a"), await site.plan(lone="b")]
+    view = await site.view()
+    verdicts, _ = await site.ledger.commit(site.fence, view, plans)
+
+    assert [verdict.conflict for verdict in verdicts] == [None, Conflict.CHECK_FAILED, None]
+    (entry,) = await site.snapshot.read_log(view, ["Pod"], wait=0)
+    assert [record.key for record in entry.records] == ["default/p", "default/q", "default/lone"]
+    await site.assert_balanced()

@@ -4,8 +4,8 @@ import subprocess
 
 import redis
 
-from lahar.runtime.ports import free_ports
 from lahar.standalone.programs import find_redis_server
+from tests.support.ports import free_ports
 from tests.support.waiting import eventually
 
 

@@ -9,7 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
 from lahar.runtime.home import Home
-from lahar.runtime.ports import free_ports
+from tests.support.ports import free_ports
 from tests.support.waiting import eventually
 
 

@@ -6,6 +6,9 @@ from typing import Protocol
 
 from lahar.api.objects import Json
 
+# About as many as a reconciler returns at once, so that it keeps up with the changes.
+WRITES_PER_STEP = 1024
+
 
 @dataclass(slots=True)
 class Change:

@@ -44,6 +44,7 @@ class Conflict(StrEnum):
     NODE_FULL = "node-full"
     PORT_TAKEN = "port-taken"
     NEIGHBOURS_CHANGED = "neighbours-changed"
+    CHECK_FAILED = "check-failed"  # An error in the ledger, which is the subject.
 
 
 @dataclass(slots=True)

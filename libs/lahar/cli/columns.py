@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from lahar.api import kinds, names
-from lahar.api.objects import Json, labels_of
+from lahar.api import kinds
+from lahar.api.nodes import is_local
+from lahar.api.objects import Json
 from lahar.api.pods import PodPhase, is_terminating, node_of, phase_of
 from lahar.api.resources import CPU, GPU, MEMORY, is_sidecar
 from lahar.api.times import parse_timestamp
@@ -165,9 +166,7 @@ _LAYOUTS = {
     kinds.NODE: _Layout(
         {
             "STATUS": _node_status,
-            "TYPE": lambda node: (
-                "local" if labels_of(node).get(names.LOCAL_NODE) == "true" else "simulated"
-            ),
+            "TYPE": lambda node: "local" if is_local(node) else "simulated",
             "CPU": _at("status", "allocatable", CPU, default=0),
             "MEMORY": _at("status", "allocatable", MEMORY, default=0),
             "GPUS": _at("status", "allocatable", GPU, default=0),

@@ -11,12 +11,3 @@ def require_free_port(host: str, port: int) -> None:
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (")[0].lower()
         raise LaharError(f"cannot listen on {host}:{port}: {cause}") from None
-
-
-def free_ports(host: str, count: int) -> list[int]:
-    # All are held until the last is known, so that they differ.
-    servers = [socket.create_server((host, 0)) for _ in range(count)]
-    ports = [server.getsockname()[1] for server in servers]
-    for server in servers:
-        server.close()
-    return ports

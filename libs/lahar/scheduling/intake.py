@@ -22,6 +22,13 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import restore_progress
 
 _ENDINGS = {PodPhase.SUCCEEDED.value: Standing.SUCCEEDED, PodPhase.FAILED.value: Standing.FAILED}
+_NOTE_KEYS = (
+    names.GROUP_NAME,
+    names.QUEUE_NAME,
+    names.POD_QUEUE_NAME,
+    names.TASK_SPEC,
+    names.TASK_PRIORITY,
+)
 # minResources is keyed like a ResourceQuota, and only its plain resource names are requests.
 _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 
@@ -32,6 +39,7 @@ class Intake:
     def __init__(self, state: ClusterState, annotation_keys: Collection[str]) -> None:
         self._state = state
         self._shapes = ShapeCatalog(annotation_keys)
+        self._note_keys = (*_NOTE_KEYS, *annotation_keys)
         self._arrivals = itertools.count()
         self.handlers = {
             POD: self._on_pod,
@@ -123,7 +131,7 @@ class Intake:
             pod = None
         if change.deleted:
             return
-        if pod and not _is_same_pod(pod, obj):
+        if pod and not self._is_same_pod(pod, obj):
             state.remove_pod(pod)
             state.unsorted_gangs[pod.gang] = None
             pod = None
@@ -142,6 +150,14 @@ class Intake:
         if standing is not pod.standing or row != pod.row:
             state.move_pod(pod, standing, row)
             state.unsorted_gangs[pod.gang] = None
+
+    def _is_same_pod(self, pod: Pod, obj: Json) -> bool:
+        """Whether nothing but the pod's progress can have changed."""
+        return (
+            pod.generation == obj["metadata"].get("generation", "unknown")
+            and pod.labels == labels_of(obj)
+            and pod.notes == tuple(map(annotations_of(obj).get, self._note_keys))
+        )
 
     def _bury(self, pod: Pod) -> None:
         state, gang = self._state, pod.gang
@@ -191,6 +207,7 @@ class Intake:
             generation=metadata.get("generation"),
             namespace=metadata["namespace"],
             labels=labels,
+            notes=tuple(map(annotations.get, self._note_keys)),
             gang=gang,
             role=annotations.get(names.TASK_SPEC) or labels.get(names.TASK_SPEC, ""),
             shape=self._shapes.shape_of(obj),
@@ -220,15 +237,6 @@ def _terms_of(queue: Queue) -> tuple[object, ...]:
 def _group_key_of(pod: Json) -> str:
     name = annotations_of(pod).get(names.GROUP_NAME)
     return make_key(pod["metadata"]["namespace"], name) if name else ""
-
-
-def _is_same_pod(pod: Pod, obj: Json) -> bool:
-    """Whether nothing but the pod's progress can have changed."""
-    return (
-        pod.generation == obj["metadata"].get("generation", "unknown")
-        and pod.labels == labels_of(obj)
-        and _group_key_of(obj) == ("" if pod.gang.is_lone else pod.gang.key)
-    )
 
 
 def _read_group(obj: Json) -> Group:

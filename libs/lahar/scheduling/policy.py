@@ -1,13 +1,13 @@
 """A config's plugins, combined into one answer to each question."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lahar.scheduling import extension_points as points
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.extension_points import Limit, Rule
-from lahar.scheduling.records import Gang, Need, Pod, Queue
+from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Wait
 
@@ -64,6 +64,13 @@ class Policy:
         suffix = pod.key.rpartition("-")[2]
         index = int(suffix) if suffix.isdecimal() else 0
         return (*[order.pod_key(pod) for order in self._pod_orders], index, pod.key)
+
+    def in_order(self, batch: Batch) -> Iterable[Pod]:
+        if not batch.is_sorted:
+            for pod in sorted(batch.pods.values(), key=self.pod_key):
+                batch.pods.move_to_end(pod.key)
+            batch.is_sorted = True
+        return batch.pods.values()
 
     def need_of(self, gang: Gang) -> Need:
         return max([rule.need_of(gang) for rule in self._readiness], default=NO_NEED)

@@ -30,6 +30,7 @@ class Pod:
     generation: int | None
     namespace: str
     labels: dict[str, str]
+    notes: tuple[str | None, ...]  # The values of the annotations that scheduling reads.
     gang: "Gang"
     role: str
     shape: Shape

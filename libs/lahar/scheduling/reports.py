@@ -7,6 +7,7 @@ from typing import TypeVar
 from lahar.api.changes import Create, SetStatus, Write
 from lahar.api.events import warning_event
 from lahar.api.kinds import JOB, POD, POD_GROUP, QUEUE
+from lahar.api.plans import Plan
 from lahar.api.resources import quantities_of
 from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.policy import Policy
@@ -40,10 +41,10 @@ class Reports:
             subject = (POD_GROUP, gang.key, gang.group.uid)
         self._events.append(Create(warning_event(*subject, reason, message, now)))
 
-    def warn_of_unenforced_rules(self, gang: Gang, now: float) -> None:
-        """Call this for a gang that has been placed."""
+    def warn_of_unenforced_rules(self, gang: Gang, plan: Plan, now: float) -> None:
+        """Call this for a plan that has been committed."""
         for rule in self._policy.unenforced:
-            if rule not in gang.warned_of and _uses(gang, rule):
+            if rule not in gang.warned_of and _uses(gang, plan, rule):
                 gang.warned_of += (rule,)
                 message = f"the scheduler's config has nothing that enforces {rule}"
                 self.warn(gang, "NotEnforced", message, now)
@@ -73,8 +74,8 @@ def _drain(items: dict[T, None], most: int) -> Iterator[T]:
         yield item
 
 
-def _uses(gang: Gang, rule: Rule) -> bool:
-    shapes = (pod.shape for pod in gang.pods.values())
+def _uses(gang: Gang, plan: Plan, rule: Rule) -> bool:
+    shapes = (gang.pods[placement.pod].shape for placement in plan.placements)
     match rule:
         case Rule.GANG:
             return bool(gang.group and gang.group.min_member > 1)

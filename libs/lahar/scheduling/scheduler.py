@@ -76,7 +76,7 @@ class Scheduler:
                     self.state.move_pod(gang.pods[placement.pod], Standing.WAITING, NO_ROW)
                 continue
             gang.conflicts = 0
-            self._reports.warn_of_unenforced_rules(gang, now)
+            self._reports.warn_of_unenforced_rules(gang, plan, now)
             if plan.evictions:
                 message = f"evicted {len(plan.evictions)} of its pods: {plan.evictions[0].cause}"
                 self._reports.warn(gang, "Evict", message, now)

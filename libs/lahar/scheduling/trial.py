@@ -69,11 +69,6 @@ class Trials:
 
     def _select(self, need: Need, allowed: dict[Batch, int]) -> Selection | None:
         """Each role's minimum and then the rest, in pod order, within each batch's allowance."""
-        for batch in allowed:
-            if not batch.is_sorted:
-                for pod in sorted(batch.pods.values(), key=self._policy.pod_key):
-                    batch.pods.move_to_end(pod.key)
-                batch.is_sorted = True
         taken = dict.fromkeys(allowed, 0)
         rest = need.pods - sum(count for _, count in need.by_role)
         for role, count in (*need.by_role, (None, rest)):
@@ -88,10 +83,12 @@ class Trials:
             offers = [self._offers(batch, taken[batch], allowed[batch]) for batch in offering]
             for _, batch in islice(heapq.merge(*offers), count):
                 taken[batch] += 1
-        return {batch: list(islice(batch.pods.values(), n)) for batch, n in taken.items() if n}
+        return {
+            batch: list(islice(self._policy.in_order(batch), n)) for batch, n in taken.items() if n
+        }
 
     def _offers(self, batch: Batch, start: int, stop: int) -> Iterator[tuple[object, Batch]]:
-        for pod in islice(batch.pods.values(), start, stop):
+        for pod in islice(self._policy.in_order(batch), start, stop):
             yield self._policy.pod_key(pod), batch
 
     def _check_totals(

@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from lahar.api import names
-from lahar.api.changes import Change, Delete, SetStatus, Write
+from lahar.api.changes import WRITES_PER_STEP, Change, Delete, SetStatus, Write
 from lahar.api.kinds import NODE, POD
-from lahar.api.objects import Json, annotations_of, labels_of, version_of
+from lahar.api.nodes import is_local
+from lahar.api.objects import Json, annotations_of, version_of
 from lahar.api.pods import (
     DEFAULT_GRACE_SECONDS,
     ENDED_PHASES,
@@ -17,8 +18,6 @@ from lahar.api.pods import (
 )
 from lahar.api.times import format_timestamp, parse_duration, parse_timestamp
 from lahar.api.work_queue import WorkQueue
-
-_WRITES_PER_STEP = 1024
 
 
 @dataclass(slots=True)
@@ -52,7 +51,7 @@ class SimulatedKubelet:
 
     def observe(self, change: Change) -> None:
         if change.kind == NODE:
-            if labels_of(change.object).get(names.LOCAL_NODE) == "true":
+            if is_local(change.object):
                 self._local_nodes.add(change.key)
             elif not change.deleted:
                 self._local_nodes.discard(change.key)
@@ -64,7 +63,7 @@ class SimulatedKubelet:
 
     def step(self, now: float) -> list[Write]:
         writes: list[Write] = []
-        while len(writes) < _WRITES_PER_STEP and (key := self._work.pop(now)):
+        while len(writes) < WRITES_PER_STEP and (key := self._work.pop(now)):
             if (pod := self._pods.get(key)) and (write := self._advance(key, pod, now)):
                 writes.append(write)
         return writes

@@ -6,7 +6,8 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from lahar.api.kinds import NODE, QUEUE
-from lahar.api.names import DEFAULT_QUEUE, LOCAL_NODE, SIMULATED_NODE
+from lahar.api.names import DEFAULT_QUEUE, SIMULATED_NODE
+from lahar.api.nodes import is_local
 from lahar.api.objects import labels_of
 from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
 from lahar.store.connection import Store
@@ -52,4 +53,4 @@ async def until_populated(snapshot: Snapshot, simulated_nodes: int, local_node: 
                 simulated.add(change.key)
             else:
                 simulated.discard(change.key)
-                has_local |= labels.get(LOCAL_NODE) == "true"
+                has_local |= not change.deleted and is_local(change.object)

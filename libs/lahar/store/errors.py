@@ -1,10 +1,10 @@
 """The ways in which the store can fail its user."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import structlog
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from lahar.api.errors import LaharError
 
@@ -34,15 +34,21 @@ class CursorExpiredError(LaharError):
         super().__init__("the change log no longer reaches back to that cursor; list again")
 
 
+_IF_UNAVAILABLE = retry_if_exception_type(UnavailableError)
+_PAUSES = wait_exponential(multiplier=0.02, max=0.5)
+
+
 async def until_available(attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeat a call, which must be idempotent, for as long as what it needs is unavailable."""
-    pause, reported = 0.02, ""
-    while True:
-        try:
-            return await attempt()
-        except UnavailableError as error:
-            if str(error) != reported:
-                reported = str(error)
-                log.warning("waiting", cause=reported)
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, 0.5)
+    reported: set[str] = set()
+
+    def report(state: RetryCallState) -> None:
+        if state.outcome and (cause := str(state.outcome.exception())) not in reported:
+            reported.add(cause)
+            log.warning("waiting", cause=cause)
+
+    # Tenacity would take a lambda that returns a coroutine for a plain function.
+    async def call() -> T:
+        return await attempt()
+
+    return await AsyncRetrying(retry=_IF_UNAVAILABLE, wait=_PAUSES, before_sleep=report)(call)

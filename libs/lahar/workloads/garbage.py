@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from lahar.api.changes import Change, Delete, Write
+from lahar.api.changes import WRITES_PER_STEP, Change, Delete, Write
 from lahar.api.kinds import KINDS, NODE, POD
 from lahar.api.objects import Json
 from lahar.api.pods import node_of
 from lahar.api.work_queue import WorkQueue
 
-_WRITES_PER_STEP = 1024
 # A pod may name a node that has yet to be registered.
 _UNKNOWN_NODE_GRACE = 40.0
 _OWNER_KINDS = {(kind.api_version, kind.name) for kind in KINDS.values()}
@@ -55,7 +54,7 @@ class OrphanCollector:
 
     def step(self, now: float) -> list[Write]:
         writes: list[Write] = []
-        while len(writes) < _WRITES_PER_STEP and (uid := self._work.pop(now)):
+        while len(writes) < WRITES_PER_STEP and (uid := self._work.pop(now)):
             entry = self._live.get(uid)
             if entry and entry.owners and not any(owner in self._live for owner in entry.owners):
                 writes.append(Delete(entry.kind, entry.key, uid))
@@ -109,7 +108,7 @@ class StrandedPodCollector:
             self._work.add_at(name, now + _UNKNOWN_NODE_GRACE)
         self._unknown.clear()
         writes: list[Write] = []
-        while len(writes) < _WRITES_PER_STEP and (node := self._work.pop(now)):
+        while len(writes) < WRITES_PER_STEP and (node := self._work.pop(now)):
             stranded = {} if node in self._nodes else self._uids_on.get(node, {})
             writes += [Delete(POD, key, uid, force=True) for key, uid in stranded.items()]
         return writes

@@ -1,7 +1,7 @@
 """Keeps track of jobs and of what they own, and reconciles those that have changed."""
 
 from lahar.api import names
-from lahar.api.changes import Change, Write
+from lahar.api.changes import WRITES_PER_STEP, Change, Write
 from lahar.api.jobs import pod_group_name
 from lahar.api.kinds import CONFIG_MAP, JOB, POD, POD_GROUP, PRIORITY_CLASS
 from lahar.api.objects import Json, controller_of, labels_of, make_key, version_of
@@ -20,7 +20,6 @@ from lahar.workloads.job_reconcile import (
     view_of,
 )
 
-_WRITES_PER_STEP = 1024
 _HOSTS_MAP_SUFFIX = hosts_map_name("")
 
 
@@ -59,7 +58,7 @@ class JobController:
 
     def step(self, now: float) -> list[Write]:
         writes: list[Write] = []
-        while len(writes) < _WRITES_PER_STEP and (key := self._work.pop(now)):
+        while len(writes) < WRITES_PER_STEP and (key := self._work.pop(now)):
             if view := self._jobs.get(key):
                 due, wanted_names = reconcile(view, self._surroundings(view.job), now)
                 writes += due

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import defaultdict
-from contextlib import suppress
 
 import structlog
 
@@ -112,12 +111,14 @@ class LocalKubelet:
         await asyncio.gather(*reports)
 
     async def _report_last(self, pod: LocalPod, progress: Progress, cluster: Cluster) -> None:
-        with suppress(LaharError, TimeoutError):
+        try:
             async with asyncio.timeout(_LAST_REPORT_SECONDS):
                 stored = await self.snapshot.get(POD, pod.key)
                 if stored and stored["metadata"]["uid"] == pod.record.pod["metadata"]["uid"]:
                     pod.observe(stored)
                     await pod.report(cluster, progress)
+        except (LaharError, TimeoutError) as error:
+            log.warning("cannot report that a pod has stopped", pod=pod.key, cause=repr(error))
 
     def _record(self, pod: Json) -> PodRecord:
         """A pod that has had to wait has no folder yet, but has shown its start time."""

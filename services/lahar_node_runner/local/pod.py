@@ -61,8 +61,13 @@ class LocalPod:
         self._node = node
         self._folder = folder
         spec = record.pod["spec"]
-        self._references = references(spec)
-        self._refusal = "; ".join(limitations.refusals(spec, as_root=os.geteuid() == 0))
+        try:
+            self._references = references(spec)
+            self._refusal = "; ".join(limitations.refusals(spec, as_root=os.geteuid() == 0))
+        except Exception as error:
+            # One pod's spec must not take the node down.
+            log.exception("cannot read a pod", pod=self.key)
+            self._references, self._refusal = set(), f"its spec cannot be read: {error!r}"
         self._containers = {
             each["name"]: Container(folder.container(each["name"]), self.wake.set)
             for each in all_containers(spec)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from lahar.api.objects import Json
 from lahar_node_runner.rules.gpus import VISIBLE_DEVICES
 from lahar_node_runner.rules.network import host_name
-from lahar_node_runner.rules.sources import KIND_OF_FIELD, Sources
+from lahar_node_runner.rules.sources import IN_ENV_FROM, IN_VALUE_FROM, Sources
 from lahar_node_runner.rules.spec import CONFIG_ERROR, BlockedError
 
 VOLUMES_VARIABLE = "POD_VOLUMES"
@@ -33,8 +33,8 @@ def declared_variables(container: Json, sources: Sources) -> dict[str, str]:
     """Those of `envFrom` and `env`. Only these are known to $(NAME)."""
     variables: dict[str, str] = {}
     for source in container.get("envFrom", ()):
-        for field in source.keys() & KIND_OF_FIELD.keys():
-            for key, value in sources.entries(KIND_OF_FIELD[field], source[field]).items():
+        for field in source.keys() & IN_ENV_FROM.keys():
+            for key, value in sources.entries(IN_ENV_FROM[field], source[field]).items():
                 variables[source.get("prefix", "") + key] = _as_text(value)
     for variable in container.get("env", ()):
         if not (source := variable.get("valueFrom")):
@@ -61,8 +61,8 @@ def process_environment(
 
 
 def _value_from(source: Json, container: Json, sources: Sources) -> str | None:
-    for field in source.keys() & KIND_OF_FIELD.keys():
-        value = sources.entry(KIND_OF_FIELD[field], source[field], source[field]["key"])
+    for field in source.keys() & IN_VALUE_FROM.keys():
+        value = sources.entry(IN_VALUE_FROM[field], source[field], source[field]["key"])
         return None if value is None else _as_text(value)
     return sources.downward(source, container["name"])
 

@@ -13,16 +13,21 @@ from lahar.api.kinds import CONFIG_MAP, SECRET
 from lahar.api.objects import Json
 from lahar.api.quantity import parse_quantity
 from lahar_node_runner.rules.network import HOST_ADDRESS
-from lahar_node_runner.rules.spec import CONFIG_ERROR, BlockedError, all_containers, mounted_volumes
+from lahar_node_runner.rules.spec import (
+    CONFIG_ERROR,
+    BlockedError,
+    all_containers,
+    mounted_volumes,
+    volume_type,
+)
 
 # A kind, and a name in the pod's namespace.
 Reference = tuple[str, str]
 
-KIND_OF_FIELD = {
-    f"{field}{suffix}": kind
-    for field, kind in (("configMap", CONFIG_MAP), ("secret", SECRET))
-    for suffix in ("", "Ref", "KeyRef")
-}
+# By place: anywhere else, a field of one of these names is unknown, and may hold anything.
+_IN_VOLUME = {"configMap": CONFIG_MAP, "secret": SECRET}
+IN_ENV_FROM = {"configMapRef": CONFIG_MAP, "secretRef": SECRET}
+IN_VALUE_FROM = {"configMapKeyRef": CONFIG_MAP, "secretKeyRef": SECRET}
 _DEFAULT_MODE = 0o644
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)(?:\['(.+)'\])?")
 
@@ -34,15 +39,19 @@ class File:
 
 
 def references(spec: Json) -> set[Reference]:
-    holders = [source for volume in mounted_volumes(spec) for source in _projections(volume)]
+    holders = [
+        (each, _IN_VOLUME) for volume in mounted_volumes(spec) for each in _projections(volume)
+    ]
     for container in all_containers(spec):
-        holders += container.get("envFrom", ())
-        holders += (variable.get("valueFrom") or {} for variable in container.get("env", ()))
+        holders += ((each, IN_ENV_FROM) for each in container.get("envFrom", ()))
+        holders += (
+            (each.get("valueFrom") or {}, IN_VALUE_FROM) for each in container.get("env", ())
+        )
     return {
-        (KIND_OF_FIELD[field], _name_in(selector))
-        for holder in holders
-        for field, selector in holder.items()
-        if field in KIND_OF_FIELD
+        (kind, _name_in(holder[field]))
+        for holder, kinds in holders
+        for field, kind in kinds.items()
+        if field in holder
     }
 
 
@@ -82,8 +91,7 @@ class Sources:
 
     def files(self, volume: Json) -> dict[str, File]:
         """The content of a configMap, secret, downwardAPI or projected volume, by path."""
-        (settings,) = (value for field, value in volume.items() if field != "name")
-        default_mode = settings.get("defaultMode", _DEFAULT_MODE)
+        default_mode = volume[volume_type(volume)].get("defaultMode", _DEFAULT_MODE)
         return {
             inner_path(item["path"]): File(content, item.get("mode", default_mode) & 0o777)
             for projection in _projections(volume)
@@ -92,11 +100,10 @@ class Sources:
         }
 
     def _items(self, field: str, selector: Json) -> Iterator[tuple[Json, bytes]]:
-        items = selector.get("items") or ()
         if field == "downwardAPI":
-            yield from ((item, self.downward(item).encode()) for item in items)
-        elif kind := KIND_OF_FIELD.get(field):
-            if not items:
+            yield from ((item, self.downward(item).encode()) for item in selector.get("items", ()))
+        elif kind := _IN_VOLUME.get(field):
+            if not (items := selector.get("items", ())):
                 yield from (({"path": k}, v) for k, v in self.entries(kind, selector).items())
             for item in items:
                 if (content := self.entry(kind, selector, item["key"])) is not None:

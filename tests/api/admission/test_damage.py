@@ -67,7 +67,7 @@ def test_a_damaged_object_is_refused_or_can_be_stored(obj, is_update):
             verdicts.add("refused")
             continue
         verdicts.add("admitted")
-        assert "\t" not in writer.put(created(first.object, "uid", 0), None)["key"]
+        assert "\t" not in writer.put(created(first.object, "uid", 0), None).fields["key"]
         assert admit([Manifest(first.object, "f")], existing)[0].object == first.object
 
     assert verdicts == {"refused", "admitted"}

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.api.admission.verdicts import admitted, as_stored, refusal, warned_paths
-from tests.support.objects import manifest, node, pod_group, queue
+from tests.support.objects import manifest, node, pod, pod_group, queue
 
 HIERARCHY = {"volcano.sh/hierarchy": "eng/dev", "volcano.sh/hierarchy-weights": "2/0.5"}
 
@@ -119,3 +119,10 @@ def test_a_wrong_object_is_refused(obj, message):
 def test_a_pod_group_cannot_change_its_queue():
     moved, stored = pod_group("g", 1, queue="q"), [as_stored(pod_group("g", 1))]
     assert "spec.queue: cannot change from 'default'" in refusal(moved, queue("q"), stored=stored)
+
+
+def test_a_placed_pod_cannot_change_its_queue():
+    moved = pod("p", annotations={"scheduling.volcano.sh/queue-name": "q"})
+    assert not admitted(moved, stored=[as_stored(pod("p"))]).unchanged
+    placed = as_stored(pod("p", nodeName="n"))
+    assert "cannot change once the pod is placed" in refusal(moved, stored=[placed])

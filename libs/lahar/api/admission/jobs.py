@@ -2,6 +2,8 @@
 
 from graphlib import CycleError, TopologicalSorter
 
+import orjson
+
 from lahar.api.admission.context import Context, differences
 from lahar.api.admission.metadata import check_metadata
 from lahar.api.admission.pods import (
@@ -13,7 +15,7 @@ from lahar.api.admission.pods import (
 from lahar.api.admission.report import Report
 from lahar.api.errors import unknown
 from lahar.api.jobs import pod_name
-from lahar.api.limits import MAX_JOB_PODS
+from lahar.api.limits import MAX_JOB_BYTES, MAX_JOB_PODS, MAX_OBJECT_BYTES
 from lahar.api.models.job import DEFAULT_MAX_RETRY
 from lahar.api.objects import Json
 from lahar.api.resources import CPU
@@ -21,6 +23,7 @@ from lahar.api.unsupported import unsupported_in_job
 
 # The names of a job and of its pods become label values and host names.
 _LONGEST_NAME = 63
+_SVC_BYTES_PER_TASK = 200
 # Each plugin, with those that it brings along.
 _PLUGINS = {
     "env": (),
@@ -49,6 +52,7 @@ def prepare_job(job: Json, report: Report) -> None:
         _check_dependencies(tasks, report)
     if "plugins" in spec:
         _prepare_plugins(name, spec, report)
+    _check_sizes(name, spec, report)
     if "volumes" in spec:
         mounts = enumerate(volume["mountPath"] for volume in spec["volumes"])
         report.refuse_repeats("mountPath", ((f"spec.volumes[{i}].mountPath", m) for i, m in mounts))
@@ -150,6 +154,27 @@ def _check_counts(spec: Json, report: Report) -> None:
         report.refuse("spec.minAvailable", message)
     if spec.get("minSuccess", 0) > pods:
         report.warn("spec.minSuccess", f"is more than the job's {pods} replicas, so it will fail")
+
+
+def _check_sizes(name: str, spec: Json, report: Report) -> None:
+    """Of what the job turns into, which is many times its own size."""
+    tasks, has_svc = spec["tasks"], "svc" in spec.get("plugins", ())
+    # With svc, every container has two variables for each task.
+    from_svc = has_svc * len(tasks) * _SVC_BYTES_PER_TASK
+    size = 0
+    for task in tasks:
+        containers = sum(1 for _ in containers_in(task["template"]["spec"], ""))
+        size += task["replicas"] * (len(orjson.dumps(task["template"])) + containers * from_svc)
+    if size > MAX_JOB_BYTES:
+        limit = f"the limit of {MAX_JOB_BYTES >> 20} MiB a job"
+        report.refuse("spec.tasks", f"its pods would take {size >> 20:,} MiB, more than {limit}")
+    # Its ConfigMap lists each pod's host name twice.
+    hosts = (
+        t["replicas"] * len(f"{pod_name(name, t['name'], t['replicas'])}.{name},") for t in tasks
+    )
+    if has_svc and 2 * sum(hosts) > MAX_OBJECT_BYTES:
+        limit = f"the limit of {MAX_OBJECT_BYTES / 2**20} MiB an object"
+        report.refuse("spec.plugins.svc", f"its list of host names would be larger than {limit}")
 
 
 def _check_dependencies(tasks: list[Json], report: Report) -> None:

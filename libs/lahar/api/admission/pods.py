@@ -6,8 +6,15 @@ from functools import lru_cache
 from lahar.api.admission.context import Context, differences
 from lahar.api.admission.report import Report
 from lahar.api.errors import shorten, unknown
-from lahar.api.names import DEFAULT_SCHEDULER, SCHEDULER_NAMES
-from lahar.api.objects import Json
+from lahar.api.limits import MAX_RESOURCE_NAMES
+from lahar.api.names import (
+    DEFAULT_SCHEDULER,
+    GROUP_NAME,
+    POD_QUEUE_NAME,
+    QUEUE_NAME,
+    SCHEDULER_NAMES,
+)
+from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import host_ports
 from lahar.api.quantity import parse_quantity
 from lahar.api.resources import (
@@ -40,6 +47,11 @@ def review_pod(pod: Json, current: Json | None, context: Context, report: Report
     old, new = dict(current["spec"]), dict(pod["spec"])
     if "nodeName" in old:
         new.setdefault("nodeName", old["nodeName"])
+        for key in (GROUP_NAME, QUEUE_NAME, POD_QUEUE_NAME):
+            if annotations_of(pod).get(key) != annotations_of(current).get(key):
+                report.refuse(
+                    f"metadata.annotations[{key}]", "cannot change once the pod is placed"
+                )
     pod = pod | {"spec": dict(new)}
     old_gates = {gate["name"] for gate in old.pop("schedulingGates", ())}
     if any(gate["name"] not in old_gates for gate in new.pop("schedulingGates", ())):
@@ -90,6 +102,9 @@ def containers_in(spec: Json, path: str) -> Iterator[tuple[str, Json]]:
 
 
 def check_amounts(quantities: Json, path: str, report: Report, *, of_pod: bool = True) -> None:
+    if len(quantities) > MAX_RESOURCE_NAMES:
+        message = f"names {len(quantities):,} resources, and the limit is {MAX_RESOURCE_NAMES}"
+        report.refuse(path, message)
     for resource, text in quantities.items():
         if resource in _NATIVE_RESOURCES or report.is_full:
             continue

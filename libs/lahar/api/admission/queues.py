@@ -124,7 +124,9 @@ def review_pod_group(group: Json, current: Json | None, context: Context, report
         context.check_queue_takes_work(spec["queue"], report)
     elif spec["queue"] != stored["queue"]:
         # Its pods stay charged to the queue that they were placed under.
-        report.refuse("spec.queue", f"cannot change from {stored['queue']!r}; make a new PodGroup")
+        report.refuse(
+            "spec.queue", f"cannot change from {stored['queue']!r}; make a PodGroup of another name"
+        )
     if spec.get("priorityClassName") != stored.get("priorityClassName"):
         context.check_priority_class(spec, "spec", report)
     return group | {"spec": spec}

@@ -1,6 +1,7 @@
 """allocate and backfill: place each gang's minimum at once, and then its other pods one by one."""
 
 from collections.abc import Hashable
+from itertools import chain, islice
 
 from lahar.scheduling.config import ALLOCATE, BACKFILL
 from lahar.scheduling.cycle import Cycle
@@ -63,7 +64,8 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
 def _line_key(cycle: Cycle, gang: Gang, need: Need) -> Hashable:
     """Equal for gangs whose trials must end alike."""
     neighbours = cycle.state.neighbours
-    pods = (pod for batch in gang.batches.values() for pod in batch.pods.values())
+    firsts = (islice(cycle.policy.in_order(batch), need.pods) for batch in gang.batches.values())
+    pods = chain.from_iterable(firsts)
     if gang.broken_since is not None or (neighbours.tallies and any(map(neighbours.concern, pods))):
         return gang
     offers = [(*key, min(len(batch.pods), need.pods)) for key, batch in gang.batches.items()]

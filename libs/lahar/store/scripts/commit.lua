@@ -20,12 +20,8 @@ local function fit_with_fallbacks(placements, is_constrained)
   return conflict, subject, sums
 end
 
-local function commit(plan)
-  local earlier = redis.call('GET', PLAN .. plan.id)
-  if earlier then
-    request.diverged = request.diverged or (earlier ~= '' and earlier ~= plan.placements[1].node)
-    return nil, nil, earlier
-  end
+-- Returns a conflict and its subject, or else the plan's sums and totals after them.
+local function check(plan)
   if is_fenced() then return 'fenced', request.lease end
 
   local placements = plan.placements
@@ -43,8 +39,20 @@ local function commit(plan)
     conflict, subject = check_queue(plan.queue, totals)
     if not conflict then conflict, subject = check_watched(watched) end
     if not conflict then conflict, subject = check_repelled(placements) end
-    if conflict then return conflict, subject end
   end
+  return conflict, subject, sums, totals
+end
+
+local function commit(plan)
+  local earlier, placements = redis.call('GET', PLAN .. plan.id), plan.placements
+  if earlier then
+    request.diverged = request.diverged or (earlier ~= '' and earlier ~= placements[1].node)
+    return nil, nil, earlier
+  end
+  -- An error must not end the script: the plans before this one have written, and need their log.
+  local has_run, conflict, subject, sums, totals = pcall(check, plan)
+  if not has_run then return 'check-failed', type(conflict) == 'table' and conflict.err or conflict end
+  if conflict then return conflict, subject end
 
   local lone_node = #placements == 1 and placements[1].node or ''
   accept(plan, sums, totals, lone_node)
