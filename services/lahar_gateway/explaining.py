@@ -8,9 +8,10 @@ from lahar.api.errors import LaharError
 from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
 from lahar.api.kinds import JOB, POD, POD_GROUP, find_kind
 from lahar.api.names import GROUP_NAME
-from lahar.api.objects import Json, annotations_of, make_key
-from lahar.api.pods import node_of, phase_of
+from lahar.api.objects import Json, annotations_of, controller_of, key_of, make_key
+from lahar.api.pods import PodPhase, node_of, phase_of
 from lahar.runtime.channels import Metadata
+from lahar.store.records import Record
 from lahar.store.snapshot import Snapshot
 from lahar.v1 import gateway_pb2 as pb
 from lahar_gateway.scope import key_in, require
@@ -35,12 +36,30 @@ class Explainer:
             raise LaharError(f"only a Job, a PodGroup or a Pod can wait, not a {kind.name}")
         key = key_in(kind, request.namespace, request.name)
         obj = await require(self._snapshot, kind.name, key)
+        if kind.name == POD and (answer := _unstarted(obj)):
+            return answer
         if kind.name != JOB:
             return await self._ask_scheduler(obj)
         if job_phase(obj) in FINAL_PHASES:
             return _ended(obj)
         group = await self._group(obj, pod_group_name(obj))
-        return await self._ask_scheduler(group) if group else _before_its_group(obj)
+        if not group or _state_of(obj).get("reason"):
+            return _from_its_controller(obj)
+        answer = await self._ask_scheduler(group)
+        if not answer.waiting and obj.get("status", {}).get("pending"):
+            return await self._first_unstarted_pod(obj) or answer
+        return answer
+
+    async def _first_unstarted_pod(self, job: Json) -> pb.ExplainResponse | None:
+        after: str | None = ""
+        while after is not None:
+            page = await self._snapshot.page(POD, f"{key_of(job)}-", after)
+            for pod in map(Record.decode, page.records):
+                is_its = (controller_of(pod) or {}).get("uid") == job["metadata"]["uid"]
+                if is_its and (answer := _unstarted(pod)):
+                    return answer
+            after = page.resume_after
+        return None
 
     async def _ask_scheduler(self, obj: Json) -> pb.ExplainResponse:
         metadata = obj["metadata"]
@@ -75,7 +94,20 @@ def _ended(job: Json) -> pb.ExplainResponse:
     return pb.ExplainResponse(reason=phase, message=message)
 
 
-def _before_its_group(job: Json) -> pb.ExplainResponse:
+def _unstarted(pod: Json) -> pb.ExplainResponse | None:
+    """For a pod that has a node, which has not started it."""
+    if not node_of(pod) or phase_of(pod) != PodPhase.PENDING:
+        return None
+    status = pod.get("status", {})
+    cause = status.get("message") or "its node is preparing it, or runs its init containers"
+    return pb.ExplainResponse(
+        waiting=True,
+        reason=status.get("reason") or "Starting",
+        message=f"the pod {key_of(pod)} is on node {node_of(pod)}, and has not started: {cause}",
+    )
+
+
+def _from_its_controller(job: Json) -> pb.ExplainResponse:
     state = _state_of(job)
     if reason := state.get("reason"):
         return pb.ExplainResponse(waiting=True, reason=reason, message=state.get("message", ""))

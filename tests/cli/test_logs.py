@@ -30,3 +30,11 @@ def test_asking_for_logs_that_are_not_there(error_of, client, namespace):
     assert "see `lahar explain job/huge`" in error_of("logs", "job/huge")
     assert "absent" in error_of("logs", "absent")
     assert "queues do not" in error_of("logs", "queue/default")
+
+
+def test_a_simulated_jobs_lack_of_logs_is_one_line(lahar, client, namespace):
+    client.apply(simulated_job("quiet", namespace, replicas=3))
+    client.wait("job", "quiet", "Running", namespace=namespace)
+    assert lahar("logs", "job/quiet").stderr.splitlines() == [
+        "warning: 3 of its pods have no logs: their nodes are simulated"
+    ]

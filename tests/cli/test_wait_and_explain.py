@@ -4,7 +4,8 @@ import pytest
 
 from lahar.api.errors import LaharError
 from lahar.cli.jsonpath import JsonPath
-from tests.support.stack_fixtures import simulated_job
+from tests.support.objects import manifest
+from tests.support.stack_fixtures import shell_job, simulated_job, simulated_pod
 from tests.support.waiting import eventually
 
 
@@ -72,3 +73,20 @@ def test_explain_gives_the_cause_and_the_remedy(lahar, error_of, client, namespa
     assert prose.startswith(f"job/huge is waiting: {why['reason']}\n") and why["remedy"] in prose
     assert lahar("explain", "pod/fits-w-0").stdout.startswith("pod/fits-w-0 is not waiting")
     assert "absent" in error_of("explain", "podgroup/absent")
+
+
+def test_a_job_whose_pod_cannot_start_on_its_node_is_explained(lahar, client, namespace):
+    blocked = shell_job("blocked", "true", namespace=namespace)
+    (container,) = blocked["spec"]["tasks"][0]["template"]["spec"]["containers"]
+    container["envFrom"] = [{"configMapRef": {"name": "settings"}}]
+    client.apply(blocked)
+    eventually(lambda: "'settings' does not exist" in lahar("explain", "job/blocked").stdout)
+
+    # Its binaryData, with a byte that no variable can hold, is only for files.
+    client.apply(manifest("ConfigMap", "settings", namespace, binaryData={"blob": "AAEC"}))
+    lahar("wait", "job/blocked", "--for=condition=Completed")
+
+
+def test_a_job_whose_pods_name_is_taken_says_so(lahar, client, namespace):
+    client.apply(simulated_pod("clash-w-0", namespace), simulated_job("clash", namespace))
+    eventually(lambda: client.explain("job", "clash", namespace=namespace).reason == "NameInUse")

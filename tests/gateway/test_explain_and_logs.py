@@ -114,7 +114,7 @@ async def test_without_the_scheduler_the_last_recorded_reason_is_given(api, clus
         assert (answer.waiting, answer.reason) == (True, "Full")
         assert answer.message.startswith("0/3 fit (as last recorded; the batch scheduler does not")
     assert (await explain(api, "lone", "po")).reason == "SchedulerAway"
-    assert not (await explain(api, "placed", "po")).waiting
+    assert (await explain(api, "placed", "po")).reason == "Starting"
 
 
 async def test_an_unknown_job_is_not_found(api):

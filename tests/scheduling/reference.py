@@ -111,6 +111,7 @@ class Reference:
                 for other, its_node in self.with_affinity
                 for term in other.terms("podAntiAffinity", REQUIRED)
             )
+            and self.leaves_room_for_followers(node, pod, to_come)
             and all(self.keeps_spread(node, pod, each) for each in pod.spreads if is_hard(each))
         )
 
@@ -124,8 +125,23 @@ class Reference:
             return self.matches_near(node, pod, term) > 0
         domain = [each for each in self.nodes.values() if together(node, each, term)]
         copies = sum(other.spec == pod.spec for other in to_come)
-        following = [other for other in to_come if term in other.terms("podAffinity", REQUIRED)]
-        return sum(slots(each, pod) for each in domain if allows(each, pod)) >= copies and all(
+        takes_its_like = sum(slots(each, pod) for each in domain if allows(each, pod)) >= copies
+        return takes_its_like and self.has_room_for_followers(node, pod, term, to_come)
+
+    def leaves_room_for_followers(self, node, pod, to_come):
+        return sum(other.spec == pod.spec for other in to_come) > 1 or all(
+            self.has_room_for_followers(node, pod, term, to_come)
+            for other in to_come
+            for term in other.terms("podAffinity", REQUIRED)
+            if term not in pod.terms("podAffinity", REQUIRED)
+            and selects(term, other, pod)
+            and not any(self.matches_near(each, other, term) for each in self.nodes.values())
+        )
+
+    def has_room_for_followers(self, node, pod, term, to_come):
+        domain = [each for each in self.nodes.values() if together(node, each, term)]
+        following = [p for p in to_come if p is pod or term in p.terms("podAffinity", REQUIRED)]
+        return all(
             sum(max(each.allocatable.get(resource, 0) - each.used[resource], 0) for each in domain)
             >= sum(other.request.get(resource, 0) for other in following)
             for resource in {resource for other in following for resource in other.request}

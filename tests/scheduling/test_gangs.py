@@ -110,3 +110,17 @@ def test_a_large_member_leaves_the_only_node_that_a_smaller_one_may_use():
     train = job("train", task("ps", cpu=4, nodeSelector={"disk": "ssd"}), task("w", cpu=8))
     cluster = Scenario(node("a", labels={"disk": "ssd"}), node("b"), train)
     assert cluster.nodes_of("train") == ["a", "b"]
+
+
+def test_a_job_that_names_its_node_still_waits_for_room_there():
+    cluster = Scenario(node("a"), node("b", 2), gang("large", 3, nodeName="b"))
+    cluster.apply(gang("small", 2, nodeName="b"))
+    assert cluster.placed() == {"small": 2}
+    assert set(cluster.nodes_of("small")) == {"b"}
+
+
+def test_a_gang_that_the_greedy_search_cannot_pack_is_told_so():
+    train = job("train", task("x", cpu=5), task("y", cpu=5))
+    why = Scenario(node("n", 8), node("m", 4), train).why("train")
+    assert why.reason == "DoesNotFitCluster"
+    assert "finds no way to pack them together" in why.message

@@ -186,3 +186,10 @@ def test_tasks_that_attract_each_other_go_where_all_of_them_fit():
     train = job("train", task("ps", 1, cpu=4, **together), task("w", 2, cpu=8, **together))
     nodes = [node(name, labels={"zone": name[0]}) for name in ("a1", "a2", "b1", "b2", "b3")]
     assert Scenario(*nodes, train).nodes_of("train") == ["b1", "b2", "b3"]
+
+
+def test_a_pod_that_others_must_join_goes_where_they_fit_too():
+    workers = task("w", 2, cpu=6, affinity=near(term("zone", **WEB)))
+    nodes = [node(name, labels={"zone": name[0]}) for name in ("a1", "b1", "b2")]
+    cluster = Scenario(*nodes, job("train", task("ps", cpu=2, labels=WEB), workers))
+    assert sorted(set(cluster.nodes_of("train"))) == ["b1", "b2"]

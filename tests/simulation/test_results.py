@@ -2,9 +2,12 @@ import math
 
 import pytest
 
+from lahar.api.changes import Create, Delete
 from lahar.api.errors import InvalidError
 from lahar.api.manifests import Manifest
 from lahar.scheduling.config import load_config
+from lahar.simulation.memory import MemoryCluster
+from lahar.simulation.record import PodLives
 from lahar.simulation.simulate import simulate
 from tests.support.objects import job, node, pod, pod_group, queue, task
 from tests.support.scenario import default_but, gang
@@ -63,14 +66,18 @@ def test_what_is_left_of_a_broken_gang_ends_as_evicted():
 
 
 def test_each_incarnation_of_a_pod_has_its_own_row():
-    result = run(gang("train", nodeName="slow"), late(node("slow"), "50s"))
-    assert lives(result) == [("train-w-0", 0, 40, "failed"), ("train-w-0", 40, None, "running")]
+    cluster, record = MemoryCluster(), PodLives()
+    for now in (0, 40):
+        (born,) = cluster.write([Create(pod("p"))], now)
+        record.observe([born], now)
+        uid = born.object["metadata"]["uid"]
+        record.observe(cluster.write([Delete("Pod", born.key, uid)], now + 10), now + 10)
+    assert [(life.arrived, life.ended) for life in record.by_uid.values()] == [(0, 10), (40, 50)]
 
 
-def test_a_simulation_that_would_never_end_is_refused_unless_it_has_an_end():
-    with pytest.raises(InvalidError, match="nodeName: there is no node absent"):
-        run(gang("train", nodeName="absent"))
-    assert len(run(gang("train", nodeName="absent"), until=100)["pods"]) == 3
+def test_a_job_that_names_an_absent_node_waits_for_it():
+    result = run(node("a"), gang("train", nodeName="slow"), late(node("slow"), "50s"))
+    assert lives(result) == [("train-w-0", 50, None, "running")]
 
 
 def test_everything_that_waits_is_listed_with_its_reason():

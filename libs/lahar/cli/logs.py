@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 from lahar.api import names
 from lahar.api.errors import LaharError, unknown
-from lahar.api.kinds import JOB, POD
-from lahar.api.objects import Json, controller_of
-from lahar.api.pods import PodPhase, phase_of
+from lahar.api.kinds import JOB, NODE, POD
+from lahar.api.objects import Json, controller_of, key_of
+from lahar.api.pods import PodPhase, node_of, phase_of
 from lahar.cli.options import Namespace
 from lahar.cli.output import emit_bytes
 from lahar.cli.targets import Target, one_target
@@ -60,6 +60,8 @@ class _JobLogs:
     tail: int | None
     _begun: set[str] = field(default_factory=set)
     _following: int = 0
+    _local_nodes: set[str] = field(default_factory=set)
+    _simulated: int = 0
 
     async def show(self, client: AsyncClient, group: asyncio.TaskGroup) -> None:
         name, namespace = self.target.name, self.target.namespace
@@ -68,6 +70,8 @@ class _JobLogs:
         if self.container and self.container not in known:
             raise LaharError(unknown("container", self.container, known))
         selector = f"{names.JOB_NAME}={name}"
+        local = await client.list(NODE, selector=f"{names.LOCAL_NODE}=true")
+        self._local_nodes = set(map(key_of, local))
 
         async def follow_new_pods() -> None:
             async for event in client.watch(POD, namespace=namespace, selector=selector):
@@ -85,6 +89,8 @@ class _JobLogs:
         for pod in pods:
             if self._claim(pod, job):
                 await self._show_pod(client, pod)
+        if self._simulated:
+            tell(f"warning: {self._simulated} of its pods have no logs: their nodes are simulated")
         if not self._begun:
             hint = "" if has_ended(job) or self.follow else f"; see `lahar explain job/{name}`"
             raise LaharError(f"job/{name} has no pod that has started{hint}")
@@ -110,6 +116,9 @@ class _JobLogs:
 
     async def _show_pod(self, client: AsyncClient, pod: Json) -> None:
         name = pod["metadata"]["name"]
+        if node_of(pod) not in self._local_nodes:
+            self._simulated += 1
+            return
         if self._following >= _MOST_FOLLOWED:
             raise LaharError(f"-f follows at most {_MOST_FOLLOWED} pods at once; name one pod")
         self._following += 1

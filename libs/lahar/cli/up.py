@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from lahar.api.errors import LaharError
+
 
 def up(
     port: Annotated[
@@ -26,8 +28,11 @@ def up(
     config: Annotated[
         Path | None, Option(metavar="FILE", help="Volcano's scheduler config, reloaded on change.")
     ] = None,
+    kubeconfig: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Run Lahar on this machine, until Ctrl-C."""
+    if kubeconfig:
+        raise LaharError("--kubeconfig: this Lahar does not run on Kubernetes")
     from lahar.standalone.services import Options
     from lahar.standalone.supervisor import run_stack
 

@@ -37,6 +37,10 @@ def strings(field: str, values: Sequence[str]) -> Sequence[str]:
 
 
 def task_message(task: Task) -> pb.Task:
+    if not isinstance(task, Task):
+        raise InvalidRequestError(
+            f"each task is an argument of its own, not a {type(task).__name__}"
+        )
     return pb.Task(
         name=task.name,
         replicas=task.replicas,

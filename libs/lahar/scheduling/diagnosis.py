@@ -98,7 +98,16 @@ class Diagnosis:
             slots = np.floor(np.min([room[name] / n for name, n in request.items()], axis=0))
             slots *= self._placer.rankings.eligibility(batch.shape.constraints).mask
             if slots.sum() < count:
-                return dead_end._replace(wait=replace(dead_end.wait, stalled=True))
+                parts = "; ".join(_describe(each, len(selection[each])) for each in selection)
+                wait = replace(
+                    dead_end.wait,
+                    reason=Reason.DOES_NOT_FIT_CLUSTER,
+                    message="each of its tasks fits, but Lahar's greedy search finds no way to "
+                    f"pack them together, even on empty nodes ({parts})",
+                    remedy="add a node, or steer its tasks to nodes with selectors",
+                    stalled=True,
+                )
+                return dead_end._replace(wait=wait)
             taken = np.diff(np.minimum(slots.cumsum(), count), prepend=0)
             for name, amount in request.items():
                 room[name] -= taken * amount
@@ -177,7 +186,9 @@ class Diagnosis:
 def _describe(batch: Batch, count: int) -> str:
     of_role = f" of the task {batch.role}" if batch.role else ""
     each = " each" if count > 1 else ""
-    return f"{plural(count, 'pod')}{of_role} with {describe_amounts(batch.shape.request)}{each}"
+    ports = "".join(f", host port {port.port}" for port in batch.shape.ports)
+    wants = describe_amounts(batch.shape.request) + ports
+    return f"{plural(count, 'pod')}{of_role} with {wants}{each}"
 
 
 def _listed(rejected: Mapping[str, int]) -> str:

@@ -21,7 +21,13 @@ class Placer:
     def place(self, pods: Sequence[Pod], transaction: Transaction) -> int:
         """Place pods of one shape in order, until one finds no node. Returns how many did."""
         shape, neighbours = pods[0].shape, self._state.neighbours
-        if shape.minds_neighbours or (neighbours.tallies and any(map(neighbours.concern, pods))):
+        if shape.minds_neighbours or (
+            neighbours.tallies
+            and (
+                any(each.terms for each in transaction.to_come)
+                or any(map(neighbours.concern, pods))
+            )
+        ):
             return self._place_one_by_one(pods, transaction)
         placed = 0
         while placed < len(pods):

@@ -73,8 +73,7 @@ def check_pods(gang: Gang, need: Need) -> Wait | None:
         of_role = "" if role is None else f" of the task {role}"
         return stall(
             Reason.NOT_ENOUGH_TASKS,
-            f"it needs {plural(count, 'more pod')}{of_role} to be placed together, "
-            f"and has {waiting}",
+            f"it needs {plural(count, 'pod')}{of_role} to place together, and has {waiting}",
             f"{plural(count - waiting, 'more pod')} must be created",
         )
     return None

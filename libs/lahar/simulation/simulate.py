@@ -10,10 +10,9 @@ from lahar.api.admission import Admitted, admit
 from lahar.api.changes import Create, Replace, Write
 from lahar.api.errors import InvalidError, Problem
 from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
-from lahar.api.kinds import JOB, KINDS, NODE, QUEUE
+from lahar.api.kinds import JOB, KINDS, QUEUE
 from lahar.api.manifests import Manifest
 from lahar.api.objects import Json, annotations_of, key_of, make_key, split_key, version_of
-from lahar.api.pods import node_of
 from lahar.api.times import parse_duration
 from lahar.api.work_queue import earliest
 from lahar.promises import PromiseChecker
@@ -42,8 +41,6 @@ def simulate(
 ) -> Outcome:
     """Run until nothing more can happen. `on_progress` is told how many manifests have arrived."""
     admitted = admit(manifests, {kind: {} for kind in KINDS})
-    if until == math.inf and (problems := list(_endless(admitted))):
-        raise InvalidError(problems)
     kinds = list(KINDS)
     timed = [(_arrival_of(each.object), each) for each in admitted]
     arrivals = deque(sorted(timed, key=lambda each: (each[0], kinds.index(each[1].object["kind"]))))
@@ -84,17 +81,6 @@ def simulate(
     warnings = [f"{each.source}: {text}" for each in admitted for text in each.warnings]
     warnings += aftermath.warnings
     return Outcome(result, warnings, world.placements / max(world.engine_seconds, 1e-9))
-
-
-def _endless(admitted: Sequence[Admitted]) -> Iterator[Problem]:
-    """A job's pods that name an absent node are collected and made again for ever."""
-    nodes = {key_of(each.object) for each in admitted if each.object["kind"] == NODE}
-    for job in (each for each in admitted if each.object["kind"] == JOB):
-        for index, task in enumerate(job.object["spec"]["tasks"]):
-            if (name := node_of(task["template"])) and name not in nodes:
-                path = f"spec.tasks[{index}].template.spec.nodeName"
-                message = f"there is no node {name}, so this would never end; add it, or --until"
-                yield Problem(path, message, job.source)
 
 
 def _arrival_of(obj: Json) -> float:

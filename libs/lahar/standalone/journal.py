@@ -16,9 +16,10 @@ _FILE_BYTES = 10 * 2**20
 _OLDER_FILES = 2
 _LONGEST_LINE = 2**20
 _REDIS_LINE = re.compile(r"[0-9]+:[A-Z] [0-9]+ \w+ [0-9]+ [0-9:.]+ (?P<mark>[.*#-]) (?P<text>.*)")
-# Redis marks even a clean stop as a warning.
-_REDIS_FAREWELL = re.compile(
+# Redis warns even of a clean stop, and of having no password on its private socket.
+_REDIS_NOISE = re.compile(
     r"Received SIGTERM scheduling shutdown|User requested shutdown|bye bye"
+    r"|does not require authentication"
 )
 
 
@@ -73,7 +74,7 @@ class Journal:
             if from_redis["mark"] != "#":
                 return
             line = from_redis["text"]
-        if _REDIS_FAREWELL.search(line):
+        if _REDIS_NOISE.search(line):
             return
         if self.relaying:
             level = "error" if line.startswith(ERROR_PREFIX) else "warning"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from lahar.api import names
+from lahar.api.affinity import REQUIRED
 from lahar.api.jobs import pod_group_name, pod_name
 from lahar.api.kinds import JOB, KINDS, POD, POD_GROUP
 from lahar.api.objects import Json, annotations_of, labels_of, owner_reference
@@ -68,8 +69,21 @@ def pod(job: Json, task: Json, index: int) -> Json:
     for field in ("schedulerName", "priorityClassName"):
         if not result["spec"].get(field) and spec.get(field):
             result["spec"][field] = spec[field]
+    if node := result["spec"].pop("nodeName", None):
+        result["spec"]["affinity"] = _pinned(result["spec"].get("affinity", {}), node)
     apply_plugins(job, result, index)
     return result
+
+
+def _pinned(affinity: Json, node: str) -> Json:
+    """A pod born with a node would pass by the scheduler: its gang, its room and its quota."""
+    on_nodes = affinity.get("nodeAffinity", {})
+    by_name = {"key": "metadata.name", "operator": "In", "values": [node]}
+    terms = [
+        term | {"matchFields": [*term.get("matchFields", ()), by_name]}
+        for term in on_nodes.get(REQUIRED, {}).get("nodeSelectorTerms", [{}])
+    ]
+    return affinity | {"nodeAffinity": on_nodes | {REQUIRED: {"nodeSelectorTerms": terms}}}
 
 
 def _min_resources(spec: Json, priorities: Mapping[str, int]) -> Amounts:

@@ -142,7 +142,10 @@ def _obstacle(view: JobView, around: Surroundings) -> Json:
 
 
 def _name_in_use(other: str) -> Json:
-    message = f"the {other} is not this job's, and must go before the job can make its own"
+    message = (
+        f"the {other} is not this job's, and must go before the job can make its own; "
+        "if it is a deleted job's, it goes by itself once it has stopped"
+    )
     return {"reason": "NameInUse", "message": message}
 
 

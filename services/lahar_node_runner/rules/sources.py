@@ -64,19 +64,20 @@ class Sources:
     capacity: Mapping[str, str]
     objects: Mapping[Reference, Json]
 
-    def entries(self, kind: str, selector: Json) -> dict[str, bytes]:
-        """All that a ConfigMap or a Secret holds."""
+    def entries(self, kind: str, selector: Json, *, as_files: bool = False) -> dict[str, bytes]:
+        """All that a ConfigMap or a Secret holds. A ConfigMap's binaryData is only for files."""
         obj = self.objects.get((kind, _name_in(selector)))
         if obj is None:
             if selector.get("optional"):
                 return {}
             raise BlockedError(CONFIG_ERROR, f"{kind} {_name_in(selector)!r} does not exist")
         encoded, plain = ("data", "stringData") if kind == SECRET else ("binaryData", "data")
-        entries = {key: base64.b64decode(text) for key, text in obj.get(encoded, {}).items()}
+        binary = obj.get(encoded, {}) if as_files or kind == SECRET else {}
+        entries = {key: base64.b64decode(text) for key, text in binary.items()}
         return entries | {key: text.encode() for key, text in obj.get(plain, {}).items()}
 
-    def entry(self, kind: str, selector: Json, key: str) -> bytes | None:
-        value = self.entries(kind, selector).get(key)
+    def entry(self, kind: str, selector: Json, key: str, *, as_files: bool = False) -> bytes | None:
+        value = self.entries(kind, selector, as_files=as_files).get(key)
         if value is None and not selector.get("optional"):
             raise BlockedError(CONFIG_ERROR, f"{kind} {_name_in(selector)!r} has no key {key!r}")
         return value
@@ -104,9 +105,10 @@ class Sources:
             yield from ((item, self.downward(item).encode()) for item in selector.get("items", ()))
         elif kind := _IN_VOLUME.get(field):
             if not (items := selector.get("items", ())):
-                yield from (({"path": k}, v) for k, v in self.entries(kind, selector).items())
+                entries = self.entries(kind, selector, as_files=True)
+                yield from (({"path": key}, content) for key, content in entries.items())
             for item in items:
-                if (content := self.entry(kind, selector, item["key"])) is not None:
+                if (content := self.entry(kind, selector, item["key"], as_files=True)) is not None:
                     yield item, content
 
     def _field(self, path: str) -> str:

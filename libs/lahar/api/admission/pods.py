@@ -43,6 +43,8 @@ def prepare_pod(pod: Json, report: Report) -> None:
 def review_pod(pod: Json, current: Json | None, context: Context, report: Report) -> Json:
     if current is None:
         context.check_priority_class(pod["spec"], "spec", report)
+        if "nodeName" in pod["spec"]:
+            report.warn("spec.nodeName", "passes by the scheduler, so no room or quota is checked")
         return pod
     old, new = dict(current["spec"]), dict(pod["spec"])
     if "nodeName" in old:
@@ -111,7 +113,8 @@ def check_amounts(quantities: Json, path: str, report: Report, *, of_pod: bool =
         if is_extended(resource) and value_of(text).denominator != 1:
             report.refuse(f"{path}[{resource}]", f"must be a whole number, not {text}")
         elif of_pod and "/" not in resource and not resource.startswith("hugepages-"):
-            message = unknown("resource", resource, (*_NATIVE_RESOURCES, GPU))
+            valid = (GPU,) if "gpu" in resource.lower() else _NATIVE_RESOURCES
+            message = unknown("resource", resource, valid)
             report.refuse(f"{path}[{resource}]", message)
 
 

@@ -51,6 +51,9 @@ class Predicates:
     def reject_near(self, candidate: Candidate, state: ClusterState) -> Iterator[Rejection]:
         pod, neighbours = candidate.pod, state.neighbours
         if Rule.POD_AFFINITY in self.enforces:
+            for term in _terms_waiting_for(candidate, state):
+                cause = f"too little room in its {term.topology_key} for the pods that must join it"
+                yield Rejection(cause, ~_has_room_for_followers(term, candidate, state.nodes))
             for term in pod.shape.terms:
                 if term.pull is Pull.MUST_JOIN:
                     cause = f"against its pod affinity on {term.topology_key}"
@@ -80,14 +83,38 @@ def _joinable(term: AffinityTerm, candidate: Candidate, state: ClusterState) -> 
     if near.any() or not state.neighbours.matches(term.pods, pod):
         return near
     # The first of pods that attract each other may go anywhere, but the rest must follow it there.
-    domains = nodes.label(term.topology_key)
-    slots = domains.totals(nodes.slots(pod.shape.request) * candidate.eligible)
-    roomy = slots >= candidate.to_come[pod.shape]
-    following: Amounts = {}
+    slots = nodes.slots(pod.shape.request) * candidate.eligible
+    takes_its_like = nodes.label(term.topology_key).totals(slots) >= candidate.to_come[pod.shape]
+    return takes_its_like & _has_room_for_followers(term, candidate, nodes)
+
+
+def _terms_waiting_for(candidate: Candidate, state: ClusterState) -> Iterator[AffinityTerm]:
+    """The required affinities of its gang's other pods, where it is their one hope."""
+    pod, neighbours = candidate.pod, state.neighbours
+    if candidate.to_come[pod.shape] > 1:
+        return
+    for term in dict.fromkeys(
+        term for shape, n in candidate.to_come.items() if n for term in shape.terms
+    ):
+        is_theirs = term.pull is Pull.MUST_JOIN and term not in pod.shape.terms
+        if (
+            is_theirs
+            and not neighbours.tallies[term.pods].present
+            and neighbours.matches(term.pods, pod)
+        ):
+            yield term
+
+
+def _has_room_for_followers(term: AffinityTerm, candidate: Candidate, nodes: NodeColumns) -> Mask:
+    """The nodes whose domain has as much free as the pod asks for, with those that must join it."""
+    own = candidate.pod.shape
+    asked: Amounts = {} if term in own.terms else dict(own.request)
     for shape, count in candidate.to_come.items():
-        add(following, shape.request, count * (term in shape.terms))
-    for resource, amount in following.items():
-        roomy &= domains.totals(nodes.free(resource)) >= amount
+        add(asked, shape.request, count * (term in shape.terms))
+    domains = nodes.label(term.topology_key)
+    roomy: Mask = np.all(
+        [domains.totals(nodes.free(name)) >= n for name, n in asked.items()], axis=0
+    )
     return roomy
 
 
