@@ -33,7 +33,7 @@ async def watch(request: pb.WatchRequest, snapshot: Snapshot) -> AsyncIterator[_
         async for record in _in_turns(listed.pop(scope.kind).values()):
             if position is not None:
                 view.recall(record, position)
-            elif response := view.see(record._replace(event=ADDED)):
+            elif response := view.see(record):
                 yield response
         if position is None:
             position = revision

@@ -31,7 +31,9 @@ class Fleet:
         elif change.deleted:
             self._local.observe_pod(change)
             self._simulated.observe(change)
-        elif self._registration.covers(node_of(change.object)):
+        elif self._registration.covers(
+            change.update.node if change.update else node_of(change.object)
+        ):
             self._local.observe_pod(change)
         else:
             self._simulated.observe(change)

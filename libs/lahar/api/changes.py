@@ -1,23 +1,55 @@
 """What readers of the store see, and what writers ask of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from lahar.api.objects import Json
+from lahar.api.pods import PodPhase
 
 # About as many as a reconciler returns at once, so that it keeps up with the changes.
 WRITES_PER_STEP = 1024
 
 
-@dataclass(slots=True)
-class Change:
-    """An object's new state, which nobody may modify. A deletion promises only `metadata.uid`."""
+class Update(NamedTuple):
+    """All that is new in an object, when only its status or a pod's node is."""
 
-    kind: str
-    key: str
-    object: Json
-    deleted: bool = False
+    uid: str
+    version: str
+    node: str
+    status: Json
+
+    @property
+    def pod_phase(self) -> str:
+        return self.status.get("phase") or PodPhase.PENDING
+
+
+class Change:
+    """An object's new state, which nobody may modify. A deletion promises only `metadata.uid`.
+
+    Most changes have an `update`. A reader that knows the object already may take that alone, and
+    so spare the decoding of `object`.
+    """
+
+    __slots__ = ("_object", "deleted", "key", "kind", "update")
+
+    def __init__(
+        self,
+        kind: str,
+        key: str,
+        obj: Json | Callable[[], Json],
+        deleted: bool = False,
+        update: Update | None = None,
+    ) -> None:
+        self.kind, self.key, self.deleted, self.update = kind, key, deleted, update
+        self._object = obj
+
+    @property
+    def object(self) -> Json:
+        if callable(self._object):
+            self._object = self._object()
+        return self._object
 
 
 @dataclass(slots=True)

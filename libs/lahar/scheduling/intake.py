@@ -8,7 +8,7 @@ from lahar.api import names
 from lahar.api.changes import Change
 from lahar.api.kinds import JOB, KINDS, NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
 from lahar.api.objects import Json, annotations_of, controller_of, labels_of, make_key, version_of
-from lahar.api.pods import PodPhase, is_terminating, phase_of, queue_of
+from lahar.api.pods import PodPhase, is_terminating, node_of, phase_of, queue_of
 from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
@@ -98,14 +98,19 @@ class Intake:
             state.unsorted_gangs.update(queue.gangs)
 
     def _on_pod_group(self, change: Change) -> None:
-        state, obj = self._state, change.object
+        state, gang = self._state, self._state.gangs.get(change.key)
         if change.deleted:
-            if gang := state.gangs.get(change.key):
+            if gang:
                 gang.group = None
                 state.unsorted_gangs[gang] = None
             return
+        if change.update and gang and gang.group:
+            gang.group.version, gang.group.status = change.update.version, change.update.status
+            state.unreported_gangs[gang] = None
+            return
+        obj = change.object
         metadata, spec = obj["metadata"], obj.get("spec", {})
-        gang = state.gangs.get(change.key) or self._new_gang(change.key, obj, is_lone=False)
+        gang = gang or self._new_gang(change.key, obj, is_lone=False)
         state.unreported_gangs[gang] = None
         old = gang.group
         if old and (old.uid, old.generation) == (metadata["uid"], metadata["generation"]):
@@ -124,8 +129,11 @@ class Intake:
         state.unsorted_gangs[gang] = None
 
     def _on_pod(self, change: Change) -> None:
-        state, obj = self._state, change.object
-        pod = state.pods.get(change.key)
+        state, pod = self._state, self._state.pods.get(change.key)
+        if pod and (update := change.update):
+            self._advance(pod, update.pod_phase, update.node, pod.standing is Standing.LEAVING)
+            return
+        obj = change.object
         if pod and (change.deleted or pod.uid != obj["metadata"]["uid"]):
             self._bury(pod)
             pod = None
@@ -136,13 +144,18 @@ class Intake:
             state.unsorted_gangs[pod.gang] = None
             pod = None
 
-        if pod is None:
+        progress = phase_of(obj), node_of(obj), is_terminating(obj)
+        if pod:
+            self._advance(pod, *progress)
+        else:
             pod = self._read_pod(change.key, obj)
-            pod.standing, pod.row, pod.running = self._progress_of(obj, pod)
+            pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
             state.add_pod(pod)
             state.unsorted_gangs[pod.gang] = None
-            return
-        standing, row, running = self._progress_of(obj, pod)
+
+    def _advance(self, pod: Pod, phase: str, node: str, is_leaving: bool) -> None:
+        state = self._state
+        standing, row, running = self._standing_of(pod, phase, node, is_leaving)
         if running != pod.running:
             pod.gang.running += running - pod.running
             pod.running = running
@@ -172,13 +185,13 @@ class Intake:
             gang.ghosts.append(ghost)
         state.remove_pod(pod)
 
-    def _progress_of(self, obj: Json, pod: Pod) -> tuple[Standing, int, bool]:
-        phase = phase_of(obj)
+    def _standing_of(
+        self, pod: Pod, phase: str, node: str, is_leaving: bool
+    ) -> tuple[Standing, int, bool]:
         if phase in _ENDINGS:
             return _ENDINGS[phase], NO_ROW, False
-        node = obj["spec"].get("nodeName")
         row = self._state.nodes.row_for(node) if node else NO_ROW
-        if is_terminating(obj):
+        if is_leaving:
             standing = Standing.LEAVING
         elif node:
             standing = Standing.PLACED

@@ -55,6 +55,14 @@ class SimulatedKubelet:
                 self._local_nodes.add(change.key)
             elif not change.deleted:
                 self._local_nodes.discard(change.key)
+        elif (
+            (update := change.update)
+            and update.pod_phase == PodPhase.RUNNING
+            and change.key in self._pods
+        ):
+            pod = self._pods[change.key]
+            pod.version, pod.phase = update.version, PodPhase.RUNNING
+            self._work.add(change.key)
         elif not change.deleted and self._is_live_here(change.object):
             self._pods[change.key] = _read(change.object, self._pods.get(change.key))
             self._work.add(change.key)

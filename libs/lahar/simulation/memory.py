@@ -5,11 +5,12 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 from lahar.api import transitions
-from lahar.api.changes import Change, Create, Delete, Replace, SetStatus, Write
+from lahar.api.changes import Change, Create, Delete, Replace, SetStatus, Update, Write
 from lahar.api.evictions import next_eviction_write
 from lahar.api.kinds import KINDS, POD
 from lahar.api.objects import Json, key_of, version_of
 from lahar.api.plans import Plan
+from lahar.api.pods import node_of
 
 
 class MemoryCluster:
@@ -27,9 +28,8 @@ class MemoryCluster:
         pods = self.objects[POD]
         for placement in plan.placements:
             pod = pods[placement.pod]
-            yield self._store(
-                placement.pod, pod | {"spec": pod["spec"] | {"nodeName": placement.node}}
-            )
+            bound = pod | {"spec": pod["spec"] | {"nodeName": placement.node}}
+            yield self._update(placement.pod, bound)
         for eviction in plan.evictions:
             while write := next_eviction_write(eviction, pods.get(eviction.pod), now):
                 yield from self.write([write], now)
@@ -46,12 +46,19 @@ class MemoryCluster:
             case Replace(obj, version) if current and version == version_of(current):
                 return self._store(key, transitions.replaced(current, obj))
             case SetStatus(_, _, status, version) if current and version == version_of(current):
-                return self._store(key, current | {"status": status})
+                return self._update(key, current | {"status": status})
             case Delete(_, _, uid) if current and uid == current["metadata"]["uid"]:
                 if marked := transitions.deleted(current, write, now):
                     return self._store(key, marked)
                 return Change(kind, key, self.objects[kind].pop(key), deleted=True)
         return None
+
+    def _update(self, key: str, obj: Json) -> Change:
+        change = self._store(key, obj)
+        node = node_of(obj) if change.kind == POD else ""
+        uid, version = obj["metadata"]["uid"], version_of(change.object)
+        change.update = Update(uid, version, node, obj.get("status", {}))
+        return change
 
     def _store(self, key: str, obj: Json) -> Change:
         obj = obj | {"metadata": obj["metadata"] | {"resourceVersion": str(next(self._versions))}}

@@ -97,7 +97,7 @@ async def list_consistently(
                 if record.event == DELETED:
                     listed[record.kind].pop(record.key, None)
                 elif record.key.startswith(prefix):
-                    listed[record.kind][record.key] = record
+                    listed[record.kind][record.key] = record._replace(event=ADDED)
     return listed, revision
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import orjson
 
-from lahar.api.changes import Change
+from lahar.api.changes import Change, Update
 from lahar.api.objects import Json
 
-ADDED, MODIFIED, DELETED = "A", "M", "D"
+# The log's other event is "M", for any other modification.
+ADDED, UPDATED, DELETED = "A", "U", "D"
 
 
 class Record(NamedTuple):
@@ -37,4 +38,8 @@ class Record(NamedTuple):
         return obj
 
     def as_change(self) -> Change:
-        return Change(self.kind, self.key, self.decode(), self.event == DELETED)
+        if self.event != UPDATED:
+            return Change(self.kind, self.key, self.decode(), self.event == DELETED)
+        status = orjson.loads(self.status) if self.status else {}
+        update = Update(self.uid, self.version_text, self.node, status)
+        return Change(self.kind, self.key, self.decode, update=update)

@@ -30,6 +30,8 @@ class OrphanCollector:
         self._work: WorkQueue[str] = WorkQueue()
 
     def observe(self, change: Change) -> None:
+        if change.update:
+            return
         metadata = change.object["metadata"]
         uid, owners = metadata["uid"], () if change.deleted else _owners_in(metadata)
         old = self._live.get(uid)
@@ -97,9 +99,15 @@ class StrandedPodCollector:
                 del self._uids_on[node][key]
                 if not self._uids_on[node]:
                     del self._uids_on[node]
-        elif key not in self._node_of and (node := node_of(change.object)):
+        elif update := change.update:
+            self._note(key, update.uid, update.node)
+        else:
+            self._note(key, change.object["metadata"]["uid"], node_of(change.object))
+
+    def _note(self, key: str, uid: str, node: str) -> None:
+        if node and key not in self._node_of:
             self._node_of[key] = node
-            self._uids_on.setdefault(node, {})[key] = change.object["metadata"]["uid"]
+            self._uids_on.setdefault(node, {})[key] = uid
             if node not in self._nodes:
                 self._unknown[node] = None
 

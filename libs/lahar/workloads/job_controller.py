@@ -103,6 +103,11 @@ class JobController:
                 self._work.add(key)
 
     def _on_job(self, change: Change) -> None:
+        if (update := change.update) and (view := self._jobs.get(change.key)):
+            metadata = view.job["metadata"] | {"resourceVersion": update.version}
+            view.job = view.job | {"metadata": metadata, "status": update.status}
+            self._work.add(change.key)
+            return
         job, old = change.object, self._jobs.pop(change.key, None)
         if old:
             del self._key_by_uid[old.job["metadata"]["uid"]]
@@ -120,7 +125,12 @@ class JobController:
 
     def _on_pod(self, change: Change) -> None:
         key, old = change.key, self._pods.get(change.key)
-        new = None if change.deleted else _pod_view(change.object)
+        if old and change.update:
+            if old.phase in (change.update.pod_phase, TERMINATING):
+                return
+            new: PodView | None = PodView(old.uid, old.owner_uid, old.task, change.update.pod_phase)
+        else:
+            new = None if change.deleted else _pod_view(change.object)
         if new == old:
             return
         if old:
@@ -136,9 +146,13 @@ class JobController:
         self._creators.clear()
 
     def _on_child(self, children: dict[str, ChildView], change: Change, content: str) -> None:
-        obj, old = change.object, children.pop(change.key, None)
-        if not change.deleted:
-            is_enqueued = obj.get("status", {}).get("phase", "Pending") != "Pending"
+        old = children.pop(change.key, None)
+        if old and (update := change.update):
+            is_enqueued = _is_enqueued(update.status)
+            children[change.key] = old._replace(version=update.version, is_enqueued=is_enqueued)
+        elif not change.deleted:
+            obj = change.object
+            is_enqueued = _is_enqueued(obj.get("status", {}))
             uid = obj["metadata"]["uid"]
             children[change.key] = ChildView(
                 change.key, uid, version_of(obj), _owner_uid(obj), obj.get(content), is_enqueued
@@ -160,6 +174,10 @@ class JobController:
 
 def _identity(job: Json) -> tuple[str, int]:
     return job["metadata"]["uid"], job["metadata"]["generation"]
+
+
+def _is_enqueued(group_status: Json) -> bool:
+    return bool(group_status.get("phase", "Pending") != "Pending")
 
 
 def _owner_uid(obj: Json) -> str:

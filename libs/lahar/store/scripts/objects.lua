@@ -56,7 +56,8 @@ end
 
 -- An object with no `body`, or with no `status` either, keeps what is stored.
 local function save(kind, key, object, is_new)
-  local objects, head = OBJECTS .. kind, log_change(kind, key, is_new and 'A' or 'M', object)
+  local event = is_new and 'A' or object.body and 'M' or 'U'
+  local objects, head = OBJECTS .. kind, log_change(kind, key, event, object)
   if object.body then
     redis.call('HSET', objects, key, head, key .. ' status', object.status, key .. ' body', object.body)
   elseif object.status then
