@@ -12,6 +12,8 @@ SERVER_OPTIONS = (
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", _MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),
+    # Or a new channel inherits an earlier one's failure, and gives up without trying to connect.
+    ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.max_metadata_size", 2**16),

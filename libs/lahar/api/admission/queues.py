@@ -17,7 +17,7 @@ _DEEPEST = 5
 _HIERARCHY = "volcano.sh/hierarchy"
 _HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 _POSITIVE_NUMBER = re.compile(r"(?=[0.]*+[1-9])[0-9]++(\.[0-9]++)?")
-_NO_EFFECT = "stored, but nothing acts on it yet"
+_NO_EFFECT = "stored, but nothing acts on it"
 
 
 def prepare_queue(queue: Json, report: Report) -> None:
