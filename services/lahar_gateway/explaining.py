@@ -51,14 +51,11 @@ class Explainer:
         return answer
 
     async def _first_unstarted_pod(self, job: Json) -> pb.ExplainResponse | None:
-        after: str | None = ""
-        while after is not None:
-            page = await self._snapshot.page(POD, f"{key_of(job)}-", after)
-            for pod in map(Record.decode, page.records):
+        async for page in self._snapshot.scan(POD, f"{key_of(job)}-"):
+            for pod in map(Record.decode, page):
                 is_its = (controller_of(pod) or {}).get("uid") == job["metadata"]["uid"]
                 if is_its and (answer := _unstarted(pod)):
                     return answer
-            after = page.resume_after
         return None
 
     async def _ask_scheduler(self, obj: Json) -> pb.ExplainResponse:

@@ -40,12 +40,7 @@ class Lookup:
         return found
 
     async def _read_queues(self, askers: list[None]) -> list[_ByKey]:
-        records = []
-        after: str | None = ""
-        while after is not None:
-            page = await self._snapshot.page(QUEUE, after=after)
-            records += page.records
-            after = page.resume_after
+        records = [record async for page in self._snapshot.scan(QUEUE) for record in page]
         known = self._decoded_queues
         self._decoded_queues = {
             each.version: known.get(each.version) or each.decode() for each in records

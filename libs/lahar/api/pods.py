@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from lahar.api.names import DEFAULT_QUEUE, POD_QUEUE_NAME, QUEUE_NAME
-from lahar.api.objects import Json, annotations_of
+from lahar.api.names import DEFAULT_QUEUE, GROUP_NAME, POD_QUEUE_NAME, QUEUE_NAME
+from lahar.api.objects import Json, annotations_of, make_key
 from lahar.api.resources import is_sidecar
 
 DEFAULT_GRACE_SECONDS = 30
@@ -42,6 +42,12 @@ def node_of(pod: Json) -> str:
 
 def is_terminating(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"]
+
+
+def group_key_of(pod: Json) -> str:
+    """The key of the PodGroup that the pod names; empty if it names none."""
+    name = annotations_of(pod).get(GROUP_NAME)
+    return make_key(pod["metadata"]["namespace"], name) if name else ""
 
 
 def queue_of(pod: Json) -> str:

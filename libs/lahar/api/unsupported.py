@@ -1,6 +1,6 @@
 """What Lahar knows of but cannot honour. Such work is accepted with a warning, and then waits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lahar.api.objects import Json
 
@@ -8,6 +8,10 @@ NOT_SUPPORTED = "NotSupported"
 JOB_PLUGINS = frozenset({"env", "svc"})
 
 _DEVICE_SHARES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
+
+
+def cannot_honour(fields: Iterable[str]) -> str:
+    return f"Lahar cannot honour {', '.join(fields)}"
 
 
 def unsupported_in_job(spec: Json) -> Iterator[str]:

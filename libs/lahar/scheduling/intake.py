@@ -8,7 +8,7 @@ from lahar.api import names
 from lahar.api.changes import Change
 from lahar.api.kinds import JOB, KINDS, NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
 from lahar.api.objects import Json, annotations_of, controller_of, labels_of, make_key, version_of
-from lahar.api.pods import PodPhase, is_terminating, node_of, phase_of, queue_of
+from lahar.api.pods import PodPhase, group_key_of, is_terminating, node_of, phase_of, queue_of
 from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
@@ -205,7 +205,7 @@ class Intake:
         priority_class = spec.get("priorityClassName", "")
         priority = spec["priority"] if "priority" in spec else self._priority_of(priority_class)
 
-        group_key = _group_key_of(obj)
+        group_key = group_key_of(obj)
         gang = state.gangs.get(group_key)
         if gang is None:
             gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
@@ -245,11 +245,6 @@ class Intake:
 def _terms_of(queue: Queue) -> tuple[object, ...]:
     exists = bool(queue.version)
     return exists, queue.is_open, queue.weight, queue.priority, queue.capability, queue.guarantee
-
-
-def _group_key_of(pod: Json) -> str:
-    name = annotations_of(pod).get(names.GROUP_NAME)
-    return make_key(pod["metadata"]["namespace"], name) if name else ""
 
 
 def _read_group(obj: Json) -> Group:

@@ -20,14 +20,8 @@ class Placer:
 
     def place(self, pods: Sequence[Pod], transaction: Transaction) -> int:
         """Place pods of one shape in order, until one finds no node. Returns how many did."""
-        shape, neighbours = pods[0].shape, self._state.neighbours
-        if shape.minds_neighbours or (
-            neighbours.tallies
-            and (
-                any(each.terms for each in transaction.to_come)
-                or any(map(neighbours.concern, pods))
-            )
-        ):
+        shape = pods[0].shape
+        if shape.minds_neighbours or self._others_have_a_say(pods, transaction):
             return self._place_one_by_one(pods, transaction)
         placed = 0
         while placed < len(pods):
@@ -51,6 +45,13 @@ class Placer:
         for near_filter in self._policy.near_filters:
             rejections += near_filter.reject_near(candidate, state)
         return rejections
+
+    def _others_have_a_say(self, pods: Sequence[Pod], transaction: Transaction) -> bool:
+        """Whether a placed pod, or one of the same trial, may have a rule about these."""
+        neighbours = self._state.neighbours
+        if not neighbours.tallies:
+            return False
+        return any(each.terms for each in transaction.to_come) or any(map(neighbours.concern, pods))
 
     def _place_one_by_one(self, pods: Sequence[Pod], transaction: Transaction) -> int:
         for placed, pod in enumerate(pods):

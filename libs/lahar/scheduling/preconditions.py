@@ -3,7 +3,7 @@
 from lahar.api.names import SCHEDULER_NAMES
 from lahar.api.objects import Json
 from lahar.api.resources import Amounts, format_amount
-from lahar.api.unsupported import unsupported_in_pod
+from lahar.api.unsupported import cannot_honour, unsupported_in_pod
 from lahar.scheduling.records import Gang, Need, Queue, Standing
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait, plural
@@ -84,5 +84,4 @@ def stall(reason: Reason, message: str, remedy: str) -> Wait:
 
 
 def _unsupported(fields: list[str]) -> Wait:
-    message = f"Lahar cannot honour {', '.join(fields)}"
-    return stall(Reason.UNSUPPORTED, message, "submit it again without that")
+    return stall(Reason.UNSUPPORTED, cannot_honour(fields), "submit it again without that")

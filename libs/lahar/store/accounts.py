@@ -7,9 +7,17 @@ import orjson
 
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
 from lahar.api.kinds import NODE, POD, QUEUE
-from lahar.api.names import GROUP_NAME, SCHEDULER_NAMES
-from lahar.api.objects import Json, annotations_of, labels_of, make_key
-from lahar.api.pods import ANY_ADDRESS, ENDED_PHASES, host_ports, node_of, phase_of, queue_of
+from lahar.api.names import SCHEDULER_NAMES
+from lahar.api.objects import Json, labels_of
+from lahar.api.pods import (
+    ANY_ADDRESS,
+    ENDED_PHASES,
+    group_key_of,
+    host_ports,
+    node_of,
+    phase_of,
+    queue_of,
+)
 from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import Amounts, node_allocatable, pod_request
 
@@ -77,8 +85,8 @@ def _demand(pod: Json) -> str:
 
 def _payer(pod: Json) -> Json:
     """Whose queue to charge when no plan names one. Other schedulers' lone pods have none."""
-    if group := annotations_of(pod).get(GROUP_NAME):
-        return {"queue": queue_of(pod), "group": make_key(pod["metadata"]["namespace"], group)}
+    if group := group_key_of(pod):
+        return {"queue": queue_of(pod), "group": group}
     is_ours = pod["spec"].get("schedulerName") in SCHEDULER_NAMES
     return {"queue": queue_of(pod) if is_ours else ""}
 

@@ -83,11 +83,8 @@ async def list_consistently(
     revision = await snapshot.revision()
     listed: dict[str, dict[str, Record]] = {kind: {} for kind in kinds}
     for kind, records in listed.items():
-        after: str | None = ""
-        while after is not None:
-            page = await snapshot.page(kind, prefix, after)
-            records.update((record.key, record) for record in page.records)
-            after = page.resume_after
+        async for page in snapshot.scan(kind, prefix):
+            records.update((record.key, record) for record in page)
 
     end = await snapshot.revision()
     while revision < end:

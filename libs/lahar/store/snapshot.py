@@ -1,6 +1,6 @@
 """Reading the snapshot: single objects, pages, and the change log."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
 
 from lahar.api.objects import Json
@@ -59,6 +59,14 @@ class Snapshot:
         found = await self._store.call("ZRANGE", index, start, end, "BYLEX", "LIMIT", 0, size + 1)
         keys = [key.decode() for key in found[:size]]
         return Page(await self._records(kind, keys), keys[-1] if len(found) > size else None)
+
+    async def scan(self, kind: str, prefix: str = "") -> AsyncIterator[list[Record]]:
+        """Every page's records. Writes go on meanwhile, so they are not of one instant."""
+        after: str | None = ""
+        while after is not None:
+            page = await self.page(kind, prefix, after)
+            yield page.records
+            after = page.resume_after
 
     async def read_log(self, after: int, kinds: Collection[str], wait: float) -> list[LogEntry]:
         """Some entries after a revision, waiting up to `wait` seconds for the first.

@@ -13,7 +13,7 @@ from lahar.api.kinds import CONFIG_MAP, JOB, POD, POD_GROUP
 from lahar.api.objects import Json, key_of, make_key, version_of
 from lahar.api.pods import ENDED_PHASES
 from lahar.api.times import parse_timestamp
-from lahar.api.unsupported import NOT_SUPPORTED, unsupported_in_job
+from lahar.api.unsupported import NOT_SUPPORTED, cannot_honour, unsupported_in_job
 from lahar.workloads import job_children
 from lahar.workloads.job_lifecycle import TERMINATING, Progress, next_status
 from lahar.workloads.job_plugins import hosts_map_data, hosts_map_name
@@ -133,8 +133,7 @@ def _wanted_pods(job: Json) -> WantedPods:
 
 def _obstacle(view: JobView, around: Surroundings) -> Json:
     if view.unsupported:
-        message = f"Lahar cannot honour {', '.join(view.unsupported)}"
-        return {"reason": NOT_SUPPORTED, "message": message}
+        return {"reason": NOT_SUPPORTED, "message": cannot_honour(view.unsupported)}
     hosts_map = around.hosts_map
     if view.hosts and hosts_map and hosts_map.owner_uid != view.job["metadata"]["uid"]:
         return _name_in_use(f"ConfigMap {hosts_map.key}")
