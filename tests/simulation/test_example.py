@@ -1,7 +1,11 @@
 import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
-from tests.support.stack import run_lahar
+from tests.support.stack import LAHAR, environment, run_lahar
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "what-if.yaml"
 
@@ -12,3 +16,18 @@ def test_in_the_example_the_second_gang_starts_when_the_first_ends(tmp_path):
         ("first", 0),
         ("second", 7200),
     }
+
+
+def test_a_terminal_is_shown_a_progress_bar(tmp_path):
+    screen, terminal = pty.openpty()
+    command = [*LAHAR, "simulate", "-f", EXAMPLE]
+    variables = environment(tmp_path, TERM="xterm")
+    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=terminal):
+        os.close(terminal)
+        shown = b""
+        # Linux ends a terminal's output with an error.
+        with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as output:
+            while piece := output.read(4096):
+                shown += piece
+    assert b"Simulating" in shown
+    assert b"100%" in shown
