@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from lahar.api.errors import LaharError
-from lahar.standalone import addresses, programs
+from lahar.standalone import addresses, conda, programs
 from lahar.standalone.journal import Journal
 from tests.support.ports import free_ports
 
@@ -45,7 +45,7 @@ def write_redis(folder, version):
 @pytest.fixture
 def bare_machine(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.setattr(programs.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(conda.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
 
 
 def test_a_recent_redis_on_path_is_used(bare_machine, tmp_path):
@@ -57,7 +57,7 @@ def test_an_old_redis_is_passed_over_and_being_offline_is_one_line(
 ):
     write_redis(tmp_path / "bin", "6.2.14")
     (port,) = free_ports("127.0.0.1", 1)
-    monkeypatch.setattr(programs, "_CHANNEL", f"http://127.0.0.1:{port}/channel")
+    monkeypatch.setattr(conda, "CHANNEL", f"http://127.0.0.1:{port}/channel")
     with pytest.raises(LaharError, match=r"\Acannot fetch Redis .* or pass --redis URL\Z"):
         programs.find_redis_server()
     assert [file.suffix for file in (tmp_path / "cache").iterdir()] == [".lock"]
@@ -66,12 +66,12 @@ def test_an_old_redis_is_passed_over_and_being_offline_is_one_line(
 def test_an_interrupted_fetch_is_begun_again_and_a_whole_one_never(bare_machine, monkeypatch):
     fetches = []
 
-    async def install(draft, prefix, downloads):
+    async def install(packages, draft, prefix, downloads):
         fetches.append(write_redis(draft / "bin", "8.0.0"))
         if len(fetches) == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(programs, "_install", install)
+    monkeypatch.setattr(conda, "_install", install)
     with pytest.raises(KeyboardInterrupt):
         programs.find_redis_server()
     assert programs.find_redis_server() == programs.find_redis_server()

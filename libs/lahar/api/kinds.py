@@ -13,6 +13,11 @@ class Kind:
     plural: str
     namespaced: bool
     short_names: tuple[str, ...] = ()
+    shared_name: str = ""  # What Kubernetes calls it, if that is another kind's name too.
+
+    @property
+    def api_name(self) -> str:
+        return self.shared_name or self.name
 
     @property
     def group(self) -> str:
@@ -33,6 +38,19 @@ PRIORITY_CLASS = "PriorityClass"
 QUEUE = "Queue"
 SECRET = "Secret"
 
+BATCH_JOB = "BatchJob"
+CSI_DRIVER = "CSIDriver"
+CSI_NODE = "CSINode"
+CSI_STORAGE_CAPACITY = "CSIStorageCapacity"
+DAEMON_SET = "DaemonSet"
+NETWORK_POLICY = "NetworkPolicy"
+REPLICA_SET = "ReplicaSet"
+SERVICE = "Service"
+STATEFUL_SET = "StatefulSet"
+STORAGE_CLASS = "StorageClass"
+VOLUME = "PersistentVolume"
+VOLUME_CLAIM = "PersistentVolumeClaim"
+
 # What others refer to comes first. Objects are listed, and written, in this order.
 KINDS = {
     kind.name: kind
@@ -49,6 +67,26 @@ KINDS = {
         Kind(EVENT, "v1", "events", True, ("ev",)),
     )
 }
+
+# Lahar reads or writes these on Kubernetes only. Its own API does not offer them.
+KUBERNETES_KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(STORAGE_CLASS, "storage.k8s.io/v1", "storageclasses", False),
+        Kind(CSI_DRIVER, "storage.k8s.io/v1", "csidrivers", False),
+        Kind(CSI_NODE, "storage.k8s.io/v1", "csinodes", False),
+        Kind(CSI_STORAGE_CAPACITY, "storage.k8s.io/v1", "csistoragecapacities", True),
+        Kind(VOLUME, "v1", "persistentvolumes", False),
+        Kind(VOLUME_CLAIM, "v1", "persistentvolumeclaims", True),
+        Kind(REPLICA_SET, "apps/v1", "replicasets", True),
+        Kind(STATEFUL_SET, "apps/v1", "statefulsets", True),
+        Kind(DAEMON_SET, "apps/v1", "daemonsets", True),
+        Kind(BATCH_JOB, "batch/v1", "jobs", True, shared_name="Job"),
+        Kind(SERVICE, "v1", "services", True),
+        Kind(NETWORK_POLICY, "networking.k8s.io/v1", "networkpolicies", True),
+    )
+}
+ALL_KINDS = KUBERNETES_KINDS | KINDS
 
 _SPELLINGS = {
     f"{word}.{group}".rstrip("."): kind

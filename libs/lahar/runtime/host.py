@@ -5,29 +5,41 @@ import gc
 import signal
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import grpc
-import prometheus_client
 import structlog
 import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from lahar.api.errors import LaharError
+from lahar.cluster.port import Cluster
+from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.channels import CHANNEL_OPTIONS, SERVER_OPTIONS, bearer
 from lahar.runtime.guard import Guard
 from lahar.runtime.home import USER, Home
 from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
-from lahar.runtime.settings import METRICS_PORT_OFFSET, SERVICES, Settings, default_port
+from lahar.runtime.probes import Probes
+from lahar.runtime.settings import (
+    ALL_SERVICES,
+    METRICS_PORT_OFFSET,
+    ProcessSettings,
+    Settings,
+    default_port,
+)
 from lahar.store.connection import Store
-from lahar.store.errors import FencedError, UnavailableError
+from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError
 from lahar.store.leases import Fence, Lease
 from lahar.store.snapshot import Snapshot
 
-S = TypeVar("S", bound=Settings)
+if TYPE_CHECKING:
+    from lahar.kube.api import KubeApi
+
+S = TypeVar("S", bound=ProcessSettings)
 Work = Coroutine[Any, Any, None]
 
 _MOST_CONCURRENT_CALLS = 1024
@@ -42,7 +54,8 @@ log = structlog.get_logger()
 class Service(Generic[S]):
     """What a service's package exports, under the entry point group `lahar.services`.
 
-    `main` adds its servicers to `host.server`, and then awaits `host.serve`.
+    `main` adds its servicers to `host.server`, and then awaits `host.serve`. On Kubernetes it is
+    called once the mirror is complete, and again with a new host for each new epoch.
     """
 
     name: str
@@ -50,6 +63,7 @@ class Service(Generic[S]):
     main: Callable[["Host[S]"], Awaitable[None]]
     callers: frozenset[str] = frozenset()
     rpc_services: tuple[str, ...] = ()
+    builds_mirror: bool = False
 
     def run(self, settings: S) -> None:
         """Serve until SIGTERM or SIGINT."""
@@ -62,25 +76,64 @@ class Service(Generic[S]):
         stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        store = await Store.open(settings.redis_url, settings.key_prefix)
-        try:
-            await self.main(Host(self, settings, store, stopping))
-        finally:
-            await store.close()
+        probes, port = Probes(), settings.port or default_port(self.name)
+        probes.start(settings.host, settings.metrics_port or port + METRICS_PORT_OFFSET)
+        async with AsyncExitStack() as cleanup:
+            kube = await self._connect_to_kubernetes(settings, cleanup)
+            store = await self._connect_to_redis(settings, cleanup)
+            while not stopping.is_set():
+                if store and store.is_mirror and not self.builds_mirror:
+                    await until_first_ends(store.join_mirror(), _until_set(stopping))
+                try:
+                    if not stopping.is_set():
+                        await self.main(Host(self, settings, store, kube, stopping, probes))
+                    break
+                except StoreReplacedError as error:
+                    if not kube:
+                        raise
+                    log.warning("starting over", cause=str(error))
         log.info("stopped")
+
+    async def _connect_to_kubernetes(
+        self, settings: S, cleanup: AsyncExitStack
+    ) -> "KubeApi | None":
+        if not settings.on_kubernetes:
+            return None
+        from lahar.kube.api import (
+            KubeApi,
+        )  # A second and 50 MB, which a standalone stack is spared.
+
+        kube = KubeApi(settings.kubeconfig, self.name)
+        cleanup.push_async_callback(kube.close)
+        await kube.check()
+        return kube
+
+    async def _connect_to_redis(self, settings: S, cleanup: AsyncExitStack) -> Store | None:
+        if not isinstance(settings, Settings):
+            return None
+        store = await Store.open(
+            settings.redis_url, settings.key_prefix, is_mirror=settings.on_kubernetes
+        )
+        cleanup.push_async_callback(store.close)
+        return store
 
 
 class Host(Generic[S]):
     """What a running service is given."""
 
     def __init__(
-        self, service: Service[S], settings: S, store: Store, stopping: asyncio.Event
+        self,
+        service: Service[S],
+        settings: S,
+        store: Store | None,
+        kube: "KubeApi | None",
+        stopping: asyncio.Event,
+        probes: Probes,
     ) -> None:
         self.settings = settings
-        self.store = store
-        self.snapshot = Snapshot(store)
+        self.kube = kube  # None in a standalone stack.
         self.home = Home(settings.home)
-        tokens = {caller: self.home.token(caller) for caller in (USER, *SERVICES)}
+        tokens = {caller: self.home.token(caller) for caller in (USER, *ALL_SERVICES)}
         self.credentials = bearer(tokens[service.name])
         self.server = grpc.aio.server(
             interceptors=[Guard(tokens, service.callers)],
@@ -88,9 +141,33 @@ class Host(Generic[S]):
             maximum_concurrent_rpcs=_MOST_CONCURRENT_CALLS,
         )
         self._service = service
+        self._store = store
+        self._probes = probes
         self._stopping = stopping
         self._port = settings.port or default_port(service.name)
         self._address = f"{settings.host}:{self._port}"
+
+    @property
+    def store(self) -> Store:
+        assert self._store, "only a service whose settings are `Settings` has a store"
+        return self._store
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.store)
+
+    def require_kube(self) -> "KubeApi":
+        if not self.kube:
+            raise LaharError(f"{self._service.name} needs --kubeconfig FILE or --in-cluster")
+        return self.kube
+
+    def cluster(self, fence: Fence | None = None) -> Cluster:
+        """The write port. With a fence, it raises FencedError once that lease has passed on."""
+        if not self.kube:
+            return StandaloneCluster(self.store, fence)
+        from lahar.cluster.kubernetes import KubernetesCluster
+
+        return KubernetesCluster(self.kube, self.store, fence)
 
     def channel(self, address: str) -> grpc.aio.Channel:
         """A channel to another service. Pass `credentials` as each call's metadata."""
@@ -105,8 +182,9 @@ class Host(Generic[S]):
                 each.close()
             raise
         try:
-            await until_first_ends(self._wait_for_stop(), *work)
+            await until_first_ends(_until_set(self._stopping), *work)
         finally:
+            self._probes.is_ready = False
             await checks.enter_graceful_shutdown()
             await self.server.stop(_STOP_GRACE)
 
@@ -122,28 +200,26 @@ class Host(Generic[S]):
             except FencedError as error:
                 log.warning("no longer leading", cause=str(error))
             finally:
-                with suppress(UnavailableError, TimeoutError):
+                with suppress(UnavailableError, StoreReplacedError, TimeoutError):
                     await asyncio.wait_for(lease.release(fence), _STOP_GRACE)
 
-    async def _wait_for_stop(self) -> None:
-        await self._stopping.wait()
-
     async def _start(self) -> health.aio.HealthServicer:
-        host = self.settings.host
-        metrics_port = self.settings.metrics_port or self._port + METRICS_PORT_OFFSET
-        for port in (self._port, metrics_port):
-            require_free_port(host, port)
+        require_free_port(self.settings.host, self._port)
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, self.server)
         names = (*self._service.rpc_services, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self.server)
         for name in ("", *self._service.rpc_services):
             await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
-        prometheus_client.start_http_server(metrics_port, host)
         self.server.add_insecure_port(self._address)
         await self.server.start()
-        log.info("serving", address=self._address, metrics_port=metrics_port)
+        self._probes.is_ready = True
+        log.info("serving", address=self._address)
         return checks
+
+
+async def _until_set(event: asyncio.Event) -> None:
+    await event.wait()
 
 
 async def until_first_ends(*work: Work) -> None:

@@ -15,7 +15,12 @@ BINDER = "binder"
 BATCH_SCHEDULER = "batch-scheduler"
 CONTROLLERS = "controllers"
 NODE_RUNNER = "node-runner"
+KUBE_SYNC = "kube-sync"
+ADMISSION = "admission"
+CERTIFICATES = "certificates"
+# Those of a standalone stack; and then all, in the order of their default ports.
 SERVICES = (GATEWAY, BINDER, BATCH_SCHEDULER, CONTROLLERS, NODE_RUNNER)
+ALL_SERVICES = (*SERVICES, KUBE_SYNC, ADMISSION, CERTIFICATES)
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 7410
@@ -23,7 +28,7 @@ METRICS_PORT_OFFSET = 100
 
 
 def default_port(service: str) -> int:
-    return DEFAULT_PORT + SERVICES.index(service)
+    return DEFAULT_PORT + ALL_SERVICES.index(service)
 
 
 def default_address(service: str) -> str:
@@ -39,7 +44,9 @@ def _on_loopback(host: str) -> str:
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
-class Settings(BaseSettings):
+class ProcessSettings(BaseSettings):
+    """Those of a service that needs no store."""
+
     model_config = SettingsConfigDict(
         env_prefix="LAHAR_",
         env_ignore_empty=True,
@@ -52,15 +59,26 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=default_home)
     """Where the tokens and the state are kept."""
-    redis_url: str
-    """The Redis that holds the store."""
-    key_prefix: str = DEFAULT_PREFIX
-    """What the store's keys start with."""
+    kubeconfig: Path | None = None
+    """Run on the Kubernetes cluster of this file's current context."""
+    in_cluster: bool = False
+    """Run on Kubernetes, with the service account of this process's pod."""
     host: Annotated[str, AfterValidator(_on_loopback)] = LOOPBACK
     """The loopback address to listen on."""
     port: Port | None = None
     """The gRPC port (default: the service's own)."""
     metrics_port: Port | None = None
-    """The port of /metrics (default: the gRPC port plus 100)."""
+    """The port of /metrics, /healthz and /readyz (default: the gRPC port plus 100)."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least level that is logged."""
+
+    @property
+    def on_kubernetes(self) -> bool:
+        return self.in_cluster or self.kubeconfig is not None
+
+
+class Settings(ProcessSettings):
+    redis_url: str
+    """The Redis that holds the store."""
+    key_prefix: str = DEFAULT_PREFIX
+    """What the store's keys start with."""

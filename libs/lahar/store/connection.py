@@ -1,11 +1,13 @@
 """The connection to Redis: start-up checks, key names and scripts."""
 
+import asyncio
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
+from itertools import count
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -19,7 +21,7 @@ from redis.backoff import NoBackoff
 from lahar.api.errors import LaharError
 from lahar.api.objects import Json
 from lahar.store.batching import Batcher
-from lahar.store.errors import UnavailableError
+from lahar.store.errors import UnavailableError, until_available
 
 FORMAT = 1
 OLDEST_REDIS = (7, 0)
@@ -27,14 +29,19 @@ DEFAULT_PREFIX = "lahar"
 DEFAULT_LOG_BYTES = 64 * 2**20
 
 _MOST_CONNECTIONS = 2048
+_MIRROR_POLL = 0.05
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
-    "write": ("objects", "ledger", "write"),
+    "write": ("objects", "ledger", "accounts", "write"),
     "commit": ("objects", "ledger", "checks", "neighbours", "commit"),
+    "mirror": ("objects", "ledger", "accounts", "mirror"),
     "stage": ("objects", "ledger", "checks", "neighbours", "stage"),
 }
-_SETTINGS = {
+# A mirror is rebuilt if it is lost, but must not lose a part unnoticed.
+_MIRROR_SETTINGS = {
     "maxmemory-policy": ("noeviction", "Redis could drop jobs when memory runs short"),
+}
+_SETTINGS = _MIRROR_SETTINGS | {
     "appendonly": ("yes", "a crash would lose acknowledged jobs"),
     "appendfsync": ("always", "a crash could lose acknowledged jobs"),
 }
@@ -45,7 +52,8 @@ log = structlog.get_logger()
 class Store:
     """One Lahar store in one Redis. Raises UnavailableError while Redis cannot be reached."""
 
-    def __init__(self, url: str, prefix: str, log_bytes: int) -> None:
+    def __init__(self, url: str, prefix: str, log_bytes: int, is_mirror: bool = False) -> None:
+        self.is_mirror = is_mirror  # Of a Kubernetes cluster. Otherwise Redis is the truth.
         self.location = _without_credentials(url)
         self.epoch = ""
         self._prefix = f"{prefix}:"
@@ -67,17 +75,48 @@ class Store:
 
     @classmethod
     async def open(
-        cls, url: str, prefix: str = DEFAULT_PREFIX, log_bytes: int = DEFAULT_LOG_BYTES
+        cls,
+        url: str,
+        prefix: str = DEFAULT_PREFIX,
+        log_bytes: int = DEFAULT_LOG_BYTES,
+        *,
+        is_mirror: bool = False,
     ) -> Self:
-        """Connect, check that Redis is fit to be the truth, and create the store if it is new."""
-        store = cls(url, prefix, log_bytes)
+        """Connect, check that Redis is fit for its part, and create the store if it is new.
+
+        Only kube-sync creates a mirror. Others go on with `join_mirror`.
+        """
+        store = cls(url, prefix, log_bytes, is_mirror)
         try:
             await store._check_server()
-            await store._join_epoch()
+            await store.check_back_end()
+            if not is_mirror:
+                await store._join_epoch()
         except BaseException:
             await store.close()
             raise
         return store
+
+    async def check_back_end(self) -> None:
+        """Raise if the prefix holds the other back end's store, which is not this one's to use."""
+        epoch, lineage = await self.call("HMGET", self.key("meta"), "epoch", "lineage")
+        if epoch and bool(lineage) != self.is_mirror:
+            what = "the mirror of a Kubernetes cluster" if lineage else "a standalone store"
+            raise LaharError(
+                f"Redis at {self.location} holds {what} under the prefix {self._prefix[:-1]!r}; "
+                "use another Redis, or set LAHAR_KEY_PREFIX"
+            )
+
+    async def join_mirror(self) -> None:
+        """Wait until kube-sync has a complete mirror that is current, and take its epoch."""
+        for attempt in count():
+            if epoch := await until_available(lambda: self.run_script("mirror", {"step": "join"})):
+                self._check_format(await self.call("HGET", self.key("meta"), "format"))
+                self.epoch = epoch.decode()
+                return
+            if attempt == round(1 / _MIRROR_POLL):
+                log.info("waiting for kube-sync to mirror the cluster")
+            await asyncio.sleep(_MIRROR_POLL)
 
     async def close(self) -> None:
         self._scripts.close()
@@ -130,13 +169,14 @@ class Store:
         version = info.partition("redis_version:")[2].split()[0]
         if tuple(map(int, version.split(".")[:2])) < OLDEST_REDIS:
             raise LaharError(f"Redis at {self.location} is {version}; Lahar needs 7.0 or later")
+        settings = _MIRROR_SETTINGS if self.is_mirror else _SETTINGS
         try:
-            reply = await self._redis.execute_command("CONFIG", "GET", *_SETTINGS)
+            reply = await self._redis.execute_command("CONFIG", "GET", *settings)
         except exceptions.ResponseError:
-            log.warning("Redis hides its settings, so they are unchecked", needed=list(_SETTINGS))
+            log.warning("Redis hides its settings, so they are unchecked", needed=list(settings))
             return
         for name, value in zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True):
-            needed, risk = _SETTINGS[name]
+            needed, risk = settings[name]
             if value.decode() != needed:
                 raise LaharError(
                     f"Redis at {self.location} has {name} {value.decode()}, so {risk}; "
@@ -152,12 +192,15 @@ class Store:
             if await self.call("HGET", meta, "format") is None:
                 await transaction.execute()
         stored_format, epoch = await self.call("HMGET", meta, "format", "epoch")
+        self._check_format(stored_format)
+        self.epoch = epoch.decode()
+
+    def _check_format(self, stored_format: bytes) -> None:
         if stored_format != str(FORMAT).encode():
             raise LaharError(
                 f"the store at {self.location} has format {stored_format.decode()}, "
                 f"and this Lahar reads format {FORMAT}; upgrade Lahar"
             )
-        self.epoch = epoch.decode()
 
 
 @cache

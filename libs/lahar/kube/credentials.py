@@ -1,0 +1,81 @@
+"""Where the API server is and who Lahar is there, from a kubeconfig or a pod's service account."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import load_incluster_config, load_kube_config
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+
+from lahar.api.errors import LaharError, shorten
+from lahar.store.errors import UnavailableError
+
+# The kubelet replaces a token minutes before it expires.
+_REREAD_AFTER = 60.0
+_PLUGIN_PATIENCE = 60.0
+# The library would drop these without a word, and Lahar would act as someone else than asked.
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+
+
+class Credentials:
+    """With no kubeconfig, those of the pod that this process runs in."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        self._kubeconfig = kubeconfig
+        self._loader: KubeConfigLoader | None = None
+        self._current: Configuration | None = None
+        self._read_at = 0.0
+        self._reading = asyncio.Lock()
+
+    async def current(self) -> Configuration:
+        """Raises LaharError if they never could be read, and UnavailableError if they once were."""
+        if not self._current or time.monotonic() - self._read_at > _REREAD_AFTER:
+            return await self._renew(self._current)
+        return self._current
+
+    async def replace(self, refused: Configuration) -> Configuration:
+        """Read everything afresh, and run an exec plugin even if its last token has not expired."""
+        if refused is self._current:
+            self._loader = None
+        return await self._renew(refused)
+
+    async def _renew(self, outdated: Configuration | None) -> Configuration:
+        async with self._reading:
+            if self._current is None or self._current is outdated:
+                try:
+                    async with asyncio.timeout(_PLUGIN_PATIENCE):
+                        self._current = await self._read()
+                except Exception as error:  # The library lets through whatever a file causes.
+                    raise (UnavailableError if outdated else LaharError)(self._why(error)) from None
+                self._read_at = time.monotonic()
+            return self._current
+
+    async def _read(self) -> Configuration:
+        configuration = Configuration()
+        if not self._kubeconfig:
+            load_incluster_config(configuration, try_refresh_token=False)
+        elif self._loader:
+            await self._loader.load_and_set(configuration)
+        else:
+            self._kubeconfig.read_bytes()  # The library takes a missing file for an empty one.
+            loader = await load_kube_config(
+                str(self._kubeconfig), client_configuration=configuration, persist_config=False
+            )
+            if loader._user and any(field in loader._user for field in _IMPERSONATION):
+                raise LaharError("its user impersonates another (`as`), which Lahar cannot do")
+            self._loader = loader
+        return configuration
+
+    def _why(self, error: Exception) -> str:
+        source = f"the kubeconfig {self._kubeconfig}" if self._kubeconfig else "the service account"
+        if isinstance(error, TimeoutError):
+            return f"cannot use {source}: its exec plugin gave no answer"
+        if isinstance(error, OSError):
+            return f"cannot use {source}: {error.filename}: {error.strerror}"
+        return f"cannot use {source}: {shorten(' '.join(str(error).split()), 300)}"
+
+
+def authorization(configuration: Configuration) -> dict[str, str]:
+    token = configuration.api_key.get("BearerToken")
+    return {"Authorization": token.strip()} if token else {}

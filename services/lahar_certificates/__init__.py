@@ -1,0 +1,1 @@
+"""Makes and renews the certificates of the other services."""

@@ -1,0 +1,1 @@
+"""Mirrors a Kubernetes cluster into the store."""
