@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lahar.api import names
 from lahar.api.changes import Change
@@ -44,14 +44,16 @@ class PromiseChecker:
     A limit is judged when a pod is bound, since a node may shrink or a quota be cut afterwards.
     A `live` scheduler may add to a gang before it hears of a member's loss. That gang is broken,
     not partly committed, so with `live` a gang is judged only until it has once been whole.
+    On Kubernetes pods are bound `one_by_one`, and only `partial_gangs` can judge the gangs.
     """
 
-    def __init__(self, *, live: bool = False) -> None:
+    def __init__(self, *, live: bool = False, one_by_one: bool = False) -> None:
         self.violations: list[str] = []
         self.bindings = 0
         self._limits: dict[tuple[str, str], Amounts] = {}
         self._used: dict[tuple[str, str], Amounts] = defaultdict(dict)
         self._live = live
+        self._one_by_one = one_by_one
         self._groups: dict[str, Json] = {}
         self._once_whole: set[str] = set()
         self._pods: dict[str, _Pod] = {}
@@ -71,8 +73,9 @@ class PromiseChecker:
         self.bindings += len(bound)
         for pod in bound:
             self.violations += self._overbookings(pod)
-        for group in dict.fromkeys(pod.group for pod in bound):
-            self._judge_gang(group)
+        if not self._one_by_one:
+            for group in dict.fromkeys(pod.group for pod in bound):
+                self._judge_gang(group)
 
     def partial_gangs(self) -> list[str]:
         """The gangs that hold room below their minimum, as none may for long."""
@@ -96,10 +99,17 @@ class PromiseChecker:
                 self._groups.pop(change.key, None)
                 self._once_whole.discard(change.key)
         elif change.kind == POD_GROUP:
-            self._groups[change.key] = change.object.get("spec", {})
+            spec = self._groups[change.key] = change.object.get("spec", {})
+            self._move_gang(change.key, spec.get("queue", names.DEFAULT_QUEUE))
         else:
             limits_of = node_allocatable if change.kind == NODE else capability_of
             self._limits[change.kind, change.key] = limits_of(change.object)
+
+    def _move_gang(self, group: str, queue: str) -> None:
+        for pod in [each for each in self._in_group.get(group, {}).values() if each.queue != queue]:
+            self._count(pod, -1)
+            self._pods[pod.key] = replace(pod, queue=queue)
+            self._count(self._pods[pod.key], 1)
 
     def _on_pod(self, change: Change) -> tuple[_Pod | None, _Pod | None]:
         """The same pod before and after."""
@@ -123,7 +133,7 @@ class PromiseChecker:
         name = annotations.get(names.GROUP_NAME)
         group = make_key(metadata["namespace"], name) if name else ""
         queue = queue_of(pod)
-        if old and old.node:
+        if old and old.node and old.group == group:
             queue = old.queue
         elif group in self._groups:
             queue = self._groups[group].get("queue", names.DEFAULT_QUEUE)

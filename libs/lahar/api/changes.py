@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
-from lahar.api.objects import Json
+from lahar.api.objects import Json, key_of
 from lahar.api.pods import PodPhase
 
 # About as many as a reconciler returns at once, so that it keeps up with the changes.
@@ -25,6 +25,16 @@ class Update(NamedTuple):
         return self.status.get("phase") or PodPhase.PENDING
 
 
+class Intent(NamedTuple):
+    """Room that the ledger holds for a pod whose Binding has not landed. Only on Kubernetes."""
+
+    node: str
+    uid: str
+    version: str
+    together: int  # How many pods were committed with it, itself included.
+    is_abandoned: bool
+
+
 class Change:
     """An object's new state, which nobody may modify. A deletion promises only `metadata.uid`.
 
@@ -32,7 +42,7 @@ class Change:
     so spare the decoding of `object`.
     """
 
-    __slots__ = ("_object", "deleted", "key", "kind", "update")
+    __slots__ = ("_object", "deleted", "intent", "key", "kind", "update")
 
     def __init__(
         self,
@@ -41,8 +51,10 @@ class Change:
         obj: Json | Callable[[], Json],
         deleted: bool = False,
         update: Update | None = None,
+        intent: Intent | None = None,
     ) -> None:
         self.kind, self.key, self.deleted, self.update = kind, key, deleted, update
+        self.intent = intent
         self._object = obj
 
     @property
@@ -76,6 +88,16 @@ class SetStatus:
 
 
 @dataclass(slots=True)
+class Annotate:
+    """Add annotations, and leave all else."""
+
+    kind: str
+    key: str
+    annotations: dict[str, str]
+    if_version: str
+
+
+@dataclass(slots=True)
 class Delete:
     """A live pod on a node is only marked, and its node then removes it with `force`."""
 
@@ -86,7 +108,14 @@ class Delete:
     force: bool = False
 
 
-Write = Create | Replace | SetStatus | Delete
+Write = Create | Replace | SetStatus | Annotate | Delete
+
+
+def address_of(write: Write) -> tuple[str, str]:
+    """The kind and the key of what is written."""
+    if isinstance(write, Create | Replace):
+        return write.object["kind"], key_of(write.object)
+    return write.kind, write.key
 
 
 class Outcome(StrEnum):
@@ -94,6 +123,13 @@ class Outcome(StrEnum):
     EXISTS = "exists"
     MISSING = "missing"
     CONFLICT = "conflict"
+    # By the API server: its RBAC, its validation, a quota or a webhook. No change tells of this.
+    REFUSED = "refused"
+
+
+class Refusal(NamedTuple):
+    status: int  # HTTP's.
+    message: str
 
 
 class Reconciler(Protocol):
@@ -114,3 +150,11 @@ class Reconciler(Protocol):
 
     def next_due(self) -> float | None:
         """When `step` next has work even if nothing changes; a time past if it has some now."""
+
+
+@runtime_checkable
+class MindsRefusals(Protocol):
+    """A reconciler that runs on Kubernetes, and so must try a refused write again by itself."""
+
+    def refused(self, write: Write, message: str, now: float) -> None:
+        """The write is of the last step, but may be another reconciler's."""

@@ -2,7 +2,7 @@
 
 from lahar.api.changes import Delete
 from lahar.api.kinds import POD
-from lahar.api.objects import Json
+from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import DEFAULT_GRACE_SECONDS, ENDED_PHASES, PodPhase, node_of, phase_of
 from lahar.api.times import format_timestamp
 
@@ -32,6 +32,11 @@ def replaced(current: Json, obj: Json) -> Json:
     if "status" in current:
         result.setdefault("status", current["status"])
     return result
+
+
+def annotated(current: Json, annotations: dict[str, str]) -> Json:
+    merged = annotations_of(current) | annotations
+    return current | {"metadata": current["metadata"] | {"annotations": merged}}
 
 
 def deleted(current: Json, delete: Delete, now: float) -> Json | None:

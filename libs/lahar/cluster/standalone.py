@@ -7,9 +7,18 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from lahar.api import transitions
-from lahar.api.changes import Create, Delete, Outcome, Replace, SetStatus, Write
+from lahar.api.changes import (
+    Annotate,
+    Create,
+    Delete,
+    Outcome,
+    Replace,
+    SetStatus,
+    Write,
+    address_of,
+)
 from lahar.api.kinds import POD
-from lahar.api.objects import Json, key_of, version_of
+from lahar.api.objects import Json, version_of
 from lahar.cluster.port import Receipt
 from lahar.store import writer
 from lahar.store.batching import Batcher
@@ -77,8 +86,8 @@ class StandaloneCluster:
 def _base_of(write: Write) -> Address | None:
     """The object that must be read before the write can be made, if any."""
     match write:
-        case Replace(obj):
-            return obj["kind"], key_of(obj)
+        case Replace() | Annotate():
+            return address_of(write)
         case SetStatus(kind, key) if kind in writer.ACCOUNTED_WHOLE:
             return kind, key
         case Delete(kind, key, force=False) if kind == POD:
@@ -96,9 +105,11 @@ def _operation(write: Write, current: Json | None, now: float) -> writer.Operati
             return writer.put_status(kind, key, status, version)
         case Replace(obj, version) if current:
             return writer.put(transitions.replaced(current, obj), version)
-        case Replace(obj):
+        case Annotate(_, _, annotations, version) if current:
+            return writer.put(transitions.annotated(current, annotations), version)
+        case Replace() | Annotate():
             # No version is ever "0", so the script answers MISSING, or CONFLICT if it just came.
-            return writer.remove(obj["kind"], key_of(obj), if_version="0")
+            return writer.remove(*address_of(write), if_version="0")
         case Delete(kind, key, uid) if current and current["metadata"]["uid"] == uid:
             if marked := transitions.deleted(current, write, now):
                 return writer.put(marked, version_of(current))

@@ -62,6 +62,14 @@ class Reply(NamedTuple):
         except (ValueError, LookupError, TypeError):
             return f"HTTP {self.status}: {shorten(self.body.decode(errors='replace').strip(), 200)}"
 
+    @property
+    def reason(self) -> str:
+        """Such as "AlreadyExists"."""
+        try:
+            return str(orjson.loads(self.body)["reason"])
+        except (ValueError, LookupError, TypeError):
+            return ""
+
     def object(self) -> Json:
         """Raises ApiError if the request was refused."""
         if not self.ok:

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 
+import structlog
 from prometheus_client import Counter
 
-from lahar.api.changes import Change, Reconciler, Write
+from lahar.api.changes import Change, MindsRefusals, Reconciler, Write, address_of
 from lahar.cluster.port import Cluster
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
@@ -13,12 +14,15 @@ from lahar.store.snapshot import LONGEST_WAIT
 
 _WRITES = Counter("lahar_writes", "Writes to the cluster", ["outcome"])
 
+log = structlog.get_logger()
+
 
 async def drive(reconciler: Reconciler, feed: Feed, cluster: Cluster) -> None:
     written = 0
+    refused = reconciler.refused if isinstance(reconciler, MindsRefusals) else None
     while True:
         await catch_up(feed, reconciler.observe, written, reconciler.next_due())
-        written = await write(cluster, reconciler.step(time.time()))
+        written = await write(cluster, reconciler.step(time.time()), refused)
 
 
 async def catch_up(
@@ -33,11 +37,24 @@ async def catch_up(
             return
 
 
-async def write(cluster: Cluster, writes: Sequence[Write]) -> int:
+async def write(
+    cluster: Cluster,
+    writes: Sequence[Write],
+    refused: Callable[[Write, str, float], None] | None = None,
+) -> int:
     """Make the writes, however long the cluster is away. Returns the revision to catch up to."""
     if not writes:
         return 0
     receipt = await until_available(lambda: cluster.write(writes))
     for outcome in set(receipt.outcomes):
         _WRITES.labels(outcome).inc(receipt.outcomes.count(outcome))
+    if receipt.refusals:
+        index, first = next(iter(receipt.refusals.items()))
+        what = " ".join(address_of(writes[index]))
+        log.warning(
+            "writes were refused", count=len(receipt.refusals), first=what, cause=first.message
+        )
+    if refused:
+        for index, refusal in receipt.refusals.items():
+            refused(writes[index], refusal.message, time.time())
     return receipt.revision

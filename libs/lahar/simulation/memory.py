@@ -5,10 +5,20 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 from lahar.api import transitions
-from lahar.api.changes import Change, Create, Delete, Replace, SetStatus, Update, Write
+from lahar.api.changes import (
+    Annotate,
+    Change,
+    Create,
+    Delete,
+    Replace,
+    SetStatus,
+    Update,
+    Write,
+    address_of,
+)
 from lahar.api.evictions import next_eviction_write
-from lahar.api.kinds import KINDS, POD
-from lahar.api.objects import Json, key_of, version_of
+from lahar.api.kinds import ALL_KINDS, POD
+from lahar.api.objects import Json, version_of
 from lahar.api.plans import Plan
 from lahar.api.pods import node_of
 
@@ -17,7 +27,7 @@ class MemoryCluster:
     """Writes keep their preconditions. Plans are not checked: their one proposer is never stale."""
 
     def __init__(self) -> None:
-        self.objects: dict[str, dict[str, Json]] = {kind: {} for kind in KINDS}
+        self.objects: dict[str, dict[str, Json]] = {kind: {} for kind in ALL_KINDS}
         self._versions = itertools.count(1)
         self._uids = (str(uuid.UUID(int=number)) for number in itertools.count(1))
 
@@ -35,10 +45,7 @@ class MemoryCluster:
                 yield from self.write([write], now)
 
     def _write(self, write: Write, now: float) -> Change | None:
-        if isinstance(write, Create | Replace):
-            kind, key = write.object["kind"], key_of(write.object)
-        else:
-            kind, key = write.kind, write.key
+        kind, key = address_of(write)
         current = self.objects[kind].get(key)
         match write:
             case Create(obj) if not current:
@@ -47,6 +54,8 @@ class MemoryCluster:
                 return self._store(key, transitions.replaced(current, obj))
             case SetStatus(_, _, status, version) if current and version == version_of(current):
                 return self._update(key, current | {"status": status})
+            case Annotate(_, _, added, version) if current and version == version_of(current):
+                return self._store(key, transitions.annotated(current, added))
             case Delete(_, _, uid) if current and uid == current["metadata"]["uid"]:
                 if marked := transitions.deleted(current, write, now):
                     return self._store(key, marked)

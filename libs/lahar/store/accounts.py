@@ -1,4 +1,4 @@
-"""What the ledger must know of a node, a queue or a pod. It is stored with every write of one."""
+"""What the ledger must know of an object. It goes with every write of one."""
 
 from functools import lru_cache
 from hashlib import blake2b
@@ -6,8 +6,8 @@ from hashlib import blake2b
 import orjson
 
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
-from lahar.api.kinds import NODE, POD, QUEUE
-from lahar.api.names import SCHEDULER_NAMES
+from lahar.api.kinds import NODE, POD, POD_GROUP, QUEUE
+from lahar.api.names import DEFAULT_QUEUE, SCHEDULER_NAMES
 from lahar.api.objects import Json, labels_of
 from lahar.api.pods import (
     ANY_ADDRESS,
@@ -33,6 +33,8 @@ def ledger_entry(obj: Json) -> Json | None:
         return {"limits": _as_text(node_allocatable(obj)), "constraints": digest.hexdigest()}
     if kind == QUEUE:
         return {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
+    if kind == POD_GROUP:
+        return {"queue": obj.get("spec", {}).get("queue") or DEFAULT_QUEUE}
     return None
 
 

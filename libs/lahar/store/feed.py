@@ -6,7 +6,7 @@ import orjson
 import structlog
 
 from lahar.api.changes import Change
-from lahar.api.kinds import KINDS, POD
+from lahar.api.kinds import ALL_KINDS, POD
 from lahar.store.errors import CursorExpiredError, until_available
 from lahar.store.records import ADDED, DELETED, Record
 from lahar.store.snapshot import Snapshot
@@ -27,15 +27,19 @@ class Feed:
         self.revision = -1
         self._unplaced_pods = unplaced_pods
         self._snapshot = snapshot
-        self._kinds = [kind for kind in KINDS if kind in kinds]
+        self._kinds = [kind for kind in ALL_KINDS if kind in kinds]
         self._uids: dict[str, dict[str, str]] = {kind: {} for kind in self._kinds}
 
     async def read(self, wait: float) -> Iterator[Change]:
         """The next changes, waiting up to `wait` seconds for one. They decode as they are taken."""
-        records = await until_available(lambda: self._read(wait))
+        records = await self.read_records(wait)
         if not self._unplaced_pods:
-            records = [r for r in records if r.node or r.kind != POD or r.event == DELETED]
+            records = [r for r in records if r.bound_node or r.kind != POD or r.event == DELETED]
         return map(Record.as_change, records)
+
+    async def read_records(self, wait: float) -> list[Record]:
+        """The same changes, for a reader that passes over most of them."""
+        return await until_available(lambda: self._read(wait))
 
     async def _read(self, wait: float) -> list[Record]:
         must_list = self.revision < 0
@@ -100,4 +104,4 @@ async def list_consistently(
 
 def _tombstone(kind: str, key: str, uid: str) -> Record:
     body = orjson.dumps({"metadata": {"uid": uid}})
-    return Record(kind, key, DELETED, "0", uid, "0", "", b"", body)
+    return Record(kind, key, DELETED, "0", uid, "0", "", "", "", b"", body)

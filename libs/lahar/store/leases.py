@@ -18,6 +18,12 @@ class Fence:
     token: int
 
 
+async def check_fence(store: Store, fence: Fence) -> None:
+    """Raise FencedError if the lease has passed to another."""
+    if await store.call("HGET", store.key("lease", fence.lease), "token") != b"%d" % fence.token:
+        raise FencedError(f"the lease {fence.lease} has passed to another process")
+
+
 class Lease:
     """The sole right to some work.
 

@@ -3,13 +3,16 @@
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import orjson
 
 from lahar.api.objects import Json
 from lahar.api.plans import Conflict, Eviction, Plan, Verdict
 from lahar.store.connection import Store
+from lahar.store.errors import UnavailableError
 from lahar.store.leases import Fence
+from lahar.store.mirror import check_answer
 from lahar.store.snapshot import Snapshot
 
 # Lua can pass about 8,000 values to a call, and a log entry takes two for each pod.
@@ -67,6 +70,16 @@ class Ledger:
             if cursor == b"0":
                 return
 
+    async def abandon(self, fence: Fence, pod: str, version: str) -> None:
+        """Give up a pod's Binding. Its room is free once the pod has moved past that version."""
+        request = asdict(fence) | {"step": "abandon", "pod": pod, "source": version}
+        check_answer(await self._store.run_script("mirror", request))
+
+    async def _decide(self, script: str, request: Json) -> Any:
+        if answer := await self._store.run_script(script, request):
+            return answer
+        raise UnavailableError("kube-sync does not vouch for the mirror, so nothing is committed")
+
     def _batches(self, plans: Sequence[Plan]) -> Iterator[list[Plan]]:
         """Runs of plans small enough for one script. A larger plan stands alone."""
         batch: list[Plan] = []
@@ -82,14 +95,14 @@ class Ledger:
             yield batch
 
     async def _commit_at_once(self, proposal: Json, plans: list[Plan]) -> tuple[int, list[Verdict]]:
-        revision, answers = await self._store.run_script("commit", proposal | {"plans": plans})
+        revision, answers = await self._decide("commit", proposal | {"plans": plans})
         return revision, [_verdict(*map(bytes.decode, answer)) for answer in answers]
 
     async def _commit_in_stages(self, proposal: Json, plan: Plan) -> tuple[int, list[Verdict]]:
         heading = replace(plan, placements=(), evictions=())
         stage = proposal | {"stage": uuid.uuid4().hex, "plan": heading}
         for step in self._steps(plan):
-            _, answer, subject = await self._store.run_script("stage", stage | step)
+            _, answer, subject = await self._decide("stage", stage | step)
             if answer:
                 break
         if answer == b"repeated":

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import orjson
 
-from lahar.api.changes import Change, Update
+from lahar.api.changes import Change, Intent, Update
 from lahar.api.objects import Json
 
 # The log's other event is "M", for any other modification.
 ADDED, UPDATED, DELETED = "A", "U", "D"
+_ABANDONED = "abandoned"
 
 
 class Record(NamedTuple):
-    """One version of one object, not yet decoded. The last six fields are as they are stored."""
+    """One version of one object, not yet decoded. The last eight fields are as they are stored."""
 
     kind: str
     key: str
@@ -21,6 +22,8 @@ class Record(NamedTuple):
     uid: str
     generation: str
     node: str  # Where the ledger has placed a pod. Its body may not say so.
+    source: str  # In a mirror, the API server's resourceVersion.
+    intent: str  # Until the pod is bound: how many were committed with it, or that it is given up.
     status: bytes
     body: bytes
 
@@ -28,18 +31,28 @@ class Record(NamedTuple):
     def version(self) -> int:
         return int(self.version_text)
 
+    @property
+    def bound_node(self) -> str:
+        return "" if self.intent else self.node
+
     def decode(self) -> Json:
         obj: Json = orjson.loads(self.body)
-        obj["metadata"]["resourceVersion"] = self.version_text
-        if self.node:
+        obj["metadata"]["resourceVersion"] = self.source or self.version_text
+        if self.bound_node:
             obj["spec"]["nodeName"] = self.node
         if self.status:
             obj["status"] = orjson.loads(self.status)
         return obj
 
     def as_change(self) -> Change:
+        intent = self._intent() if self.intent else None
         if self.event != UPDATED:
-            return Change(self.kind, self.key, self.decode(), self.event == DELETED)
+            return Change(self.kind, self.key, self.decode(), self.event == DELETED, None, intent)
         status = orjson.loads(self.status) if self.status else {}
-        update = Update(self.uid, self.version_text, self.node, status)
-        return Change(self.kind, self.key, self.decode, update=update)
+        update = Update(self.uid, self.source or self.version_text, self.bound_node, status)
+        return Change(self.kind, self.key, self.decode, False, update, intent)
+
+    def _intent(self) -> Intent:
+        is_abandoned = self.intent == _ABANDONED
+        together = 0 if is_abandoned else int(self.intent)
+        return Intent(self.node, self.uid, self.source, together, is_abandoned)

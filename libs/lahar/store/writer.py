@@ -68,7 +68,7 @@ async def perform(
     proof = asdict(fence) if fence else {}
     outcomes: list[Outcome] = []
     revision = 0
-    for chunk in _chunks(ops):
+    for chunk in chunks(ops):
         request = {"ops": [op.fields for op in chunk], **proof}
         reply = await store.run_script("write", request, *[text for op in chunk for text in op[1:]])
         if reply is None:
@@ -79,7 +79,7 @@ async def perform(
     return outcomes, revision
 
 
-def _chunks(ops: Sequence[Operation]) -> Iterator[list[Operation]]:
+def chunks(ops: Sequence[Operation]) -> Iterator[list[Operation]]:
     chunk: list[Operation] = []
     size = 0
     for op in ops:

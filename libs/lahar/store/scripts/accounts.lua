@@ -40,23 +40,38 @@ function account.Queue(name, entry)
   if entry and entry.open then redis.call('HSET', key, 'open', 1) else redis.call('HDEL', key, 'open') end
 end
 
+-- A gang's pods follow it to its queue, as they do in the scheduler. They all have the same one.
+function account.PodGroup(key, entry)
+  local member = entry and redis.call('SRANDMEMBER', MEMBERS .. key)
+  if not member or select(2, charge_of(member)) == entry.queue then return end
+  for _, pod_key in ipairs(redis.call('SMEMBERS', MEMBERS .. key)) do
+    local node, queue, _, demand_text = charge_of(pod_key)
+    adjust_amounts(QUEUE .. queue, demand_from(demand_text), -1)
+    adjust_amounts(QUEUE .. entry.queue, demand_from(demand_text), 1)
+    store_charge(pod_key, node, entry.queue, key, demand_text)
+  end
+end
+
 function account.Pod(pod_key, entry, object, is_new)
   if not entry then
     forget_pod(pod_key)
     redis.call('HDEL', EVICTIONS, pod_key)
     return
   end
-  local charged_queue
+  local queue, group = nil, entry.group or ''
   if not is_new then
-    local node, _, demand_text = charge_of(pod_key)
-    if node == object.node and demand_text == entry.demand then return end
-    charged_queue = forget_pod(pod_key)
+    local node, _, charged_group, demand_text = charge_of(pod_key)
+    demand_text = demand_text or redis.call('HGET', DEMANDS, pod_key)
+    local has_same_payer = not node or not entry.queue or charged_group == group
+    if (node or '') == object.node and demand_text == entry.demand and has_same_payer then return end
+    queue, charged_group = forget_pod(pod_key)
+    if not entry.queue then group = charged_group elseif not has_same_payer then queue = nil end
   end
   redis.call('HSET', DEMANDS, pod_key, entry.demand)
   -- A pod that comes with a node was not placed by Lahar, but it takes room all the same.
   if object.node ~= '' then
-    local queue = charged_queue or queue_for(entry)
+    queue = queue or queue_for(entry)
     adjust_usage(object.node, queue, demand_from(entry.demand), 1)
-    record_charge(pod_key, object.node, queue, entry.demand)
+    record_charge(pod_key, object.node, queue, group, entry.demand)
   end
 end

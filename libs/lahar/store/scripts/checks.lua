@@ -141,8 +141,9 @@ local function evict(eviction)
   redis.call('HSETNX', EVICTIONS, eviction.pod, cjson.encode(eviction))
 end
 
-local function bind(pod_key, record, node, queue, demand_text)
-  record.node = node
+-- In a mirror this is only the intent, which notes how many pods were committed together.
+local function bind(pod_key, record, node, plan, demand_text)
+  record.node, record.intent = node, is_mirror and integer(plan.size) or ''
   save('Pod', pod_key, record)
-  record_charge(pod_key, node, queue, demand_text)
+  record_charge(pod_key, node, plan.queue, plan.group, demand_text)
 end

@@ -56,14 +56,16 @@ local function commit(plan)
 
   local lone_node = #placements == 1 and placements[1].node or ''
   accept(plan, sums, totals, lone_node)
+  plan.size = #placements
   for _, placement in ipairs(placements) do
     spoil_stage_of(placement.pod, 'pod-placed')
-    bind(placement.pod, placement.record, placement.node, plan.queue, placement.demand_text)
+    bind(placement.pod, placement.record, placement.node, plan, placement.demand_text)
   end
   for _, eviction in ipairs(plan.evictions) do evict(eviction) end
   return nil, nil, lone_node
 end
 
+if request.epoch == epoch and not is_current() then return false end
 local verdicts = {}
 for index, plan in ipairs(request.plans) do
   local conflict, subject, node = commit(plan)

@@ -3,6 +3,7 @@
 local LEDGER = prefix .. 'ledger:'
 local NODE, QUEUE = LEDGER .. 'node:', LEDGER .. 'queue:'
 local DEMANDS, CHARGES, EVICTIONS = LEDGER .. 'demands', LEDGER .. 'charges', LEDGER .. 'evictions'
+local MEMBERS = LEDGER .. 'members:'
 local STAGES, STAGED_PODS = LEDGER .. 'stages', LEDGER .. 'staged-pods'
 local PLACED_JOURNAL, REPELLING_JOURNAL = LEDGER .. 'placed', LEDGER .. 'repelling'
 local JOURNAL_LENGTH = 256
@@ -62,34 +63,41 @@ local function adjust(key, field, amount)
   end
 end
 
+local function adjust_amounts(key, demand, sign)
+  for resource, amount in pairs(demand.amounts) do adjust(key, 'used:' .. resource, integer(sign * amount)) end
+end
+
 local function adjust_usage(node, queue, demand, sign)
   node_moves(node)
-  for resource, amount in pairs(demand.amounts) do
-    local field, change = 'used:' .. resource, integer(sign * amount)
-    adjust(NODE .. node, field, change)
-    if queue ~= '' then adjust(QUEUE .. queue, field, change) end
-  end
+  adjust_amounts(NODE .. node, demand, sign)
+  if queue ~= '' then adjust_amounts(QUEUE .. queue, demand, sign) end
   for _, mark in ipairs(demand.holds) do adjust(NODE .. node, 'held:' .. mark, sign) end
 end
 
 -- The charge keeps its own copy of the demand, so that a release gives back exactly that.
-local function record_charge(pod_key, node, queue, demand_text)
-  redis.call('HSET', CHARGES, pod_key, node .. '\t' .. queue .. '\t' .. demand_text)
+local function store_charge(pod_key, node, queue, group, demand_text)
+  redis.call('HSET', CHARGES, pod_key, node .. '\t' .. queue .. '\t' .. group .. '\t' .. demand_text)
+end
+
+local function record_charge(pod_key, node, queue, group, demand_text)
+  store_charge(pod_key, node, queue, group, demand_text)
+  if group ~= '' then redis.call('SADD', MEMBERS .. group, pod_key) end
   placed_any = true
   for _, label in ipairs(demand_from(demand_text).repels) do repelled[label] = true end
 end
 
--- The node, the queue and the demand; nothing for a pod that holds no room.
+-- The node, the queue, the PodGroup and the demand; nothing for a pod that holds no room.
 local function charge_of(pod_key)
-  return string.match(redis.call('HGET', CHARGES, pod_key) or '', '^([^\t]*)\t([^\t]*)\t(.*)$')
+  return string.match(redis.call('HGET', CHARGES, pod_key) or '', '^([^\t]*)\t([^\t]*)\t([^\t]*)\t(.*)$')
 end
 
 local function release_charge(pod_key)
-  local node, queue, demand_text = charge_of(pod_key)
+  local node, queue, group, demand_text = charge_of(pod_key)
   if not node then return nil end
+  if group ~= '' then redis.call('SREM', MEMBERS .. group, pod_key) end
   adjust_usage(node, queue, demand_from(demand_text), -1)
   redis.call('HDEL', CHARGES, pod_key)
-  return queue
+  return queue, group
 end
 
 local function stage_holding(pod_key)

@@ -6,9 +6,11 @@ local request = cjson.decode(ARGV[2])
 local META, LOG, LOG_MARKS = prefix .. 'meta', prefix .. 'log', prefix .. 'log-marks'
 local OBJECTS = prefix .. 'objects:'
 local LOG_SEGMENTS = 16
+local ABANDONED = 'abandoned'
 
-local meta = redis.call('HMGET', META, 'epoch', 'revision')
-local epoch, revision = meta[1], tonumber(meta[2])
+local meta = redis.call('HMGET', META, 'epoch', 'revision', 'lineage', 'current-until')
+local epoch, revision, lineage, current_until = meta[1], tonumber(meta[2]), meta[3], tonumber(meta[4])
+local is_mirror = lineage ~= false
 local logged_heads, logged_json, logged_bytes = {}, {}, 0
 
 -- Lua would print a large number as 1e+15.
@@ -19,6 +21,19 @@ end
 local function now_ms()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- Redis takes a new replication ID whenever it may have lost writes: at a restart or a promotion.
+local function server_lineage()
+  return string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)')
+end
+
+-- A mirror that has been rewound would still show its epoch, but has none.
+if is_mirror and lineage ~= server_lineage() then epoch = false end
+
+-- Whether the store may be decided on. A mirror may while kube-sync vouches for it.
+local function is_current()
+  return not is_mirror or now_ms() < (current_until or 0)
 end
 
 local function is_fenced()
@@ -33,8 +48,12 @@ end
 local function load(kind, key)
   local head = redis.call('HGET', OBJECTS .. kind, key)
   if not head then return nil end
-  local version, uid, generation, node = string.match(head, '^(%d+)\t([^\t]*)\t(%d+)\t(.*)$')
-  return { version = version, uid = uid, generation = tonumber(generation), node = node }
+  local version, uid, generation, node, source, intent =
+    string.match(head, '^(%d+)\t([^\t]*)\t(%d+)\t([^\t]*)\t([^\t]*)\t(.*)$')
+  return {
+    version = version, uid = uid, generation = tonumber(generation), node = node,
+    source = source, intent = intent,
+  }
 end
 
 local function load_part(kind, key, part)
@@ -44,7 +63,10 @@ end
 -- The log gets the whole object. Returns its new head.
 local function log_change(kind, key, event, object)
   revision = revision + 1
-  local head = string.format('%d\t%s\t%d\t%s', revision, object.uid, object.generation, object.node)
+  local head = string.format(
+    '%d\t%s\t%d\t%s\t%s\t%s',
+    revision, object.uid, object.generation, object.node, object.source or '', object.intent or ''
+  )
   local status = object.status or load_part(kind, key, 'status')
   local body = object.body or load_part(kind, key, 'body')
   local count = #logged_heads + 1

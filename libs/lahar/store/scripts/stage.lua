@@ -34,7 +34,7 @@ function steps.open()
   local conflict, subject = check_proposer()
   if conflict then return conflict, subject end
   set_stage(id, 'open')
-  redis.call('HSET', STAGE, 'queue', request.plan.queue, 'revision', integer(revision))
+  redis.call('HSET', STAGE, 'queue', request.plan.queue, 'group', request.plan.group, 'revision', integer(revision))
   touch({})
 end
 
@@ -107,24 +107,26 @@ function steps.commit()
   if conflict then return conflict, subject end
 
   set_stage(id, 'committed')
+  redis.call('HSET', STAGE, 'size', redis.call('LLEN', PODS))
   accept(request.plan, sums, totals, '')
 end
 
-local function settle_pod(queue, key, uid, node, demand_text)
+local function settle_pod(plan, key, uid, node, demand_text)
   if redis.call('HGET', STAGED_PODS, key) == id then redis.call('HDEL', STAGED_PODS, key) end
   if state ~= 'committed' then return end
   local record = load('Pod', key)
   if record and record.uid == uid and record.node == '' and redis.call('HEXISTS', DEMANDS, key) == 1 then
-    bind(key, record, node, queue, demand_text)
+    bind(key, record, node, plan, demand_text)
   else
-    adjust_usage(node, queue, demand_from(demand_text), -1)
+    adjust_usage(node, plan.queue, demand_from(demand_text), -1)
   end
 end
 
 local function settle_chunk()
-  local queue = redis.call('HGET', STAGE, 'queue')
+  local stored = redis.call('HMGET', STAGE, 'queue', 'group', 'size')
+  local plan = { queue = stored[1], group = stored[2], size = tonumber(stored[3]) }
   local pods = redis.call('LPOP', PODS, request.count)
-  for _, packed in ipairs(pods or {}) do settle_pod(queue, unpack(cmsgpack.unpack(packed))) end
+  for _, packed in ipairs(pods or {}) do settle_pod(plan, unpack(cmsgpack.unpack(packed))) end
   if pods then return end
   for _, packed in ipairs(redis.call('LPOP', VICTIMS, request.count) or {}) do
     local eviction = cmsgpack.unpack(packed)
@@ -147,6 +149,7 @@ function steps.settle()
 end
 
 if request.epoch ~= epoch then return { 0, 'fenced', request.lease or '' } end
+if request.step ~= 'settle' and not is_current() then return false end
 local answer, subject = steps[request.step]()
 finish()
 return { revision, answer or '', subject or '' }

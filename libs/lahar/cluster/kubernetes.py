@@ -1,0 +1,92 @@
+"""The Kubernetes back end, where the API server is the truth and the store is its mirror."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+
+from lahar.api.changes import Outcome, Write
+from lahar.cluster.port import Cluster, Receipt
+from lahar.kube.api import KubeApi
+from lahar.kube.writes import Writer, Written
+from lahar.store import mirror
+from lahar.store.bursts import Bursts
+from lahar.store.connection import Store
+from lahar.store.leases import Fence, check_fence
+
+_CONCURRENT_WRITES = 16
+_NEWS_PER_TURN = 64
+# After this a writer goes on from an older view. Its preconditions keep that safe.
+_MIRROR_PATIENCE = 10.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+
+
+class KubernetesCluster:
+    """The API server knows no fence, so a lease that has passed on stops only the next batch."""
+
+    def __init__(self, kube: KubeApi, store: Store, fence: Fence | None = None) -> None:
+        self._writer = Writer(kube)
+        self._store = store
+        self._fence = fence
+
+    async def write(self, writes: Sequence[Write]) -> Receipt:
+        if self._fence:
+            await check_fence(self._store, self._fence)
+        results = await self._write_all(writes)
+        return Receipt(
+            outcomes=[each.outcome for each in results],
+            uids=[each.uid for each in results],
+            revision=await self._until_mirrored(results),
+            refusals={
+                index: each.refusal
+                for index, each in enumerate(results)
+                if each.outcome is Outcome.REFUSED and each.refusal
+            },
+        )
+
+    async def _write_all(self, writes: Sequence[Write]) -> list[Written]:
+        results: dict[int, Written] = {}
+
+        async def work(due: Iterator[tuple[int, Write]]) -> None:
+            for index, write in due:
+                results[index] = await self._writer.perform(write)
+
+        due = enumerate(writes)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in writes[:_CONCURRENT_WRITES]:
+                    group.create_task(work(due))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [results[index] for index in range(len(writes))]
+
+    async def _until_mirrored(self, results: Sequence[Written]) -> int:
+        """A revision of the store that has the writes, of those kinds that it mirrors."""
+        written: dict[str, int] = {}
+        for each in results:
+            written[each.kind] = max(written.get(each.kind, 0), each.version)
+        deadline, pause = time.monotonic() + _MIRROR_PATIENCE, _FIRST_PAUSE
+        while True:
+            revision, seen = await mirror.progress(self._store, written)
+            if all(seen[kind] >= written[kind] for kind in seen) or time.monotonic() > deadline:
+                return revision
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+class GivingWay:
+    """A port for statuses and events, which holds them back while Bindings are being sent."""
+
+    def __init__(self, cluster: Cluster, store: Store) -> None:
+        self._cluster = cluster
+        self._bursts = Bursts(store)
+
+    async def write(self, writes: Sequence[Write]) -> Receipt:
+        outcomes, uids, revision, refusals = [], [], 0, {}
+        for start in range(0, len(writes), _NEWS_PER_TURN):
+            await self._bursts.until_lull()
+            part = await self._cluster.write(writes[start : start + _NEWS_PER_TURN])
+            outcomes += part.outcomes
+            uids += part.uids
+            revision = part.revision
+            refusals |= {start + index: refusal for index, refusal in part.refusals.items()}
+        return Receipt(outcomes, uids, revision, refusals)

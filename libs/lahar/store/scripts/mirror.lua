@@ -1,0 +1,83 @@
+-- The store as the mirror of a Kubernetes cluster. kube-sync writes it, and the binder gives up
+-- Bindings. For `write`, the request is followed by each object's status and body.
+
+local steps = {}
+
+-- Into a prefix that has been emptied.
+function steps.begin()
+  redis.call(
+    'HSET', META, 'format', request.format, 'epoch', request.epoch, 'revision', 0,
+    'lineage', server_lineage(), 'writer', request.writer
+  )
+  return 'done'
+end
+
+-- A mirror that was never vouched for may lack objects, or the fence against earlier epochs.
+function steps.resume()
+  if request.epoch ~= epoch or not current_until then return 'replaced' end
+  redis.call('HSET', META, 'writer', request.writer, 'current-until', 0)
+  return 'done'
+end
+
+local function as_writer(step)
+  return function()
+    if request.epoch ~= epoch then return 'replaced' end
+    if redis.call('HGET', META, 'writer') ~= request.writer then return 'fenced' end
+    step()
+    return 'done'
+  end
+end
+
+steps.vouch = as_writer(function()
+  if request.ms > 0 or current_until then
+    redis.call('HSET', META, 'current-until', integer(now_ms() + request.ms))
+  end
+end)
+
+-- Invariant: room that is held for a Binding is given back only once the pod's version has moved
+-- past the last that any binder was shown. Until then that Binding may still land.
+local function keeps_intent(old, op)
+  if old.intent == '' or op.node ~= '' or not op.entry then return false end
+  return old.intent ~= ABANDONED or old.source == op.source
+end
+
+local function reflect(kind, op)
+  local old, settle = load(kind, op.key), account[kind]
+  if old and old.uid ~= op.uid then
+    remove(kind, op.key, old)
+    if settle then settle(op.key, nil) end
+    old = nil
+  end
+  if not op.uid then return end
+  if op.body == '' then op.body, op.generation = nil, old.generation end
+  if old and keeps_intent(old, op) then op.node, op.intent = old.node, old.intent end
+  save(kind, op.key, op, not old)
+  if settle then settle(op.key, op.entry, op, not old) end
+end
+
+-- A batch that is sent again must not take its objects through their older versions.
+steps.write = as_writer(function()
+  local batch = 'batch:' .. request.kind
+  if redis.call('HGET', META, batch) == request.batch then return end
+  for index, op in ipairs(request.ops) do
+    op.status, op.body = ARGV[2 * index + 1], ARGV[2 * index + 2]
+    reflect(request.kind, op)
+  end
+  redis.call('HSET', META, batch, request.batch)
+  if request.seen then redis.call('HSET', META, 'seen:' .. request.kind, request.seen) end
+end)
+
+function steps.abandon()
+  if request.epoch ~= epoch then return 'replaced' end
+  if is_fenced() then return 'fenced' end
+  local pod = load('Pod', request.pod)
+  if pod and pod.source == request.source and pod.intent ~= '' and pod.intent ~= ABANDONED then
+    pod.intent = ABANDONED
+    save('Pod', request.pod, pod)
+  end
+  return 'done'
+end
+
+local answer = steps[request.step]()
+finish()
+return answer
