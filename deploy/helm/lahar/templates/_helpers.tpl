@@ -1,0 +1,30 @@
+{{/* The table in services.yaml, as YAML. */}}
+{{- define "lahar.services" -}}
+{{- $table := tpl (.Files.Get "services.yaml") . | fromYaml -}}
+{{- with $table.Error }}{{ fail (print "services.yaml: " .) }}{{ end -}}
+{{- toYaml $table -}}
+{{- end }}
+
+{{/* The helpers below take (list $ COMPONENT). */}}
+
+{{- define "lahar.selector" -}}
+app.kubernetes.io/name: lahar
+app.kubernetes.io/instance: {{ quote (first .).Release.Name }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{- define "lahar.labels" -}}
+{{ include "lahar.selector" . }}
+app.kubernetes.io/version: {{ quote (first .).Chart.AppVersion }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "lahar.clusterMetadata" -}}
+name: {{ (first .).Release.Name }}-{{ index . 1 }}
+labels: {{- include "lahar.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "lahar.metadata" -}}
+{{ include "lahar.clusterMetadata" . }}
+namespace: {{ quote (first .).Release.Namespace }}
+{{- end }}

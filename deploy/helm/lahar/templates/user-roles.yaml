@@ -1,0 +1,26 @@
+{{- /* Kubernetes folds view into edit, and edit into admin. Only a cluster's administrator edits queues. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-view
+  labels:
+    {{- include "lahar.labels" (list . "users") | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-edit
+  labels:
+    {{- include "lahar.labels" (list . "users") | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups: [batch.volcano.sh]
+  resources: [jobs]
+  verbs: [create, update, patch, delete, deletecollection]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [podgroups]
+  verbs: [create, update, patch, delete, deletecollection]

@@ -1,0 +1,4 @@
+leaseNamespace: kube-system
+simulatedNodes: 0
+webhooks:
+  enabled: true

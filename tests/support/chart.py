@@ -1,0 +1,34 @@
+"""The Helm chart, through the real helm."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from tests.support.control_plane import program
+
+CHART = Path(__file__).parents[2] / "deploy" / "helm" / "lahar"
+# No image is published, so the chart has no default for it.
+IMAGE = ("--set", "image.repository=lahar")
+
+
+def helm(*arguments, kubeconfig=os.devnull, check=True):
+    """Helm sees only that kubeconfig, and none of this user's settings or plugins."""
+    with tempfile.TemporaryDirectory() as home:
+        result = subprocess.run(
+            [program("helm"), *map(str, arguments)],
+            env={"HOME": home, "KUBECONFIG": str(kubeconfig)},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def render(*helm_arguments, release="lahar", namespace="lahar-system"):
+    """The chart's objects, without the CRDs and the namespace."""
+    text = helm("template", release, CHART, "-n", namespace, *IMAGE, *helm_arguments).stdout
+    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
