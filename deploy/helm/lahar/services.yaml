@@ -1,4 +1,21 @@
+{{- /*
+Lahar's services. Each entry becomes a Deployment, a ServiceAccount with its roles, a NetworkPolicy
+and, if it has callers, a Service. A new one also needs its name in values.schema.json.
+
+  redis         "write" or "read", if it uses the store
+  calledBy      the services that call it, or "anyone"
+  webhooks      it serves the API server's webhooks, and not gRPC
+  makesTls      it makes the TLS Secret, and so cannot wait to mount it
+  configMap     mounted at /etc/lahar/config
+  env           its own settings
+  clusterRules  what it may do in the whole cluster
+  rules         what it may do in rulesNamespace, which is by default the release's
+*/ -}}
+
 kube-sync:
+  redis: write
+  env:
+    LAHAR_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
   clusterRules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods, configmaps, persistentvolumes, persistentvolumeclaims]
@@ -22,6 +39,8 @@ kube-sync:
     verbs: [get, update]
 
 binder:
+  redis: write
+  calledBy: [batch-scheduler]
   clusterRules:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -30,6 +49,12 @@ binder:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 
 batch-scheduler:
+  redis: write
+  calledBy: [gateway]
+  configMap: {{ .Release.Name }}-scheduler-config
+  env:
+    LAHAR_BINDER_ADDRESS: {{ include "lahar.host" (list . "binder") }}:7410
+    LAHAR_SCHEDULER_CONFIG: /etc/lahar/config/volcano-scheduler.conf
   clusterRules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, podgroups/status, queues/status]
@@ -38,6 +63,7 @@ batch-scheduler:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 
 controllers:
+  redis: write
   clusterRules:
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -55,6 +81,10 @@ controllers:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
 
 gateway:
+  redis: read
+  calledBy: anyone
+  env:
+    LAHAR_BATCH_SCHEDULER_ADDRESS: {{ include "lahar.host" (list . "batch-scheduler") }}:7410
   # It writes with its caller's token, and so needs no right to write.
   clusterRules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -62,6 +92,10 @@ gateway:
 
 {{- if .Values.webhooks.enabled }}
 admission:
+  webhooks: true
+  calledBy: anyone  # No selector can name the API server.
+  env:
+    LAHAR_WEBHOOK_PORT: 8443
   clusterRules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
@@ -69,6 +103,13 @@ admission:
 {{- end }}
 
 certificates:
+  makesTls: true
+  env:
+    LAHAR_NAMESPACE: {{ quote .Release.Namespace }}
+    LAHAR_SECRET: {{ .Release.Name }}-tls
+    {{- if .Values.webhooks.enabled }}
+    LAHAR_WEBHOOK_CONFIGURATION: {{ quote .Release.Name }}
+    {{- end }}
   {{- if .Values.webhooks.enabled }}
   clusterRules:
   - apiGroups: [admissionregistration.k8s.io]
@@ -89,6 +130,10 @@ certificates:
 
 {{- if .Values.simulatedNodes }}
 node-runner:
+  redis: write
+  env:
+    LAHAR_SIMULATED_NODES: {{ int .Values.simulatedNodes }}
+    LAHAR_HOME: /tmp
   clusterRules:
   - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}

@@ -28,3 +28,17 @@ labels: {{- include "lahar.labels" . | nindent 2 }}
 {{ include "lahar.clusterMetadata" . }}
 namespace: {{ quote (first .).Release.Namespace }}
 {{- end }}
+
+{{- define "lahar.host" -}}
+{{ (first .).Release.Name }}-{{ index . 1 }}.{{ (first .).Release.Namespace }}.svc
+{{- end }}
+
+{{/* `defaults`, with the keys that `services.COMPONENT` replaces. */}}
+{{- define "lahar.workload" -}}
+{{- $values := (first .).Values -}}
+{{- $workload := deepCopy $values.defaults -}}
+{{- range $key, $value := get ($values.services | default dict) (index . 1) | default dict }}
+{{- $_ := set $workload $key $value }}
+{{- end }}
+{{- toYaml $workload -}}
+{{- end }}

@@ -1,0 +1,41 @@
+# Runs the bundled Redis. It holds only a mirror of the API server, so nothing is saved.
+set -eu
+
+tls=/etc/lahar/tls
+socket=/run/redis/socket
+REDISCLI_AUTH=$(cat /etc/lahar/redis/password)
+export REDISCLI_AUTH
+
+digest() {
+  printf %s "$(cat "/etc/lahar/redis/$1")" | sha256sum | cut -d ' ' -f 1
+}
+
+# Redis reads its certificate and key again only when told to.
+follow_renewals() {
+  loaded=$1
+  while sleep 2; do
+    current=$(cksum <$tls/tls.crt) || continue
+    if [ "$current" != "$loaded" ] &&
+      redis-cli -e -s $socket --user lahar config set tls-cert-file $tls/tls.crt; then
+      loaded=$current
+    fi
+  done
+}
+
+follow_renewals "$(cksum <$tls/tls.crt)" &
+
+exec redis-server - <<CONFIG
+bind 0.0.0.0
+port 0
+tls-port 6379
+tls-cert-file $tls/tls.crt
+tls-key-file $tls/tls.key
+tls-auth-clients no
+unixsocket $socket
+dir /run/redis
+save ""
+maxmemory-policy noeviction
+user default off
+user lahar on #$(digest password) ~* &* +@all
+user gateway on #$(digest gateway-password) GATEWAY_ACL
+CONFIG

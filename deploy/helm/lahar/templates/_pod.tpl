@@ -1,0 +1,53 @@
+{{/* What the pods of the services and of Redis have in common. Takes (list $ COMPONENT). */}}
+{{- define "lahar.podSpec" -}}
+{{- $workload := include "lahar.workload" . | fromYaml -}}
+{{- $security := $workload.podSecurityContext | default dict -}}
+{{- with $workload.seLinuxOptions }}{{ $_ := set $security "seLinuxOptions" . }}{{ end -}}
+securityContext: {{- toYaml $security | nindent 2 }}
+{{- /* Else a Service named `lahar` would set LAHAR_PORT. */}}
+enableServiceLinks: false
+{{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $workload $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+topologySpreadConstraints:
+- maxSkew: 1
+  topologyKey: kubernetes.io/hostname
+  whenUnsatisfiable: ScheduleAnyway
+  labelSelector:
+    matchLabels: {{- include "lahar.selector" . | nindent 6 }}
+{{- with (first .).Values.image.pullSecrets }}
+imagePullSecrets:
+{{- range . }}
+- name: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "lahar.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* A container's `env`, from a dict. */}}
+{{- define "lahar.env" -}}
+{{- range $name, $value := . }}
+- name: {{ quote $name }}
+  {{- /* Helm reads a number as a float, which would be printed as 1e+06. */}}
+  value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+{{- end }}
+{{- end }}
+
+{{/* Every name by which a service or Redis is reached. Loopback is for `kubectl port-forward`. */}}
+{{- define "lahar.certificateNames" -}}
+{{- $names := list "localhost" "127.0.0.1" -}}
+{{- range $name, $service := include "lahar.services" . | fromYaml }}
+{{- if $service.calledBy }}{{ $names = append $names (include "lahar.host" (list $ $name)) }}{{ end }}
+{{- end }}
+{{- if not .Values.redis.external.url }}
+{{- $names = append $names (include "lahar.host" (list . "redis")) }}
+{{- end }}
+{{- concat $names .Values.gateway.extraNames | join "," -}}
+{{- end }}

@@ -1,0 +1,114 @@
+{{- range $name, $service := include "lahar.services" . | fromYaml }}
+{{- $it := list $ $name }}
+{{- $workload := include "lahar.workload" $it | fromYaml }}
+{{- $redis := dict }}
+{{- with $service.redis }}{{ $redis = include "lahar.redisClient" (list $ .) | fromYaml }}{{ end }}
+{{- $redisCa := and $service.redis $.Values.redis.external.caSecret }}
+{{- $env := dict
+  "LAHAR_IN_CLUSTER" true
+  "LAHAR_HOST" "0.0.0.0"
+  "LAHAR_PORT" 7410
+  "LAHAR_METRICS_PORT" 7510
+  "LAHAR_SERVICE_ACCOUNT_PREFIX" (printf "system:serviceaccount:%s:%s-" $.Release.Namespace $.Release.Name)
+  "LAHAR_TOKEN_FILE" "/etc/lahar/identity/token"
+}}
+{{- if $service.makesTls }}
+{{- $_ := set $env "LAHAR_NAMES" (include "lahar.certificateNames" $) }}
+{{- else }}
+{{- $_ := set $env "LAHAR_TLS_DIR" "/etc/lahar/tls" }}
+{{- end }}
+{{- range list $redis.env $service.env $workload.env }}{{ $env = mergeOverwrite $env (. | default dict) }}{{ end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "lahar.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ int $workload.replicas }}
+  selector:
+    matchLabels: {{- include "lahar.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "lahar.labels" $it | nindent 8 }}
+      {{- with $workload.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $.Release.Name }}-{{ $name }}
+      {{- include "lahar.podSpec" $it | nindent 6 }}
+      containers:
+      - name: {{ $name }}
+        image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+        imagePullPolicy: {{ $.Values.image.pullPolicy }}
+        command: [lahar, serve, {{ $name }}]
+        env: {{- include "lahar.env" $env | trim | nindent 8 }}
+        ports:
+        - {name: metrics, containerPort: 7510}
+        {{- if $service.calledBy }}
+        - {name: api, containerPort: {{ if $service.webhooks }}8443{{ else }}7410{{ end }}}
+        {{- end }}
+        startupProbe:
+          httpGet: {path: /healthz, port: metrics}
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        {{- if $service.calledBy }}
+        {{- /* Callers still arrive until every node has dropped the endpoint. */}}
+        lifecycle:
+          preStop: {sleep: {seconds: 5}}
+        {{- end }}
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources: {{- toYaml $workload.resources | nindent 10 }}
+        securityContext: {{- include "lahar.containerSecurity" . | nindent 10 }}
+        volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+        - {name: identity, mountPath: /etc/lahar/identity, readOnly: true}
+        {{- if not $service.makesTls }}
+        - {name: tls, mountPath: /etc/lahar/tls, readOnly: true}
+        {{- end }}
+        {{- if $redis.secret }}
+        - {name: redis, mountPath: /etc/lahar/redis, readOnly: true}
+        {{- end }}
+        {{- if $redisCa }}
+        - {name: redis-ca, mountPath: /etc/lahar/redis-ca, readOnly: true}
+        {{- end }}
+        {{- if $service.configMap }}
+        - {name: config, mountPath: /etc/lahar/config, readOnly: true}
+        {{- end }}
+      volumes:
+      - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
+      {{- /* What it shows to other services. The API server would not take this token from them. */}}
+      - name: identity
+        projected:
+          sources:
+          - serviceAccountToken: {audience: lahar, expirationSeconds: 3600, path: token}
+      {{- if not $service.makesTls }}
+      - {name: tls, secret: {secretName: {{ $.Release.Name }}-tls}}
+      {{- end }}
+      {{- with $redis.secret }}
+      - {name: redis, secret: {secretName: {{ quote . }}, items: [{key: {{ $redis.key }}, path: password}]}}
+      {{- end }}
+      {{- with $redisCa }}
+      - {name: redis-ca, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
+      {{- end }}
+      {{- with $service.configMap }}
+      - {name: config, configMap: {name: {{ . }}}}
+      {{- end }}
+{{- if gt (int $workload.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "lahar.metadata" $it | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "lahar.selector" $it | nindent 6 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "lahar.metadata" (list . "scheduler-config") | nindent 2 }}
+data:
+  volcano-scheduler.conf: {{- toYaml .Values.schedulerConfig | nindent 4 }}
