@@ -18,8 +18,10 @@ kube-sync:
     LAHAR_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
   clusterRules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods, configmaps, persistentvolumes, persistentvolumeclaims]
+    resources: [namespaces, nodes, pods, configmaps, services]
     verbs: [list, watch]
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
@@ -68,9 +70,9 @@ controllers:
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, update, delete]}
-  - {apiGroups: [""], resources: [services], verbs: [create]}
+  - {apiGroups: [""], resources: [services], verbs: [create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
