@@ -34,6 +34,7 @@ _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
     "write": ("objects", "ledger", "accounts", "write"),
     "commit": ("objects", "ledger", "checks", "neighbours", "commit"),
+    "join": ("objects", "join"),
     "mirror": ("objects", "ledger", "accounts", "mirror"),
     "stage": ("objects", "ledger", "checks", "neighbours", "stage"),
 }
@@ -110,7 +111,7 @@ class Store:
     async def join_mirror(self) -> None:
         """Wait until kube-sync has a complete mirror that is current, and take its epoch."""
         for attempt in count():
-            if epoch := await until_available(lambda: self.run_script("mirror", {"step": "join"})):
+            if epoch := await until_available(lambda: self.run_script("join", {})):
                 self._check_format(await self.call("HGET", self.key("meta"), "format"))
                 self.epoch = epoch.decode()
                 return
