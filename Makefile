@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test check bench generate lock
+.PHONY: demo test compose-test check bench generate lock
 
 demo: $(READY)  ## Start the stack, run two gangs, show their logs, stop
 	@$(BIN)/python examples/demo.py
 
 test: $(READY)  ## Run the tests
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
+
+compose-test: $(READY)  ## Build the image and run docker-compose.yml, where a Docker engine answers
+	$(BIN)/pytest tests/deploy/compose_in_docker.py
 
 check: $(READY)  ## Lint, types, import rules, and that generated code is fresh
 	$(BIN)/ruff check .
@@ -20,7 +23,7 @@ check: $(READY)  ## Lint, types, import rules, and that generated code is fresh
 bench: $(READY)  ## Measure the figures of docs/performance.md
 	$(BIN)/python -m benchmarks $(ONLY)
 
-generate: $(READY)  ## Generate the gRPC code from proto/
+generate: $(READY)  ## Generate the gRPC code from proto/, and the chart's CRDs from the models
 	$(BIN)/python tools/generate.py
 
 lock: $(READY)  ## Pin the dependencies of pyproject.toml

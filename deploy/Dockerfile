@@ -1,5 +1,5 @@
 # One image for every service. From the repository's root: docker build -f deploy/Dockerfile -t lahar .
-FROM python:3.12-slim AS build
+FROM python:3.11-slim AS build
 
 # As constraints, the lock file pins what Lahar needs and leaves out the development tools.
 COPY requirements.lock pyproject.toml README.md LICENSE /source/
@@ -9,7 +9,7 @@ RUN python -m venv --without-pip /opt/lahar \
  && pip --python /opt/lahar/bin/python install --no-cache-dir \
       --constraint /source/requirements.lock /source
 
-FROM python:3.12-slim
+FROM python:3.11-slim
 
 # 999 is also the user of Redis's image, so under Compose the two can share private files.
 # A new volume takes the owner of the folder that it is mounted on.

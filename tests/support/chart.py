@@ -32,3 +32,18 @@ def render(*helm_arguments, release="lahar", namespace="lahar-system"):
     """The chart's objects, without the CRDs and the namespace."""
     text = helm("template", release, CHART, "-n", namespace, *IMAGE, *helm_arguments).stdout
     return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+
+
+def find(objects, kind, name):
+    (found,) = (o for o in objects if (o["kind"], o["metadata"]["name"]) == (kind, name))
+    return found
+
+
+def pod_specs(objects):
+    """Of each Deployment, by the name of its one container."""
+    specs = (o["spec"]["template"]["spec"] for o in objects if o["kind"] == "Deployment")
+    return {spec["containers"][0]["name"]: spec for spec in specs}
+
+
+def environment_of(pod_spec):
+    return {each["name"]: each["value"] for each in pod_spec["containers"][0].get("env", ())}

@@ -29,6 +29,7 @@ simulatedNodes: 0
 
 webhooks:
   enabled: true
+  # While admission is down, Fail refuses new Jobs, Queues and PodGroups. Ignore lets them in unchecked.
   failurePolicy: Fail
   timeoutSeconds: 10
 

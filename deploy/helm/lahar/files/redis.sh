@@ -24,8 +24,12 @@ follow_renewals() {
 
 follow_renewals "$(cksum <$tls/tls.crt)" &
 
+# The gateway faces users, so it may read the objects and nothing more. Scripts run with its rights.
+gateway_keys='%R~lahar:meta %R~lahar:objects:* %R~lahar:index:* %R~lahar:log'
+gateway_commands='+hget +hmget +zrange +xread +eval +evalsha +time +info +ping +config|get'
+
 exec redis-server - <<CONFIG
-bind 0.0.0.0
+bind * -::*
 port 0
 tls-port 6379
 tls-cert-file $tls/tls.crt
@@ -37,5 +41,5 @@ save ""
 maxmemory-policy noeviction
 user default off
 user lahar on #$(digest password) ~* &* +@all
-user gateway on #$(digest gateway-password) GATEWAY_ACL
+user gateway on #$(digest gateway-password) $gateway_keys $gateway_commands
 CONFIG

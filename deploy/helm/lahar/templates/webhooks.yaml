@@ -21,7 +21,9 @@ webhooks:
 - name: {{ $action }}.{{ $plural }}.lahar
   admissionReviewVersions: [v1]
   sideEffects: None
-  failurePolicy: {{ $.Values.webhooks.failurePolicy }}
+  {{- /* Operators resize the PodGroups of running work. A new one still has to pass `mutate`. */}}
+  {{- $resizes := and (eq $action "validate") (eq $plural "podgroups") }}
+  failurePolicy: {{ ternary "Ignore" $.Values.webhooks.failurePolicy $resizes }}
   timeoutSeconds: {{ $.Values.webhooks.timeoutSeconds }}
   {{- /* The certificates service sets the caBundle. */}}
   clientConfig:
@@ -35,7 +37,8 @@ webhooks:
     resources: [{{ $plural }}]
     operations: {{ index $operations $action $plural }}
     scope: "*"
-  {{- /* Invariant: nothing that running work needs passes a webhook, so an outage cannot touch it. */}}
+  {{- /* Invariant: an outage of admission cannot touch running work. A PodGroup has no status
+  subresource, so only its unchanged spec tells a status write from an edit. */}}
   matchConditions:
   - name: not-by-lahar
     expression: '!(request.userInfo.username in {{ toJson $accounts }})'

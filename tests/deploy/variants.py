@@ -1,0 +1,43 @@
+"""The chart's main variants, as arguments for helm."""
+
+import json
+
+
+def values(**settings):
+    return tuple(f"--set-json={key}={json.dumps(value)}" for key, value in settings.items())
+
+
+SENTINELS = "sentinel-0.example:26379,sentinel-1.example:26379/main"
+MONITORING = [{"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}]
+
+VARIANTS = {
+    "default": (),
+    "trial": values(
+        simulatedNodes=8,
+        webhooks={"enabled": False},
+        networkPolicy={"enabled": False},
+        redis={"external": {"url": "redis://redis.example:6379", "insecurePlaintext": True}},
+    ),
+    "hardened": values(
+        image={"repository": "lahar", "tag": "1", "pullSecrets": ["registry"]},
+        redis={
+            "existingSecret": "passwords",
+            "external": {
+                "url": f"rediss+sentinel://lahar@{SENTINELS}",
+                "gatewayUrl": f"rediss+sentinel://gateway@{SENTINELS}",
+                "caSecret": "redis-ca",
+            },
+        },
+        gateway={"serviceType": "LoadBalancer", "extraNames": ["lahar.example"]},
+        networkPolicy={"gatewayFrom": [{"podSelector": {}}], "metricsFrom": MONITORING},
+        defaults={
+            "replicas": 2,
+            "seLinuxOptions": {"type": "container_t", "level": "s0:c10,c20"},
+            "nodeSelector": {"pool": "system"},
+            "tolerations": [{"key": "system", "operator": "Exists"}],
+            "podAnnotations": {"prometheus.io/port": "7510"},
+            "env": {"LAHAR_LOG_LEVEL": "debug"},
+        },
+        services={"binder": {"env": {"LAHAR_CONCURRENT_BINDINGS": 64}}},
+    ),
+}
