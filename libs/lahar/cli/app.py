@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lahar.cli.apply import apply
+from lahar.cli.crds import crds
 from lahar.cli.delete import delete
 from lahar.cli.describe import describe
 from lahar.cli.explain import explain
@@ -32,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up, apply, get, describe, delete, logs, wait, explain, simulate):
+for command in (up, apply, get, describe, delete, logs, wait, explain, simulate, crds):
     app.command()(command)
 app.command(context_settings=PASS_FLAGS_ON)(serve)
 

@@ -113,7 +113,9 @@ def _check_base64(text: str) -> None:
 
 
 IpAddress = Annotated[str, checked(_check_address)]
-Timestamp = Annotated[str, checked(_check_timestamp)]
+Timestamp = Annotated[
+    str, Field(json_schema_extra={"format": "date-time"}), checked(_check_timestamp)
+]
 Duration = Annotated[str, checked(parse_duration)]
 Base64 = Annotated[str, AfterValidator(lambda text: "".join(text.split())), checked(_check_base64)]
 
@@ -140,5 +142,10 @@ def _quantity_text(text: str) -> str:
 IntOrString = Annotated[
     int | str, PlainValidator(_integer_or_text, json_schema_input_type=int | str)
 ]
-Quantity = Annotated[str, PlainValidator(_quantity, json_schema_input_type=int | str)]
+# Only for the CRDs, where no code can run.
+_DECIMAL = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)"
+_QuantityText = Annotated[
+    str, Field(pattern=f"^{_DECIMAL}([KMGTPE]i|[numkMGTPE]|[eE]{_DECIMAL})?$")
+]
+Quantity = Annotated[str, PlainValidator(_quantity, json_schema_input_type=int | _QuantityText)]
 Quantities = dict[LabelKey, Quantity]

@@ -1,0 +1,194 @@
+"""The CustomResourceDefinitions of Lahar's kinds, generated from their models.
+
+Invariant: they and Volcano's can replace each other over stored objects. So they refuse nothing
+that Volcano's take, prune nothing that those keep, and add no default of their own.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from lahar.api import kinds
+from lahar.api.models import MODELS
+from lahar.api.objects import Json
+
+_KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+_RULES = ("default", "enum", "format", "maximum", "maxLength", "minimum", "minItems", "pattern")
+# Rules of the models that Volcano's schemas do not have. Admission applies them instead.
+_LEFT_TO_ADMISSION: dict[str, Collection[str]] = {
+    "DependsOn.iteration": {"enum"},
+    "Job.spec": {"required"},
+    "JobSpec.schedulerName": {"default", "pattern"},
+    "JobSpec.tasks": {"required"},
+    "JobVolume.volumeClaimName": {"pattern"},
+    "LabelRequirement.key": {"maxLength", "pattern"},
+    "LabelRequirement.operator": {"enum"},
+    "LabelRequirement.values": {"pattern"},
+    "LabelSelector.matchLabels": {"pattern"},
+    "PodGroupSpec.minMember": {"default"},
+    "PodGroupSpec.minTaskMember": {"minimum"},
+    "PodGroupSpec.priorityClassName": {"pattern"},
+    "Policy.action": {"enum", "required"},
+    "Policy.event": {"enum"},
+    "Policy.events": {"enum"},
+    "QueueSpec.reclaimable": {"default"},
+    "SubGroupPolicy.matchLabelKeys": {"maxLength", "pattern"},
+    "Task.maxRetry": {"default"},
+    "Task.template": {"required"},
+    "TaskCounts.phase": {"minimum"},
+}
+
+
+class _Column(NamedTuple):
+    name: str
+    type: str
+    path: str
+    is_wide: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Resource:
+    kind: str
+    description: str
+    columns: tuple[_Column, ...]
+    has_status_subresource: bool = True
+    more_short_names: tuple[str, ...] = ()
+
+
+_LAST_COLUMNS = (
+    _Column("RUNNINGS", "integer", ".status.running"),
+    _Column("AGE", "date", ".metadata.creationTimestamp"),
+    _Column("QUEUE", "string", ".spec.queue", is_wide=True),
+)
+_RESOURCES = (
+    _Resource(
+        kinds.JOB,
+        "Tasks whose pods start together, once there is room for minAvailable of them.",
+        (
+            _Column("STATUS", "string", ".status.state.phase"),
+            _Column("minAvailable", "integer", ".status.minAvailable"),
+            *_LAST_COLUMNS,
+        ),
+    ),
+    _Resource(
+        kinds.POD_GROUP,
+        "Pods that are placed together, once there is room for minMember of them.",
+        (
+            _Column("STATUS", "string", ".status.phase"),
+            _Column("minMember", "integer", ".spec.minMember"),
+            *_LAST_COLUMNS,
+        ),
+        has_status_subresource=False,  # Volcano's scheduler writes the status with the object.
+        more_short_names=("podgroup-v1beta1",),
+    ),
+    _Resource(
+        kinds.QUEUE,
+        "A share of the cluster, which the Jobs and PodGroups that name it draw on.",
+        (_Column("PARENT", "string", ".spec.parent"),),
+        more_short_names=("queue-v1beta1",),
+    ),
+)
+
+
+def custom_resource_definitions() -> list[Json]:
+    return [_definition_of(resource) for resource in _RESOURCES]
+
+
+def _definition_of(resource: _Resource) -> Json:
+    kind = kinds.KINDS[resource.kind]
+    version = {
+        "name": kind.api_version.rpartition("/")[2],
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}} if resource.has_status_subresource else {},
+        "additionalPrinterColumns": [
+            {"name": column.name, "type": column.type, "jsonPath": column.path}
+            | ({"priority": 1} if column.is_wide else {})
+            for column in resource.columns
+        ],
+        "schema": {"openAPIV3Schema": _schema_of(resource)},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "names": {
+                "kind": kind.name,
+                "listKind": f"{kind.name}List",
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": [*kind.short_names, *resource.more_short_names],
+            },
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "versions": [version],
+        },
+    }
+
+
+def _schema_of(resource: _Resource) -> Json:
+    model = TypeAdapter(MODELS[resource.kind]).json_schema()
+    # The API server has its own rules for what every object has.
+    model["properties"]["metadata"] = {"type": "object"}
+    model["required"] = set(model["required"]) - {"apiVersion", "kind", "metadata"}
+    schema = _Converter(model["$defs"]).convert(model)
+    if resource.kind == kinds.JOB:
+        # `svc:` with nothing after it asks for the plugin, and a null would be dropped unseen.
+        plugins = schema["properties"]["spec"]["properties"]["plugins"]
+        plugins["additionalProperties"]["nullable"] = True
+    return {"description": resource.description} | schema
+
+
+@dataclass(frozen=True, slots=True)
+class _Converter:
+    """From pydantic's JSON Schema to a structural one, which has no references."""
+
+    models: Json
+    in_pod_template: bool = False
+
+    def convert(self, schema: Json, left_out: Collection[str] = ()) -> Json:
+        if "$ref" in schema:
+            return self._convert_model(self.models[schema["$ref"].rpartition("/")[2]])
+        if "anyOf" in schema:
+            return _integer_or_text(schema["anyOf"])
+        if "properties" in schema:
+            return self._convert_model(schema)
+        result = {"type": schema["type"]}
+        if not self.in_pod_template:
+            result |= {key: schema[key] for key in _RULES if key in schema and key not in left_out}
+        if "items" in schema:
+            result["items"] = self.convert(schema["items"], left_out)
+        # A map whose keys have a pattern gives its values' schema under that pattern.
+        values = next(iter(schema.get("patternProperties", {}).values()), None)
+        match values or schema.get("additionalProperties"):
+            case True:
+                result[_KEEPS_UNKNOWN] = True
+            case dict(each):
+                result["additionalProperties"] = self.convert(each, left_out)
+        return result
+
+    def _convert_model(self, model: Json) -> Json:
+        if model["title"] == "PodTemplate" and not self.in_pod_template:
+            return _Converter(self.models, in_pod_template=True).convert(model)
+        properties, required = {}, []
+        for field, schema in model["properties"].items():
+            left_out = _LEFT_TO_ADMISSION.get(f"{model['title']}.{field}", ())
+            properties[field] = self.convert(schema, left_out)
+            if field in model.get("required", ()) and "required" not in left_out:
+                required.append(field)
+        result: Json = {"type": "object", "properties": properties}
+        # Kubernetes keeps adding to a pod's fields and values, so only their types are fixed.
+        if self.in_pod_template:
+            return result | {_KEEPS_UNKNOWN: True}
+        return result | ({"required": sorted(required)} if required else {})
+
+
+def _integer_or_text(choices: list[Json]) -> Json:
+    integer, text = choices
+    assert (integer["type"], text["type"]) == ("integer", "string"), "a CRD has no other union"
+    pattern = {"pattern": text["pattern"]} if "pattern" in text else {}
+    either = [{"type": "integer"}, {"type": "string"}]
+    return {"x-kubernetes-int-or-string": True, "anyOf": either} | pattern

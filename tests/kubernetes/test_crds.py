@@ -1,0 +1,181 @@
+"""`lahar crds` on a real API server, in turn with Volcano's CRDs."""
+
+import json
+import subprocess
+import sys
+from functools import lru_cache
+
+import pytest
+import yaml
+
+from lahar.api.kinds import KINDS
+from lahar.api.objects import key_of
+from lahar.kube.paths import collection_path, object_path
+from tests.support import objects
+from tests.support.control_plane import ControlPlane
+from tests.support.waiting import eventually
+
+OUR_KINDS = ("Job", "PodGroup", "Queue")
+TOPOLOGY = {"mode": "hard", "highestTierAllowed": 1}
+NOW = "2025-01-31T12:00:00Z"
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("crds"), controller_manager=False) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def lahars():
+    command = [sys.executable, "-m", "lahar", "crds"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.fixture(scope="module")
+def volcanos(shared):
+    names = (f"{KINDS[kind].group}_{KINDS[kind].plural}.yaml" for kind in OUR_KINDS)
+    return "\n---\n".join((shared / "upstream/volcano/crds" / name).read_text() for name in names)
+
+
+@pytest.fixture(scope="module")
+def install(plane, lahars):
+    @lru_cache(maxsize=1)
+    def install(crds):
+        plane.install_crds("-f", "-", input=crds)
+        # The server takes up a changed schema a moment after it has stored it.
+        job = objects.job("probe")
+        job["spec"]["tasks"][0]["networkTopology"] = TOPOLOGY
+        path = collection_path("Job", "default") + "?dryRun=All"
+
+        def keeps_topology():
+            return "networkTopology" in plane.request("POST", path, job)["spec"]["tasks"][0]
+
+        eventually(lambda: keeps_topology() == (crds == lahars))
+
+    return install
+
+
+def create(plane, obj):
+    """With its status, and as the server stores it."""
+    kind, namespace = obj["kind"], obj["metadata"].get("namespace", "")
+    stored = plane.request("POST", collection_path(kind, namespace), obj)
+    if "status" in obj and "status" not in stored:
+        path = object_path(kind, key_of(obj)) + "/status"
+        stored = plane.request("PUT", path, stored | {"status": obj["status"]})
+    return stored
+
+
+def rewritten(plane, obj, label):
+    """The content of the object once the server has stored it anew, under today's schema."""
+    path, patch = object_path(obj["kind"], key_of(obj)), {"metadata": {"labels": {"by": label}}}
+    return content(plane.request("PATCH", path, patch, "application/merge-patch+json"))
+
+
+def content(obj):
+    return obj["spec"], obj.get("status")
+
+
+def with_every_field(schema):
+    if "enum" in schema:
+        return schema["enum"][-1]
+    if "properties" in schema:
+        return {name: with_every_field(field) for name, field in schema["properties"].items()}
+    if "additionalProperties" in schema:
+        return {"key": with_every_field(schema["additionalProperties"])}
+    if "items" in schema:
+        return [with_every_field(schema["items"])]
+    if schema.get("format") == "date-time":
+        return NOW
+    return {"integer": 2, "boolean": True, "string": "text", "object": {}}.get(
+        schema.get("type"), "500m"
+    )
+
+
+def fullest_objects(crds, name):
+    for crd in filter(None, yaml.load_all(crds, yaml.CSafeLoader)):
+        fields = with_every_field(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+        yield fields | objects.manifest(crd["spec"]["names"]["kind"], name)
+
+
+def test_every_field_of_volcanos_survives_a_switch_and_the_way_back(
+    plane, install, lahars, volcanos
+):
+    install(volcanos)
+    given = list(fullest_objects(volcanos, "full"))
+    given += [objects.job("bare"), objects.manifest("PodGroup", "bare", spec={})]
+    given += [objects.manifest("Queue", "bare", spec={})]
+    stored = [create(plane, obj) for obj in given]
+    assert [content(obj) for obj in stored[:3]] == [content(obj) for obj in given[:3]]
+
+    install(lahars)
+    assert [rewritten(plane, obj, "lahar") for obj in stored] == [*map(content, stored)]
+    for obj in fullest_objects(volcanos, "full-again"):
+        assert content(create(plane, obj)) == content(obj)
+
+    install(volcanos)
+    assert [rewritten(plane, obj, "volcano") for obj in stored] == [*map(content, stored)]
+
+
+def test_every_example_that_volcanos_crds_take_is_taken(plane, install, lahars, volcanos, shared):
+    files = [*shared.glob("upstream/*/examples/**/*.yaml"), *shared.glob("scenarios/**/*.yaml")]
+    documents = [doc for file in files for doc in yaml.load_all(file.read_text(), yaml.CSafeLoader)]
+    examples = [
+        doc | {"metadata": {"name": f"example-{number}"}}
+        for number, doc in enumerate(filter(None, documents))
+        if doc.get("kind") in OUR_KINDS and doc["apiVersion"] == KINDS[doc["kind"]].api_version
+    ]
+
+    def taken():
+        flags = ("--dry-run=server", "--validate=strict", "-o", "name", "-f", "-")
+        text = "\n".join(map(json.dumps, examples))
+        return set(plane.kubectl("create", *flags, input=text, check=False).stdout.split())
+
+    install(volcanos)
+    by_volcanos = taken()
+    install(lahars)
+
+    assert len(by_volcanos) >= 40
+    assert by_volcanos <= taken()
+
+
+def test_the_schemas_are_structural_and_kubectl_shows_volcanos_columns(plane, install, lahars):
+    install(lahars)
+    status = {"state": {"phase": "Running"}, "minAvailable": 3, "running": 2}
+    create(plane, objects.job("shown") | {"status": status})
+
+    for crd in json.loads(plane.kubectl("get", "crds", "-o", "json").stdout)["items"]:
+        conditions = {each["type"]: each["status"] for each in crd["status"]["conditions"]}
+        assert conditions == {"NamesAccepted": "True", "Established": "True"}
+    header, row = map(
+        str.split, plane.kubectl("get", "vcjob", "shown", "-owide").stdout.splitlines()
+    )
+    assert header == ["NAME", "STATUS", "MINAVAILABLE", "RUNNINGS", "AGE", "QUEUE"]
+    assert [*row[:4], row[5]] == ["shown", "Running", "3", "2", "default"]
+
+
+def test_a_tasks_topology_and_the_pod_fields_of_a_later_kubernetes_are_kept(plane, install, lahars):
+    install(lahars)
+    task = objects.task(container={"later": {"a": 1}, "imagePullPolicy": "Later"}, laterToo=[1])
+    job = objects.job("new", task | {"networkTopology": TOPOLOGY})
+
+    plane.kubectl("create", "-f", "-", input=json.dumps(job))
+
+    stored = plane.request("GET", object_path("Job", "default/new"))
+    assert stored["spec"]["tasks"] == job["spec"]["tasks"]
+
+
+@pytest.mark.parametrize(
+    ("obj", "cause"),
+    [
+        (objects.job("j", minAvailible=1), 'unknown field "spec.minAvailible"'),
+        (objects.job("j", objects.task(hostNetwork="yes")), "hostNetwork in body must be of type"),
+        (objects.job("j", objects.task(memory="1GB")), "requests.memory in body should match"),
+        (objects.queue("q", weight=0), "spec.weight in body should be greater than or equal to 1"),
+    ],
+    ids=["field", "type", "quantity", "bound"],
+)
+def test_mistakes_are_refused_with_no_webhook(plane, install, lahars, obj, cause):
+    install(lahars)
+
+    assert cause in plane.kubectl("create", "-f", "-", input=json.dumps(obj), check=False).stderr
