@@ -1,15 +1,17 @@
 """Runs the scheduling loop while it holds the lease, and answers Explain."""
 
+import uuid
 from pathlib import Path
 
 import grpc
 
 from lahar.api.kinds import POD, find_kind
-from lahar.cluster.standalone import StandaloneCluster
+from lahar.cluster.news import GivingWay
 from lahar.runtime.guard import RpcError
 from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, GATEWAY, Settings, default_address
 from lahar.scheduling.records import Standing
+from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import UnavailableError
 from lahar.store.leases import Fence
 from lahar.v1 import gateway_pb2, scheduler_pb2_grpc
@@ -42,7 +44,9 @@ class Explainer(scheduler_pb2_grpc.SchedulerServicer):
                 grpc.StatusCode.NOT_FOUND, f"the scheduler has not seen {kind.name} {key}"
             )
 
-        is_placed = pod and pod.standing not in (Standing.WAITING, Standing.BARRED)
+        is_placed = (
+            pod and pod.standing not in (Standing.WAITING, Standing.BARRED) and not pod.is_binding
+        )
         wait = None if is_placed else (pod and pod.bar) or scheduler.explain(gang)
         if not wait:
             return gateway_pb2.ExplainResponse(message="no pod of it waits for a node")
@@ -65,11 +69,12 @@ async def main(host: Host[SchedulerSettings]) -> None:
 
         async def schedule(fence: Fence) -> None:
             """Returns on a new config. The next lease's token fences any plan still in flight."""
-            config, cluster = config_file.config, StandaloneCluster(host.store, fence)
-            loop = SchedulingLoop(config, fence, host.snapshot, cluster, binder)
-            explainer.loop = loop
+            config, cluster = config_file.config, host.cluster(fence)
+            scheduler = Scheduler(config, uuid.uuid4().hex[:16], on_kubernetes=bool(host.kube))
+            loop = explainer.loop = SchedulingLoop(scheduler, fence, host.snapshot, binder)
+            work = loop.run(cluster, GivingWay(cluster, host.store) if host.kube else cluster)
             try:
-                await until_first_ends(loop.run(), config_file.wait_until_replaced(config))
+                await until_first_ends(work, config_file.wait_until_replaced(config))
             finally:
                 explainer.loop = None
 

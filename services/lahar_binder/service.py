@@ -1,10 +1,10 @@
 """The Binder API."""
 
 from prometheus_client import Counter
+from pydantic import Field
 
 from lahar.api.errors import LaharError
 from lahar.api.plans import Plan
-from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.host import Host, Service
 from lahar.runtime.plan_messages import decode_plan, encode_verdict
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, Settings
@@ -17,8 +17,14 @@ _PLANS = Counter("lahar_plans", "Plans, by how they ended", ["outcome"])
 _PODS = Counter("lahar_pods_bound", "Pods in committed plans")
 
 
+class BinderSettings(Settings):
+    concurrent_bindings: int = Field(default=32, ge=1, le=256)
+    """On Kubernetes, how many Bindings are on their way at once."""
+
+
 class Binder(binder_pb2_grpc.BinderServicer):
-    def __init__(self, ledger: Ledger, intents: Intents) -> None:
+    def __init__(self, ledger: Ledger, intents: Intents, *, evicts_at_once: bool) -> None:
+        self._evicts_at_once = evicts_at_once
         self._ledger = ledger
         self._intents = intents
 
@@ -30,7 +36,10 @@ class Binder(binder_pb2_grpc.BinderServicer):
         fence = Fence(request.epoch, request.lease, request.fencing_token)
         verdicts, revision = await self._ledger.commit(fence, request.revision, plans)
         if any(plan.evictions for plan in plans):
-            revision = max(revision, await self._intents.evict())
+            if self._evicts_at_once:
+                revision = max(revision, await self._intents.evict())
+            else:
+                self._intents.sweep_soon()
         for plan, verdict in zip(plans, verdicts, strict=True):
             _PLANS.labels(verdict.conflict or "committed").inc()
             _PODS.inc(0 if verdict.conflict else len(plan.placements))
@@ -47,11 +56,21 @@ def _check_request(plans: list[Plan], revision: int) -> None:
         raise LaharError("every eviction needs a cause")
 
 
-async def main(host: Host[Settings]) -> None:
+async def main(host: Host[BinderSettings]) -> None:
     ledger = Ledger(host.store)
-    intents = Intents(ledger, host.snapshot, StandaloneCluster(host.store))
-    binder_pb2_grpc.add_BinderServicer_to_server(Binder(ledger, intents), host.server)
-    await host.serve(intents.sweep_for_ever())
+    intents = Intents(ledger, host.snapshot, host.cluster())
+    # A scheduler must not have to wait for the API server.
+    binder = Binder(ledger, intents, evicts_at_once=not host.kube)
+    binder_pb2_grpc.add_BinderServicer_to_server(binder, host.server)
+    if not (kube := host.kube):
+        await host.serve(intents.sweep_for_ever())
+        return
+    from lahar_binder.bindings import Bindings
+
+    async def bind(fence: Fence) -> None:
+        await Bindings(kube, host.store, fence, host.settings.concurrent_bindings).run()
+
+    await host.serve(intents.sweep_for_ever(), host.lead(bind))
 
 
-SERVICE = Service(BINDER, Settings, main, frozenset({BATCH_SCHEDULER}), ("lahar.v1.Binder",))
+SERVICE = Service(BINDER, BinderSettings, main, frozenset({BATCH_SCHEDULER}), ("lahar.v1.Binder",))

@@ -1,19 +1,28 @@
 """Runs the controllers while it holds their lease."""
 
-from lahar.cluster.standalone import StandaloneCluster
+from lahar.api.changes import Reconciler
+from lahar.cluster.news import GivingWay
+from lahar.cluster.port import Cluster
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, Service
+from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import CONTROLLERS, Settings
 from lahar.store.feed import Feed
 from lahar.store.leases import Fence
-from lahar.workloads.controllers import standalone_controllers
+from lahar.workloads.controllers import kubernetes_controllers, standalone_controllers
+from lahar.workloads.notices import Notices
 
 
 async def main(host: Host[Settings]) -> None:
+    async def run(reconciler: Reconciler, cluster: Cluster) -> None:
+        await drive(reconciler, Feed(host.snapshot, reconciler.kinds), cluster)
+
     async def control(fence: Fence) -> None:
-        controllers = standalone_controllers()
-        feed = Feed(host.snapshot, controllers.kinds)
-        await drive(controllers, feed, StandaloneCluster(host.store, fence))
+        cluster = host.cluster(fence)
+        if host.kube:
+            news = GivingWay(cluster, host.store)
+            await until_first_ends(run(kubernetes_controllers(), cluster), run(Notices(), news))
+        else:
+            await run(standalone_controllers(), cluster)
 
     await host.serve(host.lead(control))
 

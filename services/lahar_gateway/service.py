@@ -2,7 +2,6 @@
 
 import asyncio
 
-from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.home import USER
 from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import BATCH_SCHEDULER, GATEWAY, NODE_RUNNER, Settings, default_address
@@ -32,7 +31,7 @@ async def _main(host: Host[GatewaySettings]) -> None:
     ):
         gateway = Gateway(
             host.snapshot,
-            StandaloneCluster(host.store),
+            host.cluster(),
             Explainer(host.snapshot, SchedulerStub(scheduler), host.credentials),
             LogRelay(RunnerStub(runner), host.credentials),
         )

@@ -5,7 +5,7 @@ import asyncio
 import structlog
 from pydantic import Field
 
-from lahar.cluster.standalone import StandaloneCluster
+from lahar.api.errors import LaharError
 from lahar.runtime.driver import drive
 from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import GATEWAY, NODE_RUNNER, Settings
@@ -34,6 +34,25 @@ class RunnerSettings(Settings):
 
 
 async def _main(host: Host[RunnerSettings]) -> None:
+    await (_run_on_kubernetes if host.kube else _run_standalone)(host)
+
+
+async def _run_on_kubernetes(host: Host[RunnerSettings]) -> None:
+    from lahar_node_runner.on_kubernetes import SimulatedFleet
+
+    if host.settings.local_node:
+        raise LaharError("--local-node: on Kubernetes, only kubelets run real pods")
+
+    async def lead(fence: Fence) -> None:
+        fleet = SimulatedFleet(host.settings.simulated_nodes)
+        feed = Feed(host.snapshot, fleet.kinds, unplaced_pods=False)
+        heartbeats = fleet.beat_for_ever(host.require_kube())
+        await until_first_ends(drive(fleet, feed, host.cluster(fence)), heartbeats)
+
+    await host.serve(host.lead(lead))
+
+
+async def _run_standalone(host: Host[RunnerSettings]) -> None:
     settings = host.settings
     folder = NodeFolder(settings.home)
     machine = survey(folder, settings.home) if settings.has_local_node else None
@@ -41,7 +60,7 @@ async def _main(host: Host[RunnerSettings]) -> None:
         log.info(IMAGE_NOTE, node=machine.name, capacity=machine.capacity)
 
     async def lead(fence: Fence) -> None:
-        cluster = StandaloneCluster(host.store, fence)
+        cluster = host.cluster(fence)
         while True:
             with folder.claim() as is_ours:
                 if is_ours:
@@ -58,7 +77,7 @@ async def _main(host: Host[RunnerSettings]) -> None:
     # Only a clean stop gets here. After a failure the pods run on, for the next runner to adopt.
     with folder.claim() as is_ours:
         if is_ours:
-            await LocalKubelet(None, folder, host.snapshot).shut_down(StandaloneCluster(host.store))
+            await LocalKubelet(None, folder, host.snapshot).shut_down(host.cluster())
 
 
 SERVICE = Service(

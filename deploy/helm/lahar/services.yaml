@@ -140,4 +140,7 @@ node-runner:
   - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  rulesNamespace: kube-node-lease
+  rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch]}
 {{- end }}

@@ -1,28 +1,49 @@
-"""Events: notes on an object that `lahar describe` shows."""
+"""Events: notes on an object that `describe` shows."""
 
 from hashlib import sha256
 
 from lahar.api.kinds import EVENT, KINDS
+from lahar.api.names import DEFAULT_SCHEDULER
 from lahar.api.objects import Json, owner_reference, split_key
 from lahar.api.times import format_timestamp
+
+NORMAL, WARNING = "Normal", "Warning"
+
+Subject = tuple[str, str, str]  # A kind, a key and a UID.
 
 
 def warning_event(kind: str, key: str, uid: str, reason: str, message: str, now: float) -> Json:
     """Named after its content, so that a repeat is not stored twice; deleted with its object."""
+    event = _event((kind, key, uid), WARNING, reason, message, now, f"{reason} {message}")
+    owner = owner_reference(KINDS[kind].api_version, kind, split_key(key)[1], uid)
+    event["metadata"]["ownerReferences"] = [owner]
+    return event
+
+
+def folded_event(
+    subject: Subject, tone: str, reason: str, message: str, now: float, count: int | None = None
+) -> Json:
+    """One for each object and reason. With a `count`, it takes the place of the last message."""
+    event = _event(subject, tone, reason, message, now, reason)
+    event |= {
+        "firstTimestamp": event["lastTimestamp"],
+        "source": {"component": DEFAULT_SCHEDULER},
+        "reportingComponent": "lahar",
+    }
+    return event | {"count": count} if count else event
+
+
+def _event(subject: Subject, tone: str, reason: str, message: str, now: float, basis: str) -> Json:
+    kind, key, uid = subject
     namespace, name = split_key(key)
-    digest = sha256(f"{uid} {reason} {message}".encode()).hexdigest()[:16]
-    api_version = KINDS[kind].api_version
-    involved = {"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name}
+    digest = sha256(f"{uid} {basis}".encode()).hexdigest()[:16]
+    involved = {"apiVersion": KINDS[kind].api_version, "kind": kind, "namespace": namespace}
     return {
         "apiVersion": "v1",
         "kind": EVENT,
-        "metadata": {
-            "namespace": namespace,
-            "name": f"{name[:230]}.{digest}",
-            "ownerReferences": [owner_reference(api_version, kind, name, uid)],
-        },
-        "involvedObject": involved | {"uid": uid},
-        "type": "Warning",
+        "metadata": {"namespace": namespace, "name": f"{name[:230].rstrip('.-')}.{digest}"},
+        "involvedObject": involved | {"name": name, "uid": uid},
+        "type": tone,
         "reason": reason,
         "message": message,
         "lastTimestamp": format_timestamp(now),

@@ -2,20 +2,25 @@
 
 from lahar.api.changes import Delete, SetStatus, Write
 from lahar.api.kinds import POD
-from lahar.api.objects import Json, version_of
+from lahar.api.objects import Json, condition_of, version_of, with_condition
 from lahar.api.plans import Eviction
 from lahar.api.pods import is_terminating
 from lahar.api.times import format_timestamp
 
 DISRUPTION_TARGET = "DisruptionTarget"
+EVICT = "Evict"
+
+
+def eviction_of(status: Json) -> Json | None:
+    """The condition of a pod that is being evicted. Kubernetes turns a stale one False."""
+    condition = condition_of(status, DISRUPTION_TARGET)
+    return condition if condition and condition.get("status") != "False" else None
 
 
 def eviction_cause(pod: Json) -> str | None:
     """None for a pod that is not being evicted."""
-    for condition in pod.get("status", {}).get("conditions", ()):
-        if condition["type"] == DISRUPTION_TARGET:
-            return str(condition.get("message", ""))
-    return None
+    condition = eviction_of(pod.get("status", {}))
+    return str(condition.get("message", "")) if condition else None
 
 
 def next_eviction_write(eviction: Eviction, pod: Json | None, now: float) -> Write | None:
@@ -25,14 +30,8 @@ def next_eviction_write(eviction: Eviction, pod: Json | None, now: float) -> Wri
     if eviction_cause(pod) is not None:
         return Delete(POD, eviction.pod, eviction.uid)
     status = pod.get("status", {})
-    conditions = status.get("conditions", [])
-    cause = {
-        "type": DISRUPTION_TARGET,
-        "status": "True",
-        "reason": "Evict",
-        "message": eviction.cause,
-        "lastTransitionTime": format_timestamp(now),
-    }
-    return SetStatus(
-        POD, eviction.pod, status | {"conditions": [*conditions, cause]}, version_of(pod)
-    )
+    why = {"reason": EVICT, "message": eviction.cause, "lastTransitionTime": format_timestamp(now)}
+    if condition_of(status, "Ready"):
+        status = with_condition(status, {"type": "Ready", "status": "False", **why})
+    status = with_condition(status, {"type": DISRUPTION_TARGET, "status": "True", **why})
+    return SetStatus(POD, eviction.pod, status, version_of(pod))

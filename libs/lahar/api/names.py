@@ -13,6 +13,7 @@ HOSTNAME = "kubernetes.io/hostname"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 GROUP_NAME = "scheduling.k8s.io/group-name"
 
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 JOB_NAME = "volcano.sh/job-name"
 JOB_NAMESPACE = "volcano.sh/job-namespace"
 JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
@@ -25,11 +26,18 @@ TASK_SPEC = "volcano.sh/task-spec"
 TEMPLATE_UID = "volcano.sh/template-uid"
 
 ARRIVE_AFTER = "lahar/arrive-after"
+# On a pod bound on Kubernetes: how many of its gang were committed together, if more than one.
+BOUND_WITH = "lahar/bound-with"
 EXIT_CODE = "lahar/exit-code"
+# Set on a waiting pod only to move its version, so that a Binding on its way cannot land.
+FENCE = "lahar/fence"
+# Only in the mirror: what is wrong with an object that came in past admission.
+INVALID = "lahar/invalid"
 # On a job made by SubmitJob: what tells a repeat of that request from another.
 REQUEST_DIGEST = "lahar/request-digest"
 RUN_FOR = "lahar/run-for"
 # "true" on the node whose pods are real processes. Standalone, every other node is simulated.
 LOCAL_NODE = "lahar/local"
 # "true" on the nodes that `--simulated-nodes` made, and that a smaller number removes again.
+# On Kubernetes, "custom" has a node of the user's own making simulated too.
 SIMULATED_NODE = "lahar/simulated"

@@ -45,3 +45,13 @@ def controller_of(obj: Json) -> Json | None:
         if reference.get("controller"):
             return reference  # type: ignore[no-any-return]
     return None
+
+
+def condition_of(status: Json, kind: str) -> Json | None:
+    return next((each for each in status.get("conditions", ()) if each.get("type") == kind), None)
+
+
+def with_condition(status: Json, condition: Json) -> Json:
+    """A copy of the status, where the condition takes the place of any other of its type."""
+    others = [each for each in status.get("conditions", ()) if each["type"] != condition["type"]]
+    return status | {"conditions": [*others, condition]}

@@ -7,9 +7,12 @@ from typing import NamedTuple
 from lahar.api.names import DEFAULT_QUEUE, GROUP_NAME, POD_QUEUE_NAME, QUEUE_NAME
 from lahar.api.objects import Json, annotations_of, make_key
 from lahar.api.resources import is_sidecar
+from lahar.api.times import format_timestamp
 
 DEFAULT_GRACE_SECONDS = 30
 ANY_ADDRESS = "0.0.0.0"
+POD_SCHEDULED = "PodScheduled"
+UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 
 
 class PodPhase(StrEnum):
@@ -54,6 +57,16 @@ def queue_of(pod: Json) -> str:
     """The queue that the pod itself names. Its PodGroup, if it has one, decides instead."""
     annotations = annotations_of(pod)
     return annotations.get(QUEUE_NAME) or annotations.get(POD_QUEUE_NAME) or DEFAULT_QUEUE
+
+
+def unscheduled_condition(reason: str, message: str, now: float) -> Json:
+    return {
+        "type": POD_SCHEDULED,
+        "status": "False",
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": format_timestamp(now),
+    }
 
 
 def host_ports(spec: Json) -> Iterator[HostPort]:

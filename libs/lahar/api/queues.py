@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from lahar.api.objects import Json
+from lahar.api.names import INVALID
+from lahar.api.objects import Json, annotations_of
 from lahar.api.resources import Amounts, amounts_of
 
 _LARGEST_LIMIT = 2**63 - 1
@@ -15,7 +16,8 @@ class QueueState(StrEnum):
 
 
 def is_open(queue: Json) -> bool:
-    return queue.get("status", {}).get("state", QueueState.OPEN) in (QueueState.OPEN, "")
+    state = queue.get("status", {}).get("state") or QueueState.OPEN
+    return bool(state == QueueState.OPEN) and INVALID not in annotations_of(queue)
 
 
 def capability_of(queue: Json) -> Amounts:

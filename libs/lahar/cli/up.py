@@ -28,11 +28,16 @@ def up(
     config: Annotated[
         Path | None, Option(metavar="FILE", help="Volcano's scheduler config, reloaded on change.")
     ] = None,
-    kubeconfig: Annotated[Path | None, Option(hidden=True)] = None,
+    kubeconfig: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Schedule for the Kubernetes cluster of this file."),
+    ] = None,
 ) -> None:
     """Run Lahar on this machine, until Ctrl-C."""
-    if kubeconfig:
-        raise LaharError("--kubeconfig: this Lahar does not run on Kubernetes")
+    if kubeconfig and local_node:
+        raise LaharError("--local-node: on Kubernetes, only kubelets run real pods")
+    if kubeconfig and not kubeconfig.is_file():
+        raise LaharError(f"--kubeconfig: {kubeconfig} is not a file")
     from lahar.standalone.services import Options
     from lahar.standalone.supervisor import run_stack
 
@@ -41,7 +46,8 @@ def up(
             port=port,
             redis_url=redis,
             simulated_nodes=simulated_nodes,
-            local_node=local_node or not simulated_nodes,
+            local_node=local_node or not (simulated_nodes or kubeconfig),
             scheduler_config=config.absolute() if config else None,
+            kubeconfig=kubeconfig.absolute() if kubeconfig else None,
         )
     )

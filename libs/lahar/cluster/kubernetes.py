@@ -5,16 +5,14 @@ import time
 from collections.abc import Iterator, Sequence
 
 from lahar.api.changes import Outcome, Write
-from lahar.cluster.port import Cluster, Receipt
+from lahar.cluster.port import Receipt
 from lahar.kube.api import KubeApi
 from lahar.kube.writes import Writer, Written
 from lahar.store import mirror
-from lahar.store.bursts import Bursts
 from lahar.store.connection import Store
 from lahar.store.leases import Fence, check_fence
 
 _CONCURRENT_WRITES = 16
-_NEWS_PER_TURN = 64
 # After this a writer goes on from an older view. Its preconditions keep that safe.
 _MIRROR_PATIENCE = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
@@ -71,22 +69,3 @@ class KubernetesCluster:
                 return revision
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-
-
-class GivingWay:
-    """A port for statuses and events, which holds them back while Bindings are being sent."""
-
-    def __init__(self, cluster: Cluster, store: Store) -> None:
-        self._cluster = cluster
-        self._bursts = Bursts(store)
-
-    async def write(self, writes: Sequence[Write]) -> Receipt:
-        outcomes, uids, revision, refusals = [], [], 0, {}
-        for start in range(0, len(writes), _NEWS_PER_TURN):
-            await self._bursts.until_lull()
-            part = await self._cluster.write(writes[start : start + _NEWS_PER_TURN])
-            outcomes += part.outcomes
-            uids += part.uids
-            revision = part.revision
-            refusals |= {start + index: refusal for index, refusal in part.refusals.items()}
-        return Receipt(outcomes, uids, revision, refusals)

@@ -89,7 +89,7 @@ class Writer:
         return await self._kube.send("PATCH", path, patch, JSON_PATCH)
 
     async def _status_path(self, kind: str) -> str:
-        """Volcano's PodGroup has no status subresource. With one, the main path would drop status."""
+        """Volcano's PodGroup has no status subresource, but another CRD for it may have one."""
         if kind != POD_GROUP:
             return "/status"
         if self._pod_group_status is None:

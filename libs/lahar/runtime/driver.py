@@ -7,7 +7,7 @@ import structlog
 from prometheus_client import Counter
 
 from lahar.api.changes import Change, MindsRefusals, Reconciler, Write, address_of
-from lahar.cluster.port import Cluster
+from lahar.cluster.port import Cluster, Receipt
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.snapshot import LONGEST_WAIT
@@ -48,13 +48,17 @@ async def write(
     receipt = await until_available(lambda: cluster.write(writes))
     for outcome in set(receipt.outcomes):
         _WRITES.labels(outcome).inc(receipt.outcomes.count(outcome))
+    log_refusals(writes, receipt)
+    if refused:
+        for index, refusal in receipt.refusals.items():
+            refused(writes[index], refusal.message, time.time())
+    return receipt.revision
+
+
+def log_refusals(writes: Sequence[Write], receipt: Receipt) -> None:
     if receipt.refusals:
         index, first = next(iter(receipt.refusals.items()))
         what = " ".join(address_of(writes[index]))
         log.warning(
             "writes were refused", count=len(receipt.refusals), first=what, cause=first.message
         )
-    if refused:
-        for index, refusal in receipt.refusals.items():
-            refused(writes[index], refusal.message, time.time())
-    return receipt.revision

@@ -18,6 +18,7 @@ from lahar.scheduling.waits import Reason, Wait
 
 # How long a gang that was just enqueued is taken to have its pods on their way.
 _ARRIVAL_GRACE = 5.0
+_FIRST_BIND_PAUSE, _LONGEST_BIND_PAUSE = 1.0, 60.0
 
 
 class Agenda:
@@ -45,6 +46,8 @@ class Agenda:
         state, room = self._state, self.waiting_room
         while gang := self._timers.pop(now):
             state.unsorted_gangs[gang] = None
+        while state.refused_binds:
+            self._back_off(*state.refused_binds.popitem(), now)
         unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
         for gang in unsorted:
             room.leave(gang)
@@ -88,6 +91,18 @@ class Agenda:
     def pause(self, gang: Gang, wait: Wait, until: float) -> None:
         self._pauses[gang] = (until, wait)
 
+    def pause_of(self, gang: Gang) -> Wait | None:
+        return self._pauses[gang][1] if gang in self._pauses else None
+
+    def _back_off(self, gang: Gang, cause: str, now: float) -> None:
+        """Leave the room to others for a while. A gang's members are refused one after another."""
+        if gang not in self._pauses:
+            pause = min(_FIRST_BIND_PAUSE * 2 ** min(gang.refused_binds, 10), _LONGEST_BIND_PAUSE)
+            remedy = "remove that cause; it is tried again, at least once a minute"
+            self.pause(gang, stall(Reason.BIND_REFUSED, cause, remedy), now + pause)
+            gang.refused_binds += 1
+        self._state.unsorted_gangs[gang] = None
+
     def _sort(self, gang: Gang, now: float) -> bool:
         """Returns whether the gang now has a turn coming."""
         for turns in self._all_turns:
@@ -102,7 +117,10 @@ class Agenda:
             return False
 
         has_work = gang.unplaced or need.pods or not gang.enqueued
-        wait = (check_entry(gang, self._state) or self._pause_of(gang, now)) if has_work else None
+        pause = self._current_pause(gang, now)
+        wait = (check_entry(gang, self._state) or pause) if has_work else None
+        if not has_work and not gang.binding:
+            gang.refused_binds = 0
         if not wait and not gang.enqueued:
             if ENQUEUE in self._policy.actions and not gang.members:
                 return self._give_turn(gang, ENQUEUE)
@@ -139,12 +157,14 @@ class Agenda:
             else:
                 healing.lay_ghosts(gang, self._state)
         self.overdue.pop(gang, None)
-        if since is not None and now >= since + self._policy.release_after:
+        if since is None or gang.binding:
+            return
+        if now >= since + self._policy.release_after:
             self.overdue[gang] = None
-        elif since is not None:
+        else:
             self._remind(gang, since + self._policy.release_after)
 
-    def _pause_of(self, gang: Gang, now: float) -> Wait | None:
+    def _current_pause(self, gang: Gang, now: float) -> Wait | None:
         until, wait = self._pauses.get(gang, (now, None))
         if now < until:
             self._remind(gang, until)

@@ -19,12 +19,23 @@ def update_health(gang: Gang, now: float) -> None:
     group = gang.group
     if not group or not gang.counts[Standing.PLACED]:
         gang.whole_at, gang.broken_since = 0, None
-    elif (strength := _strength(gang)) == group.min_member:
-        gang.whole_at, gang.broken_since = strength, None
-    elif strength >= gang.whole_at:
+        return
+    if (strength := _strength(gang)) == group.min_member:
+        gang.whole_at = strength
+    if strength < gang.whole_at:
+        gang.broken_since = now if gang.broken_since is None else gang.broken_since
+    # Only bound pods heal. Else a member that is always refused would put off the deadline.
+    elif not gang.binding:
         gang.broken_since = None
-    elif gang.broken_since is None:
-        gang.broken_since = now
+
+
+def recall_commit(gang: Gang, together: int) -> None:
+    """Take a pod's word that so many were committed with it, if the gang's status was not written.
+
+    That is how a gang whose Bindings were cut short is told from one that was adopted as it is.
+    """
+    if gang.group and not gang.whole_at:
+        gang.whole_at = max(min(together, gang.group.min_member), 0)
 
 
 @contextmanager

@@ -5,15 +5,25 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from lahar.api import names
-from lahar.api.changes import Change
-from lahar.api.kinds import JOB, KINDS, NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
-from lahar.api.objects import Json, annotations_of, controller_of, labels_of, make_key, version_of
-from lahar.api.pods import PodPhase, group_key_of, is_terminating, node_of, phase_of, queue_of
+from lahar.api.changes import Change, Intent
+from lahar.api.jobs import job_of
+from lahar.api.kinds import NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
+from lahar.api.objects import Json, annotations_of, condition_of, labels_of, make_key, version_of
+from lahar.api.pods import (
+    POD_SCHEDULED,
+    SCHEDULER_ERROR,
+    PodPhase,
+    group_key_of,
+    is_terminating,
+    node_of,
+    phase_of,
+    queue_of,
+)
 from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
 from lahar.api.unsupported import unsupported_in_pod_group
-from lahar.scheduling.healing import harmless_change
+from lahar.scheduling.healing import harmless_change, recall_commit
 from lahar.scheduling.nodes import read_node
 from lahar.scheduling.preconditions import bar_of
 from lahar.scheduling.records import NO_ROW, Gang, Group, Pod, Queue, Standing
@@ -36,8 +46,12 @@ _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 class Intake:
     """Assumes no order between kinds: a pod may come before its node, its group or its queue."""
 
-    def __init__(self, state: ClusterState, annotation_keys: Collection[str]) -> None:
+    def __init__(
+        self, state: ClusterState, annotation_keys: Collection[str], on_kubernetes: bool = False
+    ) -> None:
         self._state = state
+        # There every pod gets a PodGroup, whose minimum may be more than the one pod.
+        self._needs_groups = on_kubernetes
         self._shapes = ShapeCatalog(annotation_keys)
         self._note_keys = (*_NOTE_KEYS, *annotation_keys)
         self._arrivals = itertools.count()
@@ -130,8 +144,12 @@ class Intake:
 
     def _on_pod(self, change: Change) -> None:
         state, pod = self._state, self._state.pods.get(change.key)
+        intent = change.intent
         if pod and (update := change.update):
-            self._advance(pod, update.pod_phase, update.node, pod.standing is Standing.LEAVING)
+            if pod.is_abandoned and not intent and not update.node:
+                self._note_refused_bind(pod, update.status)
+            is_leaving = pod.standing is Standing.LEAVING
+            self._advance(pod, update.pod_phase, update.node, is_leaving, intent)
             return
         obj = change.object
         if pod and (change.deleted or pod.uid != obj["metadata"]["uid"]):
@@ -139,30 +157,52 @@ class Intake:
             pod = None
         if change.deleted:
             return
+        if pod and pod.is_abandoned and not intent and not node_of(obj):
+            self._note_refused_bind(pod, obj.get("status", {}))
+        is_new = pod is None
         if pod and not self._is_same_pod(pod, obj):
             state.remove_pod(pod)
             state.unsorted_gangs[pod.gang] = None
             pod = None
 
-        progress = phase_of(obj), node_of(obj), is_terminating(obj)
+        progress = phase_of(obj), node_of(obj), is_terminating(obj), intent
         if pod:
             self._advance(pod, *progress)
-        else:
-            pod = self._read_pod(change.key, obj)
-            pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
-            state.add_pod(pod)
-            state.unsorted_gangs[pod.gang] = None
+            return
+        pod = self._read_pod(change.key, obj)
+        pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
+        pod.is_binding = intent is not None and pod.standing is Standing.PLACED
+        pod.is_abandoned = intent is not None and intent.is_abandoned
+        state.add_pod(pod)
+        state.unsorted_gangs[pod.gang] = None
+        if is_new and pod.standing is Standing.PLACED:
+            recall_commit(pod.gang, intent.together if intent else _bound_with(obj))
 
-    def _advance(self, pod: Pod, phase: str, node: str, is_leaving: bool) -> None:
-        state = self._state
-        standing, row, running = self._standing_of(pod, phase, node, is_leaving)
+    def _note_refused_bind(self, pod: Pod, status: Json) -> None:
+        condition = condition_of(status, POD_SCHEDULED) or {}
+        is_told = condition.get("reason") == SCHEDULER_ERROR
+        cause = condition.get("message", "") if is_told else "its Binding was given up"
+        self._state.refused_binds.setdefault(pod.gang, f"the pod {pod.key} is not bound: {cause}")
+
+    def _advance(
+        self, pod: Pod, phase: str, node: str, is_leaving: bool, intent: Intent | None
+    ) -> None:
+        state, gang = self._state, pod.gang
+        standing, row, running = self._standing_of(pod, phase, node, is_leaving, intent)
+        pod.is_abandoned = intent is not None and intent.is_abandoned
         if running != pod.running:
-            pod.gang.running += running - pod.running
+            gang.running += running - pod.running
             pod.running = running
-            state.unreported_gangs[pod.gang] = None
+            state.unreported_gangs[gang] = None
         if standing is not pod.standing or row != pod.row:
             state.move_pod(pod, standing, row)
-            state.unsorted_gangs[pod.gang] = None
+            state.unsorted_gangs[gang] = None
+        if (is_binding := intent is not None and standing is Standing.PLACED) != pod.is_binding:
+            gang.binding += is_binding - pod.is_binding
+            pod.is_binding = is_binding
+            if not gang.binding:
+                is_eventful = gang.broken_since is not None or gang.wait or gang.refused_binds
+                (state.unsorted_gangs if is_eventful else state.unreported_gangs)[gang] = None
 
     def _is_same_pod(self, pod: Pod, obj: Json) -> bool:
         """Whether nothing but the pod's progress can have changed."""
@@ -180,14 +220,17 @@ class Intake:
                 state.remove_pod(pod)
             return
         if pod.row != NO_ROW and gang.whole_at:
-            ghost = replace(pod, key=pod.uid, standing=Standing.LEAVING, running=False)
+            ghost = replace(
+                pod, key=pod.uid, standing=Standing.LEAVING, running=False, is_binding=False
+            )
             state.add_pod(ghost)
             gang.ghosts.append(ghost)
         state.remove_pod(pod)
 
     def _standing_of(
-        self, pod: Pod, phase: str, node: str, is_leaving: bool
+        self, pod: Pod, phase: str, node: str, is_leaving: bool, intent: Intent | None
     ) -> tuple[Standing, int, bool]:
+        node = intent.node if intent else node
         if phase in _ENDINGS:
             return _ENDINGS[phase], NO_ROW, False
         row = self._state.nodes.row_for(node) if node else NO_ROW
@@ -228,7 +271,7 @@ class Intake:
             if task_priority and is_integer(task_priority)
             else priority,
             priority_class=priority_class,
-            bar=bar_of(spec),
+            bar=bar_of(spec, lacks_group=self._needs_groups and not group_key),
         )
 
     def _new_gang(self, key: str, obj: Json, *, is_lone: bool) -> Gang:
@@ -255,11 +298,9 @@ def _read_group(obj: Json) -> Group:
         if not name.startswith(_QUOTA_PREFIXES)
     }
     min_member, by_role = spec.get("minMember", 0), spec.get("minTaskMember", {})
-    owner, job = controller_of(obj), None
-    if owner and (owner["apiVersion"], owner["kind"]) == (KINDS[JOB].api_version, JOB):
-        job = make_key(metadata["namespace"], owner["name"]), owner["uid"]
+    owner = job_of(obj)
     return Group(
-        job=job,
+        job=(make_key(metadata["namespace"], owner["name"]), owner["uid"]) if owner else None,
         uid=metadata["uid"],
         version=version_of(obj),
         generation=metadata["generation"],
@@ -269,5 +310,11 @@ def _read_group(obj: Json) -> Group:
         min_resources={name: size for name, size in amounts_of(min_resources).items() if size},
         priority_class=spec.get("priorityClassName", ""),
         unsupported=list(unsupported_in_pod_group(spec)),
+        problem=annotations_of(obj).get(names.INVALID),
         status=obj.get("status", {}),
     )
+
+
+def _bound_with(pod: Json) -> int:
+    count = annotations_of(pod).get(names.BOUND_WITH, "")
+    return int(count) if is_integer(count) else 0

@@ -9,7 +9,7 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait, plural
 
 
-def bar_of(spec: Json) -> Wait | None:
+def bar_of(spec: Json, *, lacks_group: bool = False) -> Wait | None:
     """What in a pod's own spec keeps this scheduler from placing it."""
     if (scheduler := spec.get("schedulerName")) not in SCHEDULER_NAMES:
         message = f"its pods are for the scheduler {scheduler or 'default-scheduler'}"
@@ -21,6 +21,9 @@ def bar_of(spec: Json) -> Wait | None:
         )
     if fields := list(unsupported_in_pod(spec)):
         return _unsupported(fields)
+    if lacks_group:
+        remedy = "wait a moment; if this lasts, see the pod's events and the controllers' log"
+        return stall(Reason.NO_POD_GROUP, "its automatic PodGroup has yet to be made", remedy)
     return None
 
 
@@ -37,6 +40,8 @@ def check_entry(gang: Gang, state: ClusterState) -> Wait | None:
         return stall(Reason.QUEUE_CLOSED, f"the queue {queue.name} is closed", "open it")
     if not group:
         return None
+    if group.problem:
+        return stall(Reason.INVALID, f"its PodGroup is invalid: {group.problem}", "correct it")
     if group.unsupported:
         return _unsupported(group.unsupported)
     if gang.members:

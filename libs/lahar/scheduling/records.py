@@ -40,6 +40,8 @@ class Pod:
     standing: Standing = Standing.WAITING
     row: int = NO_ROW  # Where it holds room.
     running: bool = False
+    is_binding: bool = False  # Placed, but not yet seen bound.
+    is_abandoned: bool = False  # The binder has given its Binding up.
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +67,7 @@ class Group:
     min_resources: Amounts
     priority_class: str
     unsupported: list[str]
+    problem: str | None  # What is wrong with one that came in past admission.
     status: Json
 
 
@@ -122,10 +125,12 @@ class Gang:
     counts: list[int] = field(default_factory=lambda: [0] * len(Standing))
     role_counts: dict[str, list[int]] = field(default_factory=dict)
     running: int = 0
+    binding: int = 0
     allocated: Amounts = field(default_factory=dict)
     claim: Claim | None = None
     wait: Wait | None = None
     conflicts: int = 0  # Plans refused in a row.
+    refused_binds: int = 0  # Attempts in a row that the API server refused.
     warned_of: tuple[str, ...] = ()
     # Enqueued so lately that its pods are taken to be on their way.
     arriving_until: float = 0.0

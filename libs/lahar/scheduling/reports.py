@@ -17,11 +17,10 @@ from lahar.scheduling.status import group_status
 
 T = TypeVar("T")
 
-_GANGS_PER_STEP = 1024
-
 
 class Reports:
-    def __init__(self, state: ClusterState, policy: Policy) -> None:
+    def __init__(self, state: ClusterState, policy: Policy, gangs_per_step: int) -> None:
+        self._gangs_per_step = gangs_per_step
         self._state = state
         self._policy = policy
         self._events: list[Write] = []
@@ -49,23 +48,48 @@ class Reports:
                 message = f"the scheduler's config has nothing that enforces {rule}"
                 self.warn(gang, "NotEnforced", message, now)
 
-    def take(self, now: float) -> list[Write]:
+    def take_enqueued(self, now: float) -> list[Write]:
+        """The statuses that controllers wait for before they make pods."""
+        state = self._state
+        writes: list[Write] = []
+        while state.newly_enqueued and not writes:
+            for gang in _drain(state.newly_enqueued, self._gangs_per_step):
+                if gang.group and len(gang.pods) < max(gang.group.min_member, 1):
+                    state.unreported_gangs.pop(gang, None)
+                    writes += _status_of(gang, now)
+                else:
+                    state.unreported_gangs[gang] = None
+        return writes
+
+    def take_again(self, write: Write) -> None:
+        """For a status that was refused. An event is not worth a second try."""
+        state = self._state
+        if isinstance(write, SetStatus) and write.kind == QUEUE and write.key in state.queues:
+            state.unreported_queues[state.queues[write.key]] = None
+        elif isinstance(write, SetStatus) and write.key in state.gangs:
+            state.unreported_gangs[state.gangs[write.key]] = None
+
+    def take_news(self, now: float) -> list[Write]:
         state = self._state
         writes, self._events = self._events, []
-        # Controllers wait for Inqueue, so it goes before mere news.
-        gangs = dict.fromkeys(_drain(state.newly_enqueued, _GANGS_PER_STEP))
-        gangs |= dict.fromkeys(_drain(state.unreported_gangs, _GANGS_PER_STEP - len(gangs)))
-        for gang in gangs:
-            if group := gang.group:
-                status = group_status(gang, group.status, group.min_member, now)
-                if status != group.status:
-                    writes.append(SetStatus(POD_GROUP, gang.key, status, group.version))
+        while state.unreported_gangs and len(writes) < self._gangs_per_step:
+            for gang in _drain(state.unreported_gangs, self._gangs_per_step):
+                # One whose Bindings are on their way comes here again when they have landed.
+                if gang not in state.newly_enqueued and (gang.wait or not gang.binding):
+                    writes += _status_of(gang, now)
         for queue in _drain(state.unreported_queues, len(state.unreported_queues)):
             allocated = quantities_of(queue.allocated)
             if queue.version and allocated != queue.status.get("allocated", {}):
                 status = queue.status | {"allocated": allocated}
                 writes.append(SetStatus(QUEUE, queue.name, status, queue.version))
         return writes
+
+
+def _status_of(gang: Gang, now: float) -> Iterator[Write]:
+    if group := gang.group:
+        status = group_status(gang, group.status, group.min_member, now)
+        if status != group.status:
+            yield SetStatus(POD_GROUP, gang.key, status, group.version)
 
 
 def _drain(items: dict[T, None], most: int) -> Iterator[T]:

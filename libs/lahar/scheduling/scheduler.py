@@ -19,10 +19,12 @@ from lahar.scheduling.records import NO_ROW, Gang, Need, Standing
 from lahar.scheduling.reports import Reports
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.trial import Refusal, Shares, Trials
-from lahar.scheduling.waits import Reason, Wait
+from lahar.scheduling.waits import Reason, Wait, plural
 
 _ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+# Statuses in one batch. An API server takes so long over many that the last would be outdated.
+_QUICK_REPORTS, _SLOW_REPORTS = 1024, 64
 _IN_TURN = Wait(Reason.IN_TURN, "nothing is in its way, and its turn is coming", "")
 
 
@@ -32,14 +34,16 @@ class Scheduler:
     Before the next round, the driver must show it every change up to its own commit and writes.
     """
 
-    def __init__(self, config: SchedulerConfig, plan_prefix: str = "plan") -> None:
+    def __init__(
+        self, config: SchedulerConfig, plan_prefix: str = "plan", *, on_kubernetes: bool = False
+    ) -> None:
         self.state = state = ClusterState()
         self._policy = policy = Policy(config, state)
         placer = Placer(state, policy)
-        self._handlers = Intake(state, policy.pod_annotations).handlers
+        self._handlers = Intake(state, policy.pod_annotations, on_kubernetes).handlers
         self._agenda = Agenda(state, policy, placer.rankings)
         self._trials = Trials(state, policy, placer)
-        self._reports = Reports(state, policy)
+        self._reports = Reports(state, policy, _SLOW_REPORTS if on_kubernetes else _QUICK_REPORTS)
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
         self._proposed: list[Proposal] = []
         self.kinds = frozenset(self._handlers)
@@ -49,7 +53,11 @@ class Scheduler:
 
     def next_due(self) -> float | None:
         """When there is next work even if nothing changes; a time past if there is some now."""
-        return 0.0 if self._reports else self._agenda.next_due()
+        return 0.0 if self._reports else self.next_cycle_due()
+
+    def next_cycle_due(self) -> float | None:
+        """The same, for a driver that reports apart from its cycles."""
+        return self._agenda.next_due()
 
     def schedule(self, now: float) -> list[Plan]:
         """Run one bounded cycle. Its plans count as made unless `settle` says otherwise."""
@@ -85,14 +93,28 @@ class Scheduler:
 
     def report(self, now: float) -> list[Write]:
         """A bounded batch of status writes and events."""
-        return self._reports.take(now)
+        return self.report_enqueued(now) + self.report_news(now)
+
+    def report_enqueued(self, now: float) -> list[Write]:
+        """The part of `report` that controllers wait for. Empty only if there is no more."""
+        return self._reports.take_enqueued(now)
+
+    def report_news(self, now: float) -> list[Write]:
+        """The rest of it. Empty only if there is no more."""
+        return self._reports.take_news(now)
+
+    def report_again(self, refused: Write) -> None:
+        self._reports.take_again(refused)
 
     def explain(self, gang: Gang) -> Wait | None:
         """Why the gang's unplaced pods wait, with the amounts as they are now; None if none do."""
         need = self._policy.need_of(gang)
         if gang.enqueued and not gang.unplaced and not need.pods:
-            return None
+            message = f"the API server has yet to bind {plural(gang.binding, 'placed pod')}"
+            return Wait(Reason.BINDING, message, "wait a moment") if gang.binding else None
         if wait := check_entry(gang, self.state):
+            return wait
+        if (wait := self._agenda.pause_of(gang)) and wait.reason == Reason.BIND_REFUSED:
             return wait
         if not gang.enqueued:
             return self._policy.keep_back(gang) or _IN_TURN

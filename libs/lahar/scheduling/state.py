@@ -39,6 +39,7 @@ class ClusterState:
         # Each of these is emptied by whoever acts on it.
         self.openings = Openings()
         self.unsorted_gangs: dict[Gang, None] = {}
+        self.refused_binds: dict[Gang, str] = {}
         self.newly_enqueued: dict[Gang, None] = {}
         self.unreported_gangs: dict[Gang, None] = {}
         self.unreported_queues: dict[Queue, None] = {}
@@ -87,6 +88,7 @@ class ClusterState:
         if left != NO_ROW:
             self._occupy(pod, -1)
         pod.standing, pod.row = standing, row
+        pod.is_binding &= standing is Standing.PLACED
         self._count(pod, 1)
         if row != NO_ROW:
             self._occupy(pod, 1)
@@ -98,7 +100,7 @@ class ClusterState:
         taken: Amounts = {}
         for pod, row in placements:
             self._count(pod, -1)
-            pod.standing, pod.row = Standing.PLACED, row
+            pod.standing, pod.row, pod.is_binding = Standing.PLACED, row, True
             self._count(pod, 1)
             add(taken, pod.shape.request)
             if self.neighbours.tallies:
@@ -124,6 +126,7 @@ class ClusterState:
         gang, standing = pod.gang, pod.standing
         gang.counts[standing] += times
         gang.running += times * pod.running
+        gang.binding += times * pod.is_binding
         if pod.role not in gang.role_counts:
             gang.role_counts[pod.role] = [0] * len(Standing)
         gang.role_counts[pod.role][standing] += times

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from lahar.api.objects import Json
+from lahar.api.selectors import is_integer
 from lahar.api.times import format_timestamp, parse_timestamp
 from lahar.scheduling.records import Gang, Standing
 from lahar.scheduling.waits import Reason
@@ -21,7 +22,9 @@ class GroupPhase(StrEnum):
 
 
 def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
-    since = {each["type"]: each.get("lastTransitionTime") for each in stored.get("conditions", ())}
+    since = {
+        each.get("type"): each.get("lastTransitionTime") for each in stored.get("conditions", ())
+    }
 
     def condition(kind: str, reason: str, at: float = now, **details: str) -> Json:
         time = since.get(kind) or format_timestamp(at)
@@ -34,7 +37,7 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
         }
 
     conditions = []
-    if gang.whole_at:
+    if gang.whole_at and gang.members > gang.binding:
         reason = "tasks in gang are ready to be scheduled"
         conditions.append(condition(SCHEDULED, reason, transitionID=f"{_WHOLE_AT}{gang.whole_at}"))
     if gang.broken_since is not None:
@@ -42,7 +45,8 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
     # Pods that are still being created are no news.
     if (wait := gang.wait) and not (wait.reason == Reason.NOT_ENOUGH_TASKS and gang.arriving_until):
         total = max(gang.members + gang.unplaced, min_member)
-        message = f"{total - gang.members}/{total} tasks in gang unschedulable: {wait.message}"
+        unbound = total - gang.members + gang.binding
+        message = f"{unbound}/{total} tasks in gang unschedulable: {wait.message}"
         conditions.append(condition(UNSCHEDULABLE, str(wait.reason), message=message))
 
     details = {
@@ -59,16 +63,16 @@ def restore_progress(gang: Gang, stored: Json) -> None:
     gang.whole_at, gang.broken_since = 0, None
     for condition in stored.get("conditions", ()):
         whole_at = condition.get("transitionID", "").removeprefix(_WHOLE_AT)
-        if condition["type"] == SCHEDULED and whole_at.isdecimal():
+        if condition.get("type") == SCHEDULED and is_integer(whole_at):
             gang.whole_at = int(whole_at)
-        elif condition["type"] == BROKEN:
+        elif condition.get("type") == BROKEN and "lastTransitionTime" in condition:
             gang.broken_since = parse_timestamp(condition["lastTransitionTime"])
 
 
 def _phase(gang: Gang, min_member: int) -> GroupPhase:
     if gang.broken_since is not None:
         return GroupPhase.UNKNOWN
-    if gang.members >= max(min_member, 1):
+    if gang.members - gang.binding >= max(min_member, 1):
         is_over = not gang.counts[Standing.PLACED] and not gang.unplaced
         return GroupPhase.COMPLETED if is_over else GroupPhase.RUNNING
     return GroupPhase.INQUEUE if gang.enqueued else GroupPhase.PENDING

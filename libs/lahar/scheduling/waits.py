@@ -26,6 +26,9 @@ class Reason(StrEnum):
     NO_ACTION = "ActionNotConfigured"
     UNSUPPORTED = NOT_SUPPORTED
     COMMIT_REFUSED = "CommitRefused"
+    BINDING = "Binding"
+    BIND_REFUSED = "BindRefused"
+    INVALID = "Invalid"
     IN_TURN = "InTurn"
 
 

@@ -1,5 +1,6 @@
 """Simulated nodes: pods start at once, and end when their annotations say."""
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -40,11 +41,12 @@ class _Pod:
 
 
 class SimulatedKubelet:
-    """A reconciler that plays the kubelet of every node but the local one."""
+    """A reconciler that plays the kubelet of every node but the local one, or `only` of some."""
 
     kinds = frozenset({NODE, POD})
 
-    def __init__(self) -> None:
+    def __init__(self, only: Container[str] | None = None) -> None:
+        self._only = only
         self._local_nodes: set[str] = set()
         self._pods: dict[str, _Pod] = {}
         self._work: WorkQueue[str] = WorkQueue()
@@ -81,7 +83,11 @@ class SimulatedKubelet:
 
     def _is_live_here(self, pod: Json) -> bool:
         node = node_of(pod)
-        if not node or node in self._local_nodes:
+        if (
+            not node
+            or node in self._local_nodes
+            or (self._only is not None and node not in self._only)
+        ):
             return False
         return is_terminating(pod) or phase_of(pod) not in ENDED_PHASES
 

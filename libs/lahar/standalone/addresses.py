@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from lahar.api.errors import LaharError
 from lahar.runtime.ports import require_free_port
-from lahar.runtime.settings import GATEWAY, LOOPBACK, METRICS_PORT_OFFSET, SERVICES, default_port
+from lahar.runtime.settings import (
+    GATEWAY,
+    KUBE_SYNC,
+    LOOPBACK,
+    METRICS_PORT_OFFSET,
+    SERVICES,
+    default_port,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +63,7 @@ def reserve_ports(gateway_port: int | None, cleanup: ExitStack) -> StackPorts:
             rpc=gateway if name == GATEWAY else prefer(default_port(name)),
             metrics=prefer(default_port(name) + METRICS_PORT_OFFSET),
         )
-        for name in SERVICES
+        for name in (*SERVICES, KUBE_SYNC)
     }
     ports = StackPorts(services, redis=reserve(0))
     # Linux lets a service listen on a port that is bound like this, yet never hands that port out

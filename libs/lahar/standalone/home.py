@@ -24,6 +24,11 @@ class StackHome(Home):
         return self.path / "redis"
 
     @property
+    def mirror(self) -> Path:
+        """Where Redis runs on Kubernetes, well away from the files of a standalone store."""
+        return self.path / "mirror"
+
+    @property
     def services_file(self) -> Path:
         return self.path / "services.json"
 

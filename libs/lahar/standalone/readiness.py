@@ -18,10 +18,10 @@ from lahar.store.snapshot import LONGEST_WAIT, Snapshot
 _PAUSE = 0.05
 
 
-async def open_when_loaded(url: str, prefix: str) -> Store:
+async def open_when_loaded(url: str, prefix: str, *, is_mirror: bool) -> Store:
     while True:
         try:
-            return await Store.open(url, prefix)
+            return await Store.open(url, prefix, is_mirror=is_mirror)
         except UnavailableError:
             await asyncio.sleep(_PAUSE)
 
@@ -40,8 +40,8 @@ async def until_serving(address: str, token: str) -> None:
 
 
 async def until_populated(snapshot: Snapshot, simulated_nodes: int, local_node: bool) -> None:
-    """Wait for the default queue, and for just the nodes that were asked for."""
-    feed = Feed(snapshot, {NODE, QUEUE})
+    """Wait for the default queue, and for just the nodes that were asked for, if any were."""
+    feed = Feed(snapshot, {NODE, QUEUE} if simulated_nodes or local_node else {QUEUE})
     has_queue = has_local = False
     simulated: set[str] = set()
     while not (has_queue and (has_local or not local_node) and len(simulated) == simulated_nodes):

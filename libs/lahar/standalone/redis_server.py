@@ -1,4 +1,4 @@
-"""The stack's own Redis: private, and synced to disk before it acknowledges a write."""
+"""The stack's own Redis: private, and if it is the truth, synced before it acknowledges a write."""
 
 import os
 import secrets
@@ -14,13 +14,8 @@ REDIS = "redis"
 
 _SOCKET = "redis.sock"
 _LONGEST_SOCKET_PATH = 103  # On macOS. Linux allows 107 bytes.
-_SETTINGS = {
-    "appendonly": "yes",
-    "appendfsync": "always",
-    "maxmemory-policy": "noeviction",
-    "save": '""',
-    "auto-aof-rewrite-min-size": "256mb",
-}
+_SETTINGS = {"maxmemory-policy": "noeviction", "save": '""'}
+_DURABILITY = {"appendonly": "yes", "appendfsync": "always", "auto-aof-rewrite-min-size": "256mb"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +24,11 @@ class RedisServer:
     url: str = field(repr=False)
 
 
-def configure_redis(home: StackHome, spare_port: int, lock: int) -> RedisServer:
+def configure_redis(home: StackHome, spare_port: int, lock: int, *, is_mirror: bool) -> RedisServer:
     executable = find_redis_server()
-    home.redis.mkdir(mode=0o700, exist_ok=True)
-    socket = home.redis / _SOCKET
+    folder, durability = (home.mirror, {}) if is_mirror else (home.redis, _DURABILITY)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    socket = folder / _SOCKET
     if len(os.fsencode(socket)) <= _LONGEST_SOCKET_PATH:
         address, url = str(socket), f"unix://{quote(str(socket))}"
         # Relative to Redis's working folder, so that no path needs quoting.
@@ -41,14 +37,14 @@ def configure_redis(home: StackHome, spare_port: int, lock: int) -> RedisServer:
         address, password = f"{LOOPBACK}:{spare_port}", secrets.token_hex(32)
         url = f"redis://:{password}@{address}"
         listening = {"bind": LOOPBACK, "port": str(spare_port), "requirepass": password}
-    lines = [f"{name} {value}\n" for name, value in (_SETTINGS | listening).items()]
-    config = home.redis / "redis.conf"
+    lines = [f"{name} {value}\n" for name, value in (_SETTINGS | durability | listening).items()]
+    config = folder / "redis.conf"
     write_whole(config, "".join(["# Written by `lahar up` at every start.\n", *lines]))
     program = Program(
         REDIS,
         [str(executable), str(config)],
         address=address,
-        folder=home.redis,
+        folder=folder,
         # Invariant: the home stays locked until Redis is dead. Two would corrupt its files.
         descriptors=(lock,),
     )

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lahar.runtime.home import Home
-from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, GATEWAY, LOOPBACK, NODE_RUNNER
+from lahar.runtime.settings import (
+    BATCH_SCHEDULER,
+    BINDER,
+    GATEWAY,
+    KUBE_SYNC,
+    LOOPBACK,
+    NODE_RUNNER,
+    SERVICES,
+)
 from lahar.standalone.addresses import Ports
 from lahar.standalone.child import Program
 
@@ -18,6 +26,14 @@ class Options:
     simulated_nodes: int
     local_node: bool
     scheduler_config: Path | None
+    kubeconfig: Path | None = None
+
+    @property
+    def services(self) -> list[str]:
+        if not self.kubeconfig:
+            return list(SERVICES)
+        shared = [name for name in SERVICES if name != NODE_RUNNER or self.simulated_nodes]
+        return [KUBE_SYNC, *shared]
 
 
 def service_programs(
@@ -35,7 +51,12 @@ def service_programs(
         NODE_RUNNER: {"simulated_nodes": options.simulated_nodes, "local_node": options.local_node},
     }
     shared = {"home": home.path, "redis_url": redis_url, "host": LOOPBACK}
-    return [_program(name, ports[name], shared | own_settings.get(name, {})) for name in ports]
+    # Stated either way, so that no variable in the user's shell can choose the back end.
+    shared |= {"kubeconfig": options.kubeconfig or "", "in_cluster": False}
+    return [
+        _program(name, ports[name], shared | own_settings.get(name, {}))
+        for name in options.services
+    ]
 
 
 def _program(name: str, ports: Ports, settings: Mapping[str, object]) -> Program:

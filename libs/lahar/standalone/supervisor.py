@@ -14,7 +14,7 @@ import structlog
 from lahar.api.errors import LaharError
 from lahar.runtime.home import default_home
 from lahar.runtime.host import until_first_ends
-from lahar.runtime.settings import GATEWAY, NODE_RUNNER, SERVICES
+from lahar.runtime.settings import GATEWAY, NODE_RUNNER
 from lahar.standalone.addresses import reserve_ports
 from lahar.standalone.child import Child, Program
 from lahar.standalone.home import StackHome, write_whole
@@ -33,8 +33,6 @@ _REDIS_STOP_PATIENCE = 1.5
 # Wrappers such as make pass a Ctrl-C on, so that one press may arrive twice.
 _SAME_PRESS = 0.5
 
-_CONTROL_PLANE = [name for name in SERVICES if name != NODE_RUNNER]
-
 
 def run_stack(options: Options) -> None:
     """Run until SIGTERM, SIGINT or SIGHUP. Raises LaharError if the stack cannot start."""
@@ -46,7 +44,7 @@ def run_stack(options: Options) -> None:
             ports = reserve_ports(options.port, cleanup)
             programs = []
             if not (redis_url := options.redis_url):
-                redis = configure_redis(home, ports.redis, lock)
+                redis = configure_redis(home, ports.redis, lock, is_mirror=bool(options.kubeconfig))
                 programs, redis_url = [redis.program], redis.url
             programs += service_programs(options, home, ports.services, redis_url)
             asyncio.run(_Supervisor(options, home, redis_url, programs, cleanup).run())
@@ -71,6 +69,8 @@ class _Supervisor:
         for program in programs:
             journal = cleanup.enter_context(closing(Journal(program.name, home.logs)))
             self._children[program.name] = Child(program, journal, self._write_roster)
+        self._control_plane = [name for name in options.services if name != NODE_RUNNER]
+        self._runner = self._children.get(NODE_RUNNER)
         self._group = asyncio.TaskGroup()
         self._keepers: list[asyncio.Task[None]] = []
         self._ready = False
@@ -109,10 +109,13 @@ class _Supervisor:
             store = await self._open_store()
             try:
                 async with asyncio.timeout(_START_PATIENCE):
-                    await self._start_services(_CONTROL_PLANE)
+                    await self._start_services(self._control_plane)
                     # Last, since stopping it ends pods: a bad config must not cost those that
                     # outlived a crash.
-                    await self._start_services([NODE_RUNNER])
+                    if self._runner:
+                        await self._start_services([NODE_RUNNER])
+                    if store.is_mirror:
+                        await store.join_mirror()
                     await until_populated(
                         Snapshot(store), self._options.simulated_nodes, self._options.local_node
                     )
@@ -128,10 +131,11 @@ class _Supervisor:
 
     async def _open_store(self) -> Store:
         prefix = os.environ.get("LAHAR_KEY_PREFIX") or DEFAULT_PREFIX
+        is_mirror = bool(self._options.kubeconfig)
         if REDIS not in self._children:
-            return await Store.open(self._redis_url, prefix)
+            return await Store.open(self._redis_url, prefix, is_mirror=is_mirror)
         self._launch(REDIS)
-        return await open_when_loaded(self._redis_url, prefix)
+        return await open_when_loaded(self._redis_url, prefix, is_mirror=is_mirror)
 
     async def _start_services(self, names: Sequence[str]) -> None:
         for name in names:
@@ -155,6 +159,8 @@ class _Supervisor:
         for child in self._children.values():
             child.establish()
         nodes = []
+        if self._options.kubeconfig:
+            nodes.append(f"those of the cluster in {self._options.kubeconfig}")
         if self._options.local_node:
             nodes.append("this machine, where pods are processes and `image` is not used")
         if self._options.simulated_nodes:
@@ -172,16 +178,16 @@ class _Supervisor:
         if self._ready:
             hint = " Local pods get their grace periods; Ctrl-C again leaves them running."
             tell(f"Stopping.{hint * self._options.local_node}", sys.stdout)
-        await until_first_ends(self._end_pods(), _until_set(self._impatient))
-        await self._children[NODE_RUNNER].kill()
+        if self._runner:
+            await until_first_ends(self._end_pods(self._runner), _until_set(self._impatient))
+            await self._runner.kill()
         await asyncio.gather(
-            *(self._children[name].stop(_SERVICE_STOP_PATIENCE) for name in _CONTROL_PLANE)
+            *(self._children[name].stop(_SERVICE_STOP_PATIENCE) for name in self._control_plane)
         )
         if REDIS in self._children:
             await self._children[REDIS].stop(_REDIS_STOP_PATIENCE)
 
-    async def _end_pods(self) -> None:
-        runner = self._children[NODE_RUNNER]
+    async def _end_pods(self, runner: Child) -> None:
         if self._ready and self._options.local_node:
             # If it has just crashed, only its successor can end the pods.
             with suppress(TimeoutError):

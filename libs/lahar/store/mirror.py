@@ -118,7 +118,7 @@ def check_answer(answer: bytes) -> None:
 
 
 async def progress(store: Store, kinds: Collection[str]) -> tuple[int, dict[str, int]]:
-    """The store's revision, and how far the mirror then was with each kind, as a resourceVersion."""
+    """The store's revision, and the resourceVersion that the mirror then had of each kind."""
     fields = (f"seen:{kind}" for kind in kinds)
     epoch, revision, *seen = await store.call(
         "HMGET", store.key("meta"), "epoch", "revision", *fields

@@ -45,14 +45,14 @@ class Record(NamedTuple):
         return obj
 
     def as_change(self) -> Change:
-        intent = self._intent() if self.intent else None
+        intent = self.as_intent() if self.intent else None
         if self.event != UPDATED:
             return Change(self.kind, self.key, self.decode(), self.event == DELETED, None, intent)
         status = orjson.loads(self.status) if self.status else {}
         update = Update(self.uid, self.source or self.version_text, self.bound_node, status)
         return Change(self.kind, self.key, self.decode, False, update, intent)
 
-    def _intent(self) -> Intent:
+    def as_intent(self) -> Intent:
         is_abandoned = self.intent == _ABANDONED
         together = 0 if is_abandoned else int(self.intent)
         return Intent(self.node, self.uid, self.source, together, is_abandoned)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from lahar.api.changes import Change, Reconciler, Write
+from lahar.api.changes import Change, MindsRefusals, Reconciler, Write
 from lahar.api.work_queue import earliest
 from lahar.workloads.garbage import OrphanCollector, StrandedPodCollector
 from lahar.workloads.job_controller import JobController
+from lahar.workloads.pod_groups import PodGroupController
 from lahar.workloads.queue_controller import QueueController
 
 
@@ -27,6 +28,16 @@ class Together:
     def next_due(self) -> float | None:
         return earliest(*(part.next_due() for part in self._parts))
 
+    def refused(self, write: Write, message: str, now: float) -> None:
+        for part in self._parts:
+            if isinstance(part, MindsRefusals):
+                part.refused(write, message, now)
+
 
 def standalone_controllers() -> Reconciler:
     return Together([QueueController(), JobController(), OrphanCollector(), StrandedPodCollector()])
+
+
+def kubernetes_controllers() -> Reconciler:
+    """Garbage is kube-controller-manager's to collect."""
+    return Together([QueueController(), JobController(on_kubernetes=True), PodGroupController()])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from lahar.api import names
 from lahar.api.affinity import REQUIRED
 from lahar.api.jobs import pod_group_name, pod_name
-from lahar.api.kinds import JOB, KINDS, POD, POD_GROUP
+from lahar.api.kinds import ALL_KINDS, JOB, KINDS, POD, POD_GROUP
 from lahar.api.objects import Json, annotations_of, labels_of, owner_reference
 from lahar.api.resources import Amounts, add, pod_request, quantities_of
 from lahar.workloads.job_plugins import apply_plugins
@@ -19,9 +19,10 @@ _BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
 def child(job: Json, kind: str, name: str, **metadata: Mapping[str, str]) -> Json:
     own = job["metadata"]
     owner = owner_reference(KINDS[JOB].api_version, JOB, own["name"], own["uid"])
+    owner["blockOwnerDeletion"] = True
     identity = {"name": name, "namespace": own["namespace"], "ownerReferences": [owner]}
     filled = {key: value for key, value in metadata.items() if value}
-    return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": identity | filled}
+    return {"apiVersion": ALL_KINDS[kind].api_version, "kind": kind, "metadata": identity | filled}
 
 
 def pod_group(job: Json, spec: Json) -> Json:
@@ -44,6 +45,7 @@ def pod_group_spec(job: Json, priorities: Mapping[str, int]) -> Json:
 
 def pod(job: Json, task: Json, index: int) -> Json:
     spec, own, template = job["spec"], job["metadata"], task["template"]
+    status = job.get("status", {})
     identity = {
         names.JOB_NAME: own["name"],
         names.QUEUE_NAME: spec["queue"],
@@ -54,8 +56,8 @@ def pod(job: Json, task: Json, index: int) -> Json:
     annotations = annotations_of(template) | identity
     annotations |= {
         names.GROUP_NAME: pod_group_name(job),
-        names.JOB_VERSION: "0",
-        names.JOB_RETRY_COUNT: "0",
+        names.JOB_VERSION: str(status.get("version", 0)),
+        names.JOB_RETRY_COUNT: str(status.get("retryCount", 0)),
         names.TEMPLATE_UID: f"{own['name']}-{task['name']}",
     }
     if given := annotations_of(job):

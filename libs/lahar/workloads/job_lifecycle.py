@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lahar.api.jobs import FINAL_PHASES, JobPhase
+from lahar.api.jobs import FINAL_PHASES, STOPPED_PHASES, JobPhase
 from lahar.api.objects import Json
 from lahar.api.pods import ENDED_PHASES, PodPhase
 from lahar.api.times import format_duration, format_timestamp, parse_timestamp
@@ -14,6 +14,8 @@ TERMINATING = "Terminating"
 _MOST_CONDITIONS = 16
 _LIVE_COUNTERS = ("pending", "running", "terminating")
 _COUNTERS = (*_LIVE_COUNTERS, "succeeded", "failed", "unknown")
+# What Volcano has recorded of a job that Lahar adopts, and needs again if it takes the job back.
+_INHERITED = ("version", "retryCount", "controlledResources")
 
 
 @dataclass(slots=True)
@@ -32,6 +34,9 @@ class Progress:
 
     def has_stalled(self) -> bool:
         return not self.has_started()
+
+    def has_stopped(self) -> bool:
+        return not self.count(PodPhase.PENDING, PodPhase.RUNNING, TERMINATING)
 
     def has_min_success(self) -> bool:
         return 0 < int(self.spec.get("minSuccess", 0)) <= self.count(PodPhase.SUCCEEDED)
@@ -61,7 +66,7 @@ class Move(NamedTuple):
     to: JobPhase
 
 
-# From each phase, the first move that applies is made. A phase that is not here is final.
+# From each phase, the first move that applies is made. No move leaves a phase that is not here.
 MOVES: dict[str, tuple[Move, ...]] = {
     JobPhase.PENDING: (Move(Progress.has_started, JobPhase.RUNNING),),
     JobPhase.RUNNING: (
@@ -70,6 +75,9 @@ MOVES: dict[str, tuple[Move, ...]] = {
         Move(Progress.has_ended, JobPhase.FAILED),
         Move(Progress.has_stalled, JobPhase.PENDING),
     ),
+    JobPhase.ABORTING: (Move(Progress.has_stopped, JobPhase.ABORTED),),
+    JobPhase.COMPLETING: (Move(Progress.has_stopped, JobPhase.COMPLETED),),
+    JobPhase.TERMINATING: (Move(Progress.has_stopped, JobPhase.TERMINATED),),
 }
 
 
@@ -79,7 +87,7 @@ def next_status(job: Json, progress: Progress, note: Json, now: float) -> Json:
     conditions = list(stored.get("conditions", ()))
     state = stored.get("state", {})
     phase, since = state.get("phase"), state.get("lastTransitionTime")
-    if phase in FINAL_PHASES:
+    if phase in STOPPED_PHASES:
         return _after_the_end(stored, progress)
 
     for entered in _phases_entered(phase, progress):
@@ -93,6 +101,7 @@ def next_status(job: Json, progress: Progress, note: Json, now: float) -> Json:
         "conditions": conditions[-_MOST_CONDITIONS:],
         "taskStatusCount": _task_counts(progress.by_task),
         **_counts(progress, _COUNTERS),
+        **{field: stored[field] for field in _INHERITED if field in stored},
     }
     if phase in FINAL_PHASES:
         created = parse_timestamp(job["metadata"]["creationTimestamp"])

@@ -1,7 +1,13 @@
 """Job plugins, which tell a job's pods who they are and where their peers are."""
 
-from lahar.api.jobs import pod_name
+from lahar.api.jobs import pod_name, svc_flags
+from lahar.api.kinds import CONFIG_MAP, NETWORK_POLICY, SERVICE
+from lahar.api.names import JOB_NAME, JOB_NAMESPACE
 from lahar.api.objects import Json
+
+HOSTS_MAP_SUFFIX = "-svc"
+# The kinds that plugins add to a job, and what each one's name adds to the job's.
+ACCESSORY_SUFFIXES = {CONFIG_MAP: HOSTS_MAP_SUFFIX, SERVICE: "", NETWORK_POLICY: ""}
 
 _HOSTS_FOLDER = "/etc/volcano"
 
@@ -16,14 +22,27 @@ def apply_plugins(job: Json, pod: Json, index: int) -> None:
         _apply_svc(job, pod)
 
 
-def hosts_map_name(job_name: str) -> str:
-    return f"{job_name}-svc"
+def accessories(job: Json, *, on_kubernetes: bool) -> dict[str, Json]:
+    """The bodies of the objects that the job's plugins need, by kind."""
+    arguments = job["spec"].get("plugins", {}).get("svc")
+    if arguments is None:
+        return {}
+    wanted: dict[str, Json] = {CONFIG_MAP: {"data": _hosts(job)}}
+    if not on_kubernetes:
+        return wanted
+
+    flags, _ = svc_flags(arguments)
+    labels = {JOB_NAME: job["metadata"]["name"], JOB_NAMESPACE: job["metadata"]["namespace"]}
+    early = {"publishNotReadyAddresses": "publish-not-ready-addresses" in flags}
+    wanted[SERVICE] = {"spec": {"clusterIP": "None", "selector": labels} | early}
+    if "disable-network-policy" not in flags:
+        own_pods = {"podSelector": {"matchLabels": labels}}
+        rules = {"policyTypes": ["Ingress"], "ingress": [{"from": [own_pods]}]}
+        wanted[NETWORK_POLICY] = {"spec": {**own_pods, **rules}}
+    return wanted
 
 
-def hosts_map_data(job: Json) -> dict[str, str] | None:
-    """The content of the svc plugin's ConfigMap, if the job uses that."""
-    if "svc" not in job["spec"].get("plugins", ()):
-        return None
+def _hosts(job: Json) -> dict[str, str]:
     name, data = job["metadata"]["name"], {}
     for task in job["spec"]["tasks"]:
         spec = task["template"]["spec"]
@@ -39,7 +58,7 @@ def hosts_map_data(job: Json) -> dict[str, str] | None:
 
 def _apply_svc(job: Json, pod: Json) -> None:
     spec, name = pod["spec"], job["metadata"]["name"]
-    source = hosts_map_name(name)
+    source = name + HOSTS_MAP_SUFFIX
     spec["hostname"] = spec.get("hostname") or pod["metadata"]["name"]
     spec["subdomain"] = spec.get("subdomain") or name
     spec["volumes"] = [*spec.get("volumes", ()), {"name": source, "configMap": {"name": source}}]

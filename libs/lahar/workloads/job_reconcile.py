@@ -8,19 +8,30 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.api.changes import Create, Delete, Replace, SetStatus, Write
-from lahar.api.jobs import FINAL_PHASES, job_phase, pod_name
+from lahar.api.jobs import (
+    FINAL_PHASES,
+    STOPPED_PHASES,
+    STOPPING_PHASES,
+    JobPhase,
+    job_phase,
+    pod_name,
+)
 from lahar.api.kinds import CONFIG_MAP, JOB, POD, POD_GROUP
-from lahar.api.objects import Json, key_of, make_key, version_of
-from lahar.api.pods import ENDED_PHASES
+from lahar.api.names import INVALID
+from lahar.api.objects import Json, annotations_of, key_of, make_key, version_of
+from lahar.api.pods import ENDED_PHASES, is_terminating
 from lahar.api.times import parse_timestamp
 from lahar.api.unsupported import NOT_SUPPORTED, cannot_honour, unsupported_in_job
 from lahar.workloads import job_children
 from lahar.workloads.job_lifecycle import TERMINATING, Progress, next_status
-from lahar.workloads.job_plugins import hosts_map_data, hosts_map_name
+from lahar.workloads.job_plugins import ACCESSORY_SUFFIXES, accessories
 
 WantedPods = dict[str, tuple[Json, int]]  # Each one's task and index, by its key.
 
+FAILED_CREATE = "FailedCreate"
+
 _MOST_PODS_AT_ONCE = 2048
+_WITHOUT_PODS = STOPPING_PHASES | STOPPED_PHASES
 _task_and_phase = attrgetter("task", "phase")
 
 
@@ -32,13 +43,13 @@ class PodView(NamedTuple):
 
 
 class ChildView(NamedTuple):
-    """A PodGroup or a ConfigMap."""
+    """A PodGroup, or an accessory."""
 
     key: str
     uid: str
     version: str
-    owner_uid: str
-    content: object  # The spec or the data.
+    owner_uid: str  # Empty unless a job owns it.
+    content: Json  # A PodGroup's spec, or a ConfigMap's data.
     is_enqueued: bool = False
 
 
@@ -48,7 +59,7 @@ class JobView:
 
     job: Json
     group_spec: Json
-    hosts: dict[str, str] | None
+    accessories: dict[str, Json]
     unsupported: list[str]
     wanted_pods: WantedPods | None = None  # Kept only while it has pods.
 
@@ -58,12 +69,20 @@ class Surroundings:
     own_pods: Mapping[str, PodView]  # By key.
     all_pods: Mapping[str, PodView]
     group: ChildView | None
-    hosts_map: ChildView | None
+    accessories: Mapping[str, ChildView]  # By kind, whatever has the names that the job's would.
+    refusal: str = ""  # What the API server said, if it refused the last attempt.
+    may_act: bool = True  # While it is too early for the next attempt, only the status is written.
 
 
-def view_of(job: Json, priorities: Mapping[str, int]) -> JobView:
+def view_of(job: Json, priorities: Mapping[str, int], *, on_kubernetes: bool) -> JobView:
     group_spec = job_children.pod_group_spec(job, priorities)
-    return JobView(job, group_spec, hosts_map_data(job), list(unsupported_in_job(job["spec"])))
+    unsupported = list(unsupported_in_job(job["spec"]))
+    return JobView(job, group_spec, accessories(job, on_kubernetes=on_kubernetes), unsupported)
+
+
+def is_up_to_date(stored_spec: Json, view: JobView) -> bool:
+    """Of a job's PodGroup."""
+    return stored_spec == view.group_spec or stored_spec == _updated(stored_spec, view)
 
 
 def expiry_of(job: Json) -> float | None:
@@ -77,8 +96,12 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
     """The writes, and the keys of others' pods whose names the job is waiting for."""
     job = view.job
     key, uid = key_of(job), job["metadata"]["uid"]
+    if is_terminating(job):
+        return [], []
+    if problem := annotations_of(job).get(INVALID):
+        return _say_invalid(job, problem), []
     if (expiry := expiry_of(job)) is not None and now >= expiry:
-        return [Delete(JOB, key, uid)], []
+        return [Delete(JOB, key, uid)] if around.may_act else [], []
 
     # A job of 100,000 pods comes here for every batch of their changes, so the loops run in C.
     own, wanted = around.own_pods, view.wanted_pods or _wanted_pods(job)
@@ -93,24 +116,22 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
     taken = list(filter(around.all_pods.__contains__, lacking))
     obstacle = _obstacle(view, around)
     note = obstacle or (_name_in_use(f"pod {taken[0]}") if taken else {})
+    if around.refusal and not note:
+        note = {"reason": FAILED_CREATE, "message": around.refusal}
     status = next_status(job, Progress(job["spec"], +counts), note, now)
     # A taken name keeps a job from starting, but one that has started still needs its other pods.
     is_held = obstacle or (taken and not around.group)
 
     writes: list[Write] = []
-    if job_phase(job) in FINAL_PHASES:
+    if job_phase(job) in _WITHOUT_PODS:
         # Only once the final phase is stored: the pods that this ends must not change it.
         writes += _tear_down(around, uid)
     elif status["state"]["phase"] not in FINAL_PHASES and not is_held:
-        writes += _keep_up(view, around)
-        writes += [
-            Delete(POD, pod_key, pod.uid)
-            for pod_key, pod in surplus.items()
-            if pod.phase != TERMINATING
-        ]
-        if around.group and around.group.is_enqueued:
-            pods = (job_children.pod(job, *wanted[each]) for each in missing[:_MOST_PODS_AT_ONCE])
-            writes += map(Create, pods)
+        # Pods wait until the rest is seen stored: the scheduler must never find more of them, or
+        # fewer, under an old minimum.
+        writes += list(_keep_up(view, around)) or _scale(job, around, wanted, surplus, missing)
+    if not around.may_act:
+        writes.clear()
     # New pods bring the job back here at once, with newer counts.
     if status != job.get("status") and not creates_pods(writes):
         writes.append(SetStatus(JOB, key, status, version_of(job)))
@@ -120,6 +141,15 @@ def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Wri
 def creates_pods(writes: list[Write]) -> bool:
     """Of one job's writes, in which new pods come last."""
     return any(isinstance(each, Create) and each.object["kind"] == POD for each in writes[-1:])
+
+
+def _say_invalid(job: Json, problem: str) -> list[Write]:
+    """Its spec cannot be read, so its pods and its phase are left as they are."""
+    stored, phase = job.get("status", {}), job_phase(job)
+    note = {"phase": phase, "reason": "Invalid", "message": problem}
+    status = stored | {"state": stored.get("state", {}) | note}
+    is_due = status != stored and phase not in STOPPED_PHASES
+    return [SetStatus(JOB, key_of(job), status, version_of(job))] if is_due else []
 
 
 def _wanted_pods(job: Json) -> WantedPods:
@@ -134,9 +164,15 @@ def _wanted_pods(job: Json) -> WantedPods:
 def _obstacle(view: JobView, around: Surroundings) -> Json:
     if view.unsupported:
         return {"reason": NOT_SUPPORTED, "message": cannot_honour(view.unsupported)}
-    hosts_map = around.hosts_map
-    if view.hosts and hosts_map and hosts_map.owner_uid != view.job["metadata"]["uid"]:
-        return _name_in_use(f"ConfigMap {hosts_map.key}")
+    if job_phase(view.job) == JobPhase.RESTARTING:
+        return {"reason": NOT_SUPPORTED, "message": cannot_honour(["a restart that Volcano began"])}
+    for kind in view.accessories:
+        other = around.accessories.get(kind)
+        if not other or other.owner_uid == view.job["metadata"]["uid"]:
+            continue
+        # As in Volcano, users may bring a Service or a NetworkPolicy of their own.
+        if other.owner_uid or kind == CONFIG_MAP:
+            return _name_in_use(f"{kind} {other.key}")
     return {}
 
 
@@ -149,20 +185,43 @@ def _name_in_use(other: str) -> Json:
 
 
 def _keep_up(view: JobView, around: Surroundings) -> Iterator[Write]:
-    """Before any pod, so that the scheduler never sees new pods under an old minimum."""
-    job, group, hosts_map = view.job, around.group, around.hosts_map
-    if not group or group.content != view.group_spec:
-        obj = job_children.pod_group(job, view.group_spec)
-        yield Replace(obj, group.version) if group else Create(obj)
-    if view.hosts and (not hosts_map or hosts_map.content != view.hosts):
-        name = hosts_map_name(job["metadata"]["name"])
-        obj = job_children.child(job, CONFIG_MAP, name) | {"data": view.hosts}
-        yield Replace(obj, hosts_map.version) if hosts_map else Create(obj)
+    job, group = view.job, around.group
+    if not group:
+        yield Create(job_children.pod_group(job, view.group_spec))
+    elif not is_up_to_date(group.content, view):
+        yield Replace(job_children.pod_group(job, _updated(group.content, view)), group.version)
+    for kind, body in view.accessories.items():
+        stored = around.accessories.get(kind)
+        if not stored or stored.content != body.get("data", {}):
+            name = job["metadata"]["name"] + ACCESSORY_SUFFIXES[kind]
+            obj = job_children.child(job, kind, name) | body
+            yield Replace(obj, stored.version) if stored else Create(obj)
+
+
+def _updated(stored_spec: Json, view: JobView) -> Json:
+    """What webhooks have added stays, and so does the queue, which a namespace may have chosen."""
+    kept = {field: value for field, value in stored_spec.items() if field != "priorityClassName"}
+    return kept | view.group_spec | {"queue": kept.get("queue") or view.group_spec["queue"]}
+
+
+def _scale(
+    job: Json,
+    around: Surroundings,
+    wanted: WantedPods,
+    surplus: Mapping[str, PodView],
+    missing: list[str],
+) -> Iterator[Write]:
+    for key, pod in surplus.items():
+        if pod.phase != TERMINATING:
+            yield Delete(POD, key, pod.uid)
+    if around.group and around.group.is_enqueued:
+        for key in missing[:_MOST_PODS_AT_ONCE]:
+            yield Create(job_children.pod(job, *wanted[key]))
 
 
 def _tear_down(around: Surroundings, job_uid: str) -> Iterator[Write]:
     """Ended pods stay, for their logs."""
-    for kind, child in ((POD_GROUP, around.group), (CONFIG_MAP, around.hosts_map)):
+    for kind, child in ((POD_GROUP, around.group), *around.accessories.items()):
         if child and child.owner_uid == job_uid:
             yield Delete(kind, child.key, child.uid)
     for key, pod in around.own_pods.items():

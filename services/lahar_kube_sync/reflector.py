@@ -1,0 +1,131 @@
+"""List, then watch: how one kind gets from the API server into the mirror."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from http import HTTPStatus
+
+import aiohttp
+import orjson
+import structlog
+from prometheus_client import Counter
+
+from lahar.api.errors import LaharError
+from lahar.api.kinds import ALL_KINDS
+from lahar.api.objects import Json, key_of, version_of
+from lahar.kube.api import JSON, METADATA, METADATA_LIST, ApiError, KubeApi
+from lahar.kube.paths import collection_path
+from lahar.store.errors import UnavailableError
+from lahar.store.writer import Operation
+from lahar_kube_sync.differences import Differences
+from lahar_kube_sync.sources import Source
+
+Write = Callable[[str, Sequence[Operation], str | None], Awaitable[None]]
+Barrier = Callable[[Sequence[Json]], Awaitable[None]]
+
+# Short enough that a dead connection is noticed by the client's read timeout.
+_WATCH_SECONDS = (45, 60)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+# A server that was restored from a backup never reaches the watch's version, and only times out.
+_LIST_AFTER_FAILURES = 3
+# After a write, events gather for this long. Every write wakes every reader of the store.
+_GATHERING = 0.01
+_LISTS = Counter("lahar_kube_lists", "Times that a kind was listed", ["kind"])
+
+log = structlog.get_logger()
+
+
+class Reflector:
+    """`barrier` is shown a watch's objects, and may hold them back, before they are mirrored."""
+
+    def __init__(self, kube: KubeApi, source: Source, mirrored: Differences, write: Write) -> None:
+        self.mirrored = mirrored
+        self.barrier: Barrier | None = None
+        self.is_current = asyncio.Event()
+        self._kube = kube
+        self._source = source
+        self._write = write
+        self._path = collection_path(source.kind)
+        self._version: str | None = None
+
+    async def run(self) -> None:
+        """Raises LaharError only if the server refuses the first listing."""
+        failures, has_worked = 0, False
+        while True:
+            try:
+                await self._watch(self._version or await self._list())
+            except (ApiError, UnavailableError) as error:
+                if self.is_current.is_set():
+                    failures, has_worked = 0, True
+                self.is_current.clear()
+                status = error.status if isinstance(error, ApiError) else None
+                if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND) and not has_worked:
+                    raise LaharError(self._explain(error, status)) from None
+                failures += 1
+                if status or failures >= _LIST_AFTER_FAILURES:
+                    self._version = None
+                if failures == _LIST_AFTER_FAILURES:
+                    log.warning("cannot follow", kind=self._source.kind, cause=str(error))
+                await asyncio.sleep(min(_FIRST_PAUSE * 2 ** min(failures - 1, 10), _LONGEST_PAUSE))
+
+    async def _list(self) -> str:
+        kind, version = self._source.kind, ""
+        listed: set[str] = set()
+        _LISTS.labels(kind).inc()
+        accept = METADATA_LIST if self._source.is_metadata_only else JSON
+        async for page in self._kube.pages(self._path, accept=accept):
+            version, objects = version_of(page), page["items"] or ()
+            listed.update(map(key_of, objects))
+            await self._write(kind, list(filter(None, map(self.mirrored.changed, objects))), None)
+        await self._write(kind, self.mirrored.all_but(listed), version)
+        self._version = version
+        return version
+
+    async def _watch(self, version: str) -> None:
+        params = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(random.randint(*_WATCH_SECONDS)),
+        }
+        accept = METADATA if self._source.is_metadata_only else JSON
+        async with self._kube.stream(self._path, params, accept) as stream:
+            self.is_current.set()
+            async for events in _batches_of_events(stream):
+                await self._mirror([event for event in events if event["type"] != "ERROR"])
+                if events[-1]["type"] == "ERROR":
+                    failure = events[-1]["object"]
+                    raise ApiError(failure.get("code", HTTPStatus.GONE), failure.get("message", ""))
+                await asyncio.sleep(_GATHERING)
+
+    async def _mirror(self, events: Sequence[Json]) -> None:
+        if not events:
+            return
+        version, ops = version_of(events[-1]["object"]), []
+        if self.barrier:
+            await self.barrier([e["object"] for e in events if e["type"] in ("ADDED", "MODIFIED")])
+        for event in events:
+            if event["type"] == "DELETED":
+                ops.append(self.mirrored.deleted(key_of(event["object"])))
+            elif event["type"] != "BOOKMARK":
+                ops.append(self.mirrored.changed(event["object"]))
+        await self._write(self._source.kind, list(filter(None, ops)), version)
+        self._version = version
+
+    def _explain(self, error: LaharError, status: int) -> str:
+        kind = ALL_KINDS[self._source.kind]
+        if status == HTTPStatus.NOT_FOUND and kind.group.endswith("volcano.sh"):
+            install = "lahar crds | kubectl apply --server-side -f -"
+            return (
+                f"the cluster has no {kind.plural}.{kind.group}; install the CRDs with `{install}`"
+            )
+        return f"cannot mirror {kind.plural}: {error}"
+
+
+async def _batches_of_events(stream: aiohttp.StreamReader) -> AsyncIterator[list[Json]]:
+    """All that has arrived, each time. A line that a broken connection cut short is dropped."""
+    rest = b""
+    async for data in stream.iter_any():
+        *lines, rest = (rest + data).split(b"\n")
+        if lines:
+            yield [orjson.loads(line) for line in lines]

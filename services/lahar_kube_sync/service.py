@@ -1,0 +1,121 @@
+"""kube-sync's life: take the Lease, resume or rebuild the mirror, and keep it current."""
+
+import asyncio
+import socket
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+from prometheus_client import Counter, Gauge
+from pydantic import Field
+
+from lahar.api.errors import LaharError
+from lahar.api.kinds import POD, POD_GROUP
+from lahar.kube.api import KubeApi
+from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.settings import KUBE_SYNC, Settings, default_port
+from lahar.store.errors import FencedError, StoreReplacedError
+from lahar.store.mirror import Mirror
+from lahar.store.writer import Operation
+from lahar_kube_sync.anchor import Anchor
+from lahar_kube_sync.differences import Differences
+from lahar_kube_sync.fencing import fence_waiting_pods
+from lahar_kube_sync.growth import GrowthBarrier
+from lahar_kube_sync.reflector import Reflector
+from lahar_kube_sync.sources import SOURCES
+
+_VOUCH_EVERY, _VOUCH_FOR = 0.5, 3.0
+_RELEASE_PATIENCE = 1.0
+_CURRENT = Gauge("lahar_mirror_current", "Whether this process vouches for the mirror")
+_EPOCHS = Counter("lahar_mirror_epochs", "Times that the mirror was built from nothing")
+
+log = structlog.get_logger()
+
+
+class SyncSettings(Settings):
+    lease_namespace: str = "kube-system"
+    """Where the Lease `lahar` is. Every Lahar that may meet on a cluster must name the same."""
+    lease_seconds: int = Field(default=10, ge=1, le=600)
+    """How long a standby waits for a holder that has gone silent."""
+
+
+class Sync:
+    def __init__(self, kube: KubeApi, anchor: Anchor, mirror: Mirror) -> None:
+        self._kube = kube
+        self._anchor = anchor
+        self._mirror = mirror
+        self._has_led = False
+
+    async def run(self) -> None:
+        while True:
+            await self._anchor.acquire()
+            try:
+                await self._lead()
+            except (FencedError, StoreReplacedError) as error:
+                log.warning("starting over", cause=str(error))
+            finally:
+                _CURRENT.set(0)
+
+    async def _lead(self) -> None:
+        anchor, mirror = self._anchor, self._mirror
+        if anchor.epoch and await mirror.resume(anchor.epoch):
+            log.info("resuming the mirror", epoch=anchor.epoch)
+            work = self._follow()
+        else:
+            # Someone may have deleted the Lease, so it is not the only witness.
+            has_past = bool(anchor.epoch) or self._has_led or await mirror.exists()
+            await anchor.set_epoch(uuid.uuid4().hex)
+            work = self._rebuild(has_past)
+        self._has_led = True
+        await until_first_ends(anchor.keep(), work)
+
+    async def _rebuild(self, has_past: bool) -> None:
+        epoch = self._anchor.epoch
+        _EPOCHS.inc()
+        await self._anchor.until_certain()
+        await self._mirror.begin(epoch)
+        fenced = await fence_waiting_pods(self._kube, epoch) if has_past else 0
+        log.info("building the mirror", epoch=epoch, fenced_pods=fenced)
+        await self._follow()
+
+    async def _follow(self) -> None:
+        reflectors = {}
+        for source in SOURCES:
+            mirrored = Differences(source, await self._mirror.versions(source.kind))
+            reflectors[source.kind] = Reflector(self._kube, source, mirrored, self._write)
+        reflectors[POD].barrier = GrowthBarrier(self._kube, reflectors[POD_GROUP].mirrored)
+        running = [each.run() for each in reflectors.values()]
+        await until_first_ends(
+            self._vouch([each.is_current for each in reflectors.values()]), *running
+        )
+
+    async def _write(self, kind: str, ops: Sequence[Operation], seen: str | None) -> None:
+        # Invariant: a mirror gets only what was read while its Lease held. A successor's fence
+        # then outdates every version that this epoch's binders can know.
+        await self._anchor.until_certain()
+        await self._mirror.write(kind, ops, seen)
+
+    async def _vouch(self, kinds_current: Sequence[asyncio.Event]) -> None:
+        """Even a refusal to vouch is written, since that is how a wipe or failover is noticed."""
+        while True:
+            lagging = next((each for each in kinds_current if not each.is_set()), None)
+            seconds = 0.0 if lagging else max(min(_VOUCH_FOR, self._anchor.time_left), 0)
+            await self._mirror.vouch(seconds)
+            _CURRENT.set(seconds > 0)
+            with suppress(TimeoutError):
+                await asyncio.wait_for((lagging or asyncio.Event()).wait(), _VOUCH_EVERY)
+
+
+async def _main(host: Host[SyncSettings]) -> None:
+    settings, kube = host.settings, host.require_kube()
+    holder = f"{socket.gethostname()} {settings.host}:{settings.port or default_port(KUBE_SYNC)}"
+    anchor = Anchor(kube, settings.lease_namespace, holder, settings.lease_seconds)
+    try:
+        await host.serve(Sync(kube, anchor, Mirror(host.store)).run())
+    finally:
+        with suppress(LaharError, TimeoutError):
+            await asyncio.wait_for(anchor.release(), _RELEASE_PATIENCE)
+
+
+SERVICE = Service(KUBE_SYNC, SyncSettings, _main, builds_mirror=True)

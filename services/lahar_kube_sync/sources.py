@@ -1,0 +1,102 @@
+"""Which kinds are mirrored, and how much of each object. Secrets never are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from lahar.api import kinds
+from lahar.api.admission import draft
+from lahar.api.errors import InvalidError
+from lahar.api.jobs import job_of
+from lahar.api.manifests import Manifest
+from lahar.api.names import DEFAULT_QUEUE, INVALID
+from lahar.api.objects import Json, annotations_of, key_of
+from lahar.api.resources import amounts_of
+from lahar.api.transitions import annotated
+from lahar.workloads.job_plugins import HOSTS_MAP_SUFFIX
+
+_IDENTITY = ("name", "namespace", "uid", "creationTimestamp", "ownerReferences")
+_NO_WORK = {"queue": DEFAULT_QUEUE, "minAvailable": 0, "tasks": []}
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    kind: str
+    # Gives what is stored of an object, whose status is apart. It may modify its argument.
+    shape: Callable[[Json], Json] = lambda obj: obj
+    name_suffix: str = ""  # Objects with other names are left out.
+    is_metadata_only: bool = False
+
+
+def _defaulted_job(job: Json) -> Json:
+    """A job may have come in with no webhook, and Lahar reads only what admission has passed."""
+    metadata = job["metadata"]
+    identity = {"name": metadata["name"], "namespace": metadata["namespace"]}
+    checked = draft(Manifest(job | {"metadata": identity}, ""))
+    annotations_of(job).pop(INVALID, None)
+    if checked.object and not checked.report.problems:
+        return job | {"spec": checked.object["spec"]}
+    return _invalid(job, str(InvalidError(checked.report.problems)).replace("\n", "; "), _NO_WORK)
+
+
+def _with_readable_amounts(obj: Json) -> Json:
+    """The CRDs let a quantity have any number of digits."""
+    spec = obj.get("spec", {})
+    annotations_of(obj).pop(INVALID, None)
+    try:
+        for part in (spec, spec.get("guarantee", {})):
+            for field in ("minResources", "capability", "deserved", "resource"):
+                amounts_of(part.get(field))
+    except ValueError as error:
+        return _invalid(obj, str(error), {})
+    return obj
+
+
+def _invalid(obj: Json, problem: str, harmless_spec: Json) -> Json:
+    log.warning("an object is invalid", kind=obj["kind"], key=key_of(obj), cause=problem)
+    return annotated(obj, {INVALID: problem}) | {"spec": harmless_spec}
+
+
+def _identity(obj: Json) -> Json:
+    metadata = {field: obj["metadata"][field] for field in _IDENTITY if field in obj["metadata"]}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+
+
+def _owner(obj: Json) -> Json:
+    """Of a pod's owner, only what it passes on to an automatic PodGroup."""
+    owner = _identity(obj)
+    passed_on = {key: value for key, value in annotations_of(obj).items() if "volcano.sh/" in key}
+    owner["metadata"]["annotations"] = passed_on
+    return owner
+
+
+def _hosts_map(obj: Json) -> Json:
+    """Of someone else's ConfigMap, only that its name is taken."""
+    return obj if job_of(obj) else _identity(obj)
+
+
+SOURCES = (
+    Source(kinds.NAMESPACE),
+    Source(kinds.PRIORITY_CLASS),
+    Source(kinds.NODE),
+    Source(kinds.QUEUE, _with_readable_amounts),
+    Source(kinds.JOB, _defaulted_job),
+    Source(kinds.POD_GROUP, _with_readable_amounts),
+    Source(kinds.POD),
+    Source(kinds.CONFIG_MAP, _hosts_map, name_suffix=HOSTS_MAP_SUFFIX),
+    Source(kinds.SERVICE, _identity, is_metadata_only=True),
+    Source(kinds.NETWORK_POLICY, _identity, is_metadata_only=True),
+    Source(kinds.REPLICA_SET, _owner, is_metadata_only=True),
+    Source(kinds.STATEFUL_SET, _owner, is_metadata_only=True),
+    Source(kinds.DAEMON_SET, _owner, is_metadata_only=True),
+    Source(kinds.BATCH_JOB, _owner, is_metadata_only=True),
+    Source(kinds.STORAGE_CLASS),
+    Source(kinds.CSI_DRIVER),
+    Source(kinds.CSI_NODE),
+    Source(kinds.CSI_STORAGE_CAPACITY),
+    Source(kinds.VOLUME),
+    Source(kinds.VOLUME_CLAIM),
+)
