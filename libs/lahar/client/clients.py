@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lahar.client.calls import Calls
@@ -23,8 +24,9 @@ class AsyncClient(Calls):
         token: str | None = None,
         *,
         timeout: float = _DEFAULT_TIMEOUT,
+        ca_file: Path | str | None = None,
     ) -> None:
-        super().__init__(Session(AsyncioLink(find_endpoint(address, token)), timeout))
+        super().__init__(Session(AsyncioLink(find_endpoint(address, token, ca_file)), timeout))
 
     async def close(self) -> None:
         await self._session.link.close()
@@ -78,6 +80,7 @@ class Client:
 
     The address and the token default to LAHAR_ADDRESS and LAHAR_TOKEN, and else to those of the
     stack in $LAHAR_HOME. `timeout` bounds a call with its retries, and a stream's outage.
+    `ca_file`, by default LAHAR_CA_FILE, turns TLS on and names the authorities to trust.
     """
 
     def __init__(
@@ -86,8 +89,9 @@ class Client:
         token: str | None = None,
         *,
         timeout: float = _DEFAULT_TIMEOUT,
+        ca_file: Path | str | None = None,
     ) -> None:
-        self._link = BlockingLink(find_endpoint(address, token))
+        self._link = BlockingLink(find_endpoint(address, token, ca_file))
         self._calls = Calls(Session(self._link, timeout))
 
     submit_job = _blocking(Calls.submit_job)

@@ -1,7 +1,10 @@
 """Who makes the RPC that is being served."""
 
+import hmac
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from lahar.api.objects import Json
 
@@ -16,3 +19,31 @@ class KubeUser:
 
 # None for a caller with one of $LAHAR_HOME's tokens, who acts with the service's own rights.
 KUBE_USER: ContextVar[KubeUser | None] = ContextVar("kube_user", default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str  # For messages only: anyone may have a user name such as "gateway".
+    role: str | None  # "user", a service's name, or None for a service account that is not Lahar's.
+    kube_user: KubeUser | None = None
+
+
+class Authenticator(Protocol):
+    hint: str  # What a caller should have sent.
+
+    async def identify(self, token: str) -> Caller | None:
+        """None if the token is not valid. Raises LaharError if that cannot be told now."""
+
+
+class LocalTokens:
+    """Those of $LAHAR_HOME, by role."""
+
+    hint = "the token in $LAHAR_HOME/token"
+
+    def __init__(self, tokens: Mapping[str, str]) -> None:
+        self._callers = [(token.encode(), Caller(role, role)) for role, token in tokens.items()]
+
+    async def identify(self, token: str) -> Caller | None:
+        given = token.encode()
+        matches = (caller for known, caller in self._callers if hmac.compare_digest(known, given))
+        return next(matches, None)

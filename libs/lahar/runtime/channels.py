@@ -3,11 +3,13 @@
 from lahar.api.limits import MAX_FILE_BYTES
 
 _MESSAGE_BYTES = MAX_FILE_BYTES + 2**24
+PING_MS = 10_000
 
 SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", _MESSAGE_BYTES),
     # Otherwise a second stack would share a busy port without a word.
     ("grpc.so_reuseport", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", PING_MS // 2),
 )
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", _MESSAGE_BYTES),
@@ -20,6 +22,11 @@ CHANNEL_OPTIONS = (
 )
 
 Metadata = tuple[tuple[str, str], ...]
+
+
+def is_token(text: str) -> bool:
+    """Whether a header could carry it."""
+    return bool(text) and text.isascii() and text.isprintable()
 
 
 def bearer(token: str) -> Metadata:

@@ -1,8 +1,7 @@
 """What stands before every RPC: authentication, metrics, and errors turned into status codes."""
 
-import hmac
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -11,6 +10,8 @@ import structlog
 from prometheus_client import Counter, Histogram
 
 from lahar.api.errors import LaharError, shorten
+from lahar.runtime.callers import KUBE_USER, Authenticator, Caller
+from lahar.runtime.channels import is_token
 from lahar.store.errors import CursorExpiredError, StoreReplacedError, UnavailableError
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -36,10 +37,10 @@ class RpcError(LaharError):
 
 
 class Guard(grpc.aio.ServerInterceptor):
-    """`tokens` is by caller. Any of them may ask for health and reflection; `callers`, the rest."""
+    """Anyone who is known may ask for health and reflection; the roles in `callers`, the rest."""
 
-    def __init__(self, tokens: Mapping[str, str], callers: Collection[str]) -> None:
-        self._headers = {caller: f"Bearer {token}".encode() for caller, token in tokens.items()}
+    def __init__(self, authenticator: Authenticator, callers: Collection[str]) -> None:
+        self._authenticator = authenticator
         self._callers = callers
         self._observed: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
 
@@ -51,23 +52,34 @@ class Guard(grpc.aio.ServerInterceptor):
         handler_call_details: grpc.HandlerCallDetails,
     ) -> "grpc.RpcMethodHandler[Any, Any] | None":
         method = handler_call_details.method
-        caller = self._identify(dict(handler_call_details.invocation_metadata).get("authorization"))
-        if caller is None:
-            hint = "send `authorization: Bearer <token>`, with the token in $LAHAR_HOME/token"
-            return _refusal(grpc.StatusCode.UNAUTHENTICATED, f"no valid token; {hint}")
+        try:
+            caller = await self._identify(handler_call_details)
+        except LaharError as error:
+            return _refusal(_code_of(error), str(error))
         if method.startswith(_OPEN_TO_ANY_CALLER):
             return await continuation(handler_call_details)
-        if caller not in self._callers:
-            message = f"{caller} may not call {shorten(method)}"
+        if caller.role not in self._callers:
+            message = f"{shorten(caller.name, 200)} may not call {shorten(method)}"
             return _refusal(grpc.StatusCode.PERMISSION_DENIED, message)
+        KUBE_USER.set(caller.kube_user)  # gRPC gives each call a context, which its handler shares.
         if method not in self._observed and (handler := await continuation(handler_call_details)):
             self._observed[method] = _observed(handler, method.rpartition("/")[2])
         return self._observed.get(method)
 
-    def _identify(self, header: str | bytes | None) -> str | None:
-        given = header.encode() if isinstance(header, str) else header or b""
-        matches = (who for who, known in self._headers.items() if hmac.compare_digest(known, given))
-        return next(matches, None)
+    async def _identify(self, call: grpc.HandlerCallDetails) -> Caller:
+        header = str(dict(call.invocation_metadata).get("authorization", ""))
+        scheme, _, token = header.partition(" ")
+        is_given = scheme == "Bearer" and is_token(token)
+        if is_given and (caller := await self._authenticator.identify(token)):
+            return caller
+        hint = f"send `authorization: Bearer <token>`, with {self._authenticator.hint}"
+        raise RpcError(grpc.StatusCode.UNAUTHENTICATED, f"no valid token; {hint}")
+
+
+def _code_of(error: LaharError) -> grpc.StatusCode:
+    if isinstance(error, RpcError):
+        return error.code
+    return _CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT)
 
 
 def _refusal(code: grpc.StatusCode, message: str) -> "grpc.RpcMethodHandler[Any, Any]":
@@ -107,8 +119,7 @@ async def _reporting(method: str, context: Context) -> AsyncIterator[None]:
         yield
         code = grpc.StatusCode.OK
     except LaharError as error:
-        fallback = _CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT)
-        code = error.code if isinstance(error, RpcError) else fallback
+        code = _code_of(error)
         await context.abort(code, str(error))
     except Exception:
         code = grpc.StatusCode.INTERNAL

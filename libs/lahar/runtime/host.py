@@ -7,6 +7,7 @@ import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import grpc
@@ -15,22 +16,17 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from lahar.api.addresses import join_address
 from lahar.api.errors import LaharError
 from lahar.cluster.port import Cluster
 from lahar.cluster.standalone import StandaloneCluster
-from lahar.runtime.channels import CHANNEL_OPTIONS, SERVER_OPTIONS, bearer
-from lahar.runtime.guard import Guard
-from lahar.runtime.home import USER, Home
+from lahar.runtime.access import channel_to, check_access, guard_for, listen
+from lahar.runtime.channels import SERVER_OPTIONS, Metadata
+from lahar.runtime.home import Home
 from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
 from lahar.runtime.probes import Probes
-from lahar.runtime.settings import (
-    ALL_SERVICES,
-    METRICS_PORT_OFFSET,
-    ProcessSettings,
-    Settings,
-    default_port,
-)
+from lahar.runtime.settings import METRICS_PORT_OFFSET, ProcessSettings, Settings, default_port
 from lahar.store.connection import Store
 from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError
 from lahar.store.leases import Fence, Lease
@@ -64,9 +60,12 @@ class Service(Generic[S]):
     callers: frozenset[str] = frozenset()
     rpc_services: tuple[str, ...] = ()
     builds_mirror: bool = False
+    serves_grpc: bool = True  # If not, it listens only for probes and metrics.
 
     def run(self, settings: S) -> None:
         """Serve until SIGTERM or SIGINT."""
+        if self.serves_grpc:
+            check_access(settings)
         configure_logs(self.name, settings.log_level)
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
@@ -133,19 +132,21 @@ class Host(Generic[S]):
         self.settings = settings
         self.kube = kube  # None in a standalone stack.
         self.home = Home(settings.home)
-        tokens = {caller: self.home.token(caller) for caller in (USER, *ALL_SERVICES)}
-        self.credentials = bearer(tokens[service.name])
-        self.server = grpc.aio.server(
-            interceptors=[Guard(tokens, service.callers)],
-            options=SERVER_OPTIONS,
-            maximum_concurrent_rpcs=_MOST_CONCURRENT_CALLS,
-        )
+        self.credentials: Metadata = ()  # Nothing: a channel adds the current token to each call.
         self._service = service
         self._store = store
         self._probes = probes
         self._stopping = stopping
         self._port = settings.port or default_port(service.name)
-        self._address = f"{settings.host}:{self._port}"
+        self._address = join_address(settings.host, self._port)
+
+    @cached_property
+    def server(self) -> grpc.aio.Server:
+        return grpc.aio.server(
+            interceptors=[guard_for(self.settings, self.kube, self._service.callers)],
+            options=SERVER_OPTIONS,
+            maximum_concurrent_rpcs=_MOST_CONCURRENT_CALLS,
+        )
 
     @property
     def store(self) -> Store:
@@ -170,23 +171,24 @@ class Host(Generic[S]):
         return KubernetesCluster(self.kube, self.store, fence)
 
     def channel(self, address: str) -> grpc.aio.Channel:
-        """A channel to another service. Pass `credentials` as each call's metadata."""
-        return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        """A channel to another service, whose calls are made as this one."""
+        return channel_to(address, self.settings, self._service.name)
 
     async def serve(self, *work: Work) -> None:
         """Answer calls and run `work`. Returns when told to stop, and raises if the work fails."""
-        try:
-            checks = await self._start()
-        except BaseException:
-            for each in work:
-                each.close()
-            raise
-        try:
-            await until_first_ends(_until_set(self._stopping), *work)
-        finally:
-            self._probes.is_ready = False
-            await checks.enter_graceful_shutdown()
-            await self.server.stop(_STOP_GRACE)
+        async with AsyncExitStack() as cleanup:
+            try:
+                if self._service.serves_grpc:
+                    await self._start(cleanup)
+            except BaseException:
+                for each in work:
+                    each.close()
+                raise
+            self._probes.is_ready = True
+            try:
+                await until_first_ends(_until_set(self._stopping), *work)
+            finally:
+                self._probes.is_ready = False
 
     async def lead(self, work: Callable[[Fence], Work]) -> None:
         """Run `work` whenever this process holds the service's lease, from scratch each time."""
@@ -203,7 +205,7 @@ class Host(Generic[S]):
                 with suppress(UnavailableError, StoreReplacedError, TimeoutError):
                     await asyncio.wait_for(lease.release(fence), _STOP_GRACE)
 
-    async def _start(self) -> health.aio.HealthServicer:
+    async def _start(self, cleanup: AsyncExitStack) -> None:
         require_free_port(self.settings.host, self._port)
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, self.server)
@@ -211,11 +213,11 @@ class Host(Generic[S]):
         reflection.enable_server_reflection(names, self.server)
         for name in ("", *self._service.rpc_services):
             await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
-        self.server.add_insecure_port(self._address)
+        listen(self.server, self._address, self.settings)
         await self.server.start()
-        self._probes.is_ready = True
+        cleanup.push_async_callback(self.server.stop, _STOP_GRACE)
+        cleanup.push_async_callback(checks.enter_graceful_shutdown)
         log.info("serving", address=self._address)
-        return checks
 
 
 async def _until_set(event: asyncio.Event) -> None:

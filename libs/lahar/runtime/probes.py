@@ -1,6 +1,5 @@
 """The plain HTTP port of a service: /metrics, and /healthz and /readyz for a kubelet."""
 
-import socket
 import threading
 from collections.abc import Iterable
 from wsgiref.simple_server import WSGIRequestHandler, make_server
@@ -9,7 +8,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from lahar.runtime.ports import require_free_port
+from lahar.runtime.ports import family_of, require_free_port
 
 
 class Probes:
@@ -19,7 +18,7 @@ class Probes:
 
     def start(self, host: str, port: int) -> None:
         class Server(ThreadingWSGIServer):
-            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            address_family = family_of(host)
 
         require_free_port(host, port)
         server = make_server(host, port, self._answer, Server, _QuietHandler)

@@ -35,10 +35,8 @@ def default_address(service: str) -> str:
     return f"{LOOPBACK}:{default_port(service)}"
 
 
-def _on_loopback(host: str) -> str:
-    if not ipaddress.IPv4Address(host).is_loopback:
-        raise ValueError("tokens would cross the network unencrypted; use a loopback address")
-    return host
+def _an_ip_address(host: str) -> str:
+    return str(ipaddress.ip_address(host))
 
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -63,12 +61,20 @@ class ProcessSettings(BaseSettings):
     """Run on the Kubernetes cluster of this file's current context."""
     in_cluster: bool = False
     """Run on Kubernetes, with the service account of this process's pod."""
-    host: Annotated[str, AfterValidator(_on_loopback)] = LOOPBACK
-    """The loopback address to listen on."""
+    host: Annotated[str, AfterValidator(_an_ip_address)] = LOOPBACK
+    """The IP address to listen on. Off loopback, it needs --tls-dir or --insecure-plaintext."""
     port: Port | None = None
     """The gRPC port (default: the service's own)."""
     metrics_port: Port | None = None
     """The port of /metrics, /healthz and /readyz (default: the gRPC port plus 100)."""
+    tls_dir: Path | None = None
+    """A folder with ca.crt, tls.crt and tls.key, which are read again when they change."""
+    insecure_plaintext: bool = False
+    """Allow connections without TLS off loopback, where others could read tokens and passwords."""
+    service_account_prefix: str = ""
+    """system:serviceaccount:NAMESPACE:RELEASE-. With it, callers are checked by TokenReview."""
+    token_file: Path | None = None
+    """This service's account token for the audience `lahar`, which is read again as it rotates."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least level that is logged."""
 

@@ -1,0 +1,80 @@
+"""How a service knows its callers, and how it proves itself to them and to other services."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import grpc
+
+from lahar.api.addresses import host_in, is_loopback
+from lahar.api.errors import LaharError, shorten
+from lahar.runtime.callers import LocalTokens
+from lahar.runtime.channels import is_token
+from lahar.runtime.guard import Guard
+from lahar.runtime.home import USER, Home
+from lahar.runtime.peers import PeerChannel
+from lahar.runtime.settings import ALL_SERVICES, ProcessSettings
+from lahar.runtime.tls import CA_FILE, Followed, server_credentials, trust_in
+from lahar.runtime.token_review import AUDIENCE, TokenReviews
+
+if TYPE_CHECKING:
+    from lahar.kube.api import KubeApi
+
+_NEEDS_TLS = (
+    "is not on loopback, so tokens would cross the network unencrypted; "
+    "set LAHAR_TLS_DIR, or LAHAR_INSECURE_PLAINTEXT=true"
+)
+
+
+def check_access(settings: ProcessSettings) -> None:
+    """Raise if a gRPC server would be less guarded than its operator may think."""
+    if not (settings.tls_dir or settings.insecure_plaintext or is_loopback(settings.host)):
+        raise LaharError(f"--host {settings.host} {_NEEDS_TLS}")
+    if settings.service_account_prefix:
+        if not settings.on_kubernetes:
+            raise LaharError("--service-account-prefix needs --in-cluster or --kubeconfig FILE")
+    elif settings.in_cluster or settings.token_file:
+        flag = "--in-cluster" if settings.in_cluster else "--token-file"
+        raise LaharError(f"{flag} needs --service-account-prefix, by which services are known")
+
+
+def guard_for(settings: ProcessSettings, kube: "KubeApi | None", callers: Collection[str]) -> Guard:
+    if kube and (prefix := settings.service_account_prefix):
+        return Guard(TokenReviews(kube, prefix, expects_users=USER in callers), callers)
+    home = Home(settings.home)
+    return Guard(LocalTokens({each: home.token(each) for each in (USER, *ALL_SERVICES)}), callers)
+
+
+def listen(server: grpc.aio.Server, address: str, settings: ProcessSettings) -> None:
+    if settings.tls_dir:
+        server.add_secure_port(address, server_credentials(settings.tls_dir))
+    else:
+        server.add_insecure_port(address)
+
+
+def channel_to(address: str, settings: ProcessSettings, service: str) -> PeerChannel:
+    """`service` is the one that calls."""
+    if not (host := host_in(address)):
+        raise LaharError(f"{shorten(address)!r} is not a host:port, such as 127.0.0.1:7411")
+    if not (settings.tls_dir or settings.insecure_plaintext or is_loopback(host)):
+        raise LaharError(f"{address} {_NEEDS_TLS}")
+    trust = trust_in(settings.tls_dir / CA_FILE) if settings.tls_dir else None
+    return PeerChannel(address, _own_token(settings, service), trust)
+
+
+def _own_token(settings: ProcessSettings, service: str) -> Callable[[], str]:
+    if not settings.service_account_prefix:
+        token = Home(settings.home).token(service)
+        return lambda: token
+    if not (file := settings.token_file):
+        raise LaharError(
+            f"{service} calls other services, so it needs --token-file, "
+            f"with its service account's token for the audience {AUDIENCE!r}"
+        )
+    return Followed(lambda contents: _token_in(file, contents), file).current
+
+
+def _token_in(file: Path, contents: bytes) -> str:
+    if not is_token(token := contents.decode(errors="replace").strip()):
+        raise LaharError(f"{file} holds no token")
+    return token
