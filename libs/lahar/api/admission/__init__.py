@@ -7,6 +7,8 @@ draft's `references`, and then calls `review`.
 from lahar.api.admission.context import Objects
 from lahar.api.admission.drafts import Draft, draft
 from lahar.api.admission.metadata import is_name, is_namespace
+from lahar.api.admission.queues import queue_for_pod_group
+from lahar.api.admission.spelling import meaning_of
 from lahar.api.admission.verdicts import Admitted, StaleError, admit, check_deletion, review
 
 __all__ = [
@@ -19,5 +21,7 @@ __all__ = [
     "draft",
     "is_name",
     "is_namespace",
+    "meaning_of",
+    "queue_for_pod_group",
     "review",
 ]

@@ -7,8 +7,8 @@ from typing import Any
 from lahar.api.admission.report import Report
 from lahar.api.errors import unknown
 from lahar.api.kinds import PRIORITY_CLASS, QUEUE
-from lahar.api.names import DEFAULT_QUEUE, ROOT_QUEUE, SYSTEM_PRIORITIES
-from lahar.api.objects import Json
+from lahar.api.names import DEFAULT_QUEUE, INVALID, ROOT_QUEUE, SYSTEM_PRIORITIES
+from lahar.api.objects import Json, annotations_of
 from lahar.api.queues import is_open
 
 Objects = Mapping[str, Mapping[str, Json]]
@@ -49,6 +49,8 @@ class Context:
             child = self.child_queues.get(name, DEFAULT_QUEUE)
             cause = f"queue {name!r} is the parent of {child!r}, and only a leaf queue takes work"
             report.refuse("spec.queue", cause)
+        elif (fault := annotations_of(self.queues[name]).get(INVALID)) is not None:
+            report.refuse("spec.queue", f"queue {name!r} is invalid: {fault}")
         elif not is_open(self.queues[name]):
             state = self.queues[name]["status"]["state"]
             report.refuse("spec.queue", f"queue {name!r} is {state}; only an Open one takes work")

@@ -13,6 +13,7 @@ from lahar.api.admission.pods import (
     warn_of_other_scheduler,
 )
 from lahar.api.admission.report import Report
+from lahar.api.admission.spelling import meaning_of
 from lahar.api.errors import unknown
 from lahar.api.jobs import pod_name
 from lahar.api.limits import MAX_JOB_BYTES, MAX_JOB_PODS, MAX_OBJECT_BYTES
@@ -79,10 +80,8 @@ def review_job(job: Json, current: Json | None, context: Context, report: Report
 
 def _fixed_part(spec: Json) -> Json:
     tasks = [task | {"replicas": None, "minAvailable": None} for task in spec["tasks"]]
-    # An empty list of arguments still turns its plugin on.
-    plugins = {name: tuple(arguments) for name, arguments in spec.get("plugins", {}).items()}
-    changing = {"minAvailable": None, "priorityClassName": None}
-    return spec | changing | {"tasks": tasks, "plugins": plugins}
+    fixed = meaning_of(spec | {"minAvailable": None, "priorityClassName": None, "tasks": tasks})
+    return {"plugins": {}, **fixed}
 
 
 def _default_retries(part: Json, path: str, report: Report) -> None:

@@ -115,11 +115,18 @@ def prepare_pod_group(group: Json, report: Report) -> None:
     report.warn_unsupported(unsupported_in_pod_group(group["spec"]))
 
 
+def queue_for_pod_group(group: Json, current: Json | None, namespace: Json | None) -> str:
+    """A namespace may name a queue that stands in for the default one."""
+    named: str = group["spec"]["queue"]
+    if named != DEFAULT_QUEUE or (current and current["spec"]["queue"] == DEFAULT_QUEUE):
+        return named
+    return annotations_of(namespace or {}).get(POD_QUEUE_NAME) or DEFAULT_QUEUE
+
+
 def review_pod_group(group: Json, current: Json | None, context: Context, report: Report) -> Json:
     spec, stored = group["spec"], current["spec"] if current else {}
-    if spec["queue"] == DEFAULT_QUEUE != stored.get("queue"):
-        namespace = context.find(NAMESPACE, group["metadata"]["namespace"]) or {}
-        spec = spec | {"queue": annotations_of(namespace).get(POD_QUEUE_NAME, DEFAULT_QUEUE)}
+    namespace = context.find(NAMESPACE, group["metadata"]["namespace"])
+    spec = spec | {"queue": queue_for_pod_group(group, current, namespace)}
     if not current:
         context.check_queue_takes_work(spec["queue"], report)
     elif spec["queue"] != stored["queue"]:
