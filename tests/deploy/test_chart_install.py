@@ -127,9 +127,11 @@ def test_without_admission_pods_are_created_and_running_work_goes_on(without_adm
         plane.kubectl("patch", target, "--type=merge", "-p", json.dumps(change))
 
     patch("podgroup/running", {"status": {"phase": "Running"}})
-    assert calls_to(plane, "validate.podgroups.lahar") == 0
+    assert calls_to(plane, "validate.podgroup-updates.lahar") == 0
     patch("podgroup/running", {"spec": {"minMember": 2}})
-    assert calls_to(plane, "validate.podgroups.lahar") == 1
+    assert calls_to(plane, "validate.podgroup-updates.lahar") == 1
+    patch("podgroup/running", {"metadata": {"annotations": {"lahar/running-estimate": "1h"}}})
+    assert calls_to(plane, "validate.podgroup-updates.lahar") == 2
     patch("queue/default", {"metadata": {"labels": {"team": "research"}}})
     plane.kubectl("delete", "podgroup/running")
 

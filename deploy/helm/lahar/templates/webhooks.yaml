@@ -1,9 +1,11 @@
 {{- if .Values.webhooks.enabled }}
-{{- $groups := dict "jobs" "batch.volcano.sh" "queues" "scheduling.volcano.sh" "podgroups" "scheduling.volcano.sh" }}
-{{- $versions := dict "jobs" "v1alpha1" "queues" "v1beta1" "podgroups" "v1beta1" }}
-{{- $operations := dict
-  "mutate" (dict "jobs" "[CREATE]" "queues" "[CREATE]" "podgroups" "[CREATE]")
-  "validate" (dict "jobs" "[CREATE, UPDATE]" "queues" "[CREATE, UPDATE, DELETE]" "podgroups" "[CREATE, UPDATE]")
+{{- $policy := .Values.webhooks.failurePolicy }}
+{{- /* Operators resize the PodGroups of running work, so those updates never wait for admission. */}}
+{{- $hooks := list
+  (dict "name" "jobs" "plural" "jobs" "operations" (list "CREATE" "UPDATE") "policy" $policy)
+  (dict "name" "queues" "plural" "queues" "operations" (list "CREATE" "UPDATE") "policy" $policy)
+  (dict "name" "podgroups" "plural" "podgroups" "operations" (list "CREATE") "policy" $policy)
+  (dict "name" "podgroup-updates" "plural" "podgroups" "operations" (list "UPDATE") "policy" "Ignore")
 }}
 {{- $accounts := list }}
 {{- range $name, $_ := include "lahar.services" . | fromYaml }}
@@ -17,33 +19,34 @@ metadata:
   name: {{ quote $.Release.Name }}
   labels: {{- include "lahar.labels" (list $ "admission") | nindent 4 }}
 webhooks:
-{{- range $plural, $group := $groups }}
-- name: {{ $action }}.{{ $plural }}.lahar
+{{- range $hooks }}
+{{- $guardsDeletion := and (eq $action "validate") (eq .plural "queues") }}
+- name: {{ $action }}.{{ .name }}.lahar
   admissionReviewVersions: [v1]
   sideEffects: None
-  {{- /* Operators resize the PodGroups of running work. A new one still has to pass `mutate`. */}}
-  {{- $resizes := and (eq $action "validate") (eq $plural "podgroups") }}
-  failurePolicy: {{ ternary "Ignore" $.Values.webhooks.failurePolicy $resizes }}
+  failurePolicy: {{ .policy }}
   timeoutSeconds: {{ $.Values.webhooks.timeoutSeconds }}
   {{- /* The certificates service sets the caBundle. */}}
   clientConfig:
     service:
       name: {{ $.Release.Name }}-admission
       namespace: {{ quote $.Release.Namespace }}
-      path: /{{ $plural }}/{{ $action }}
+      path: /{{ .plural }}/{{ $action }}
   rules:
-  - apiGroups: [{{ $group }}]
-    apiVersions: [{{ get $versions $plural }}]
-    resources: [{{ $plural }}]
-    operations: {{ index $operations $action $plural }}
+  - apiGroups: [{{ if eq .plural "jobs" }}batch{{ else }}scheduling{{ end }}.volcano.sh]
+    apiVersions: [{{ if eq .plural "jobs" }}v1alpha1{{ else }}v1beta1{{ end }}]
+    resources: [{{ .plural }}]
+    operations: {{ ternary (append .operations "DELETE") .operations $guardsDeletion | toJson }}
     scope: "*"
   {{- /* Invariant: an outage of admission cannot touch running work. A PodGroup has no status
-  subresource, so only its unchanged spec tells a status write from an edit. */}}
+  subresource, so only what has changed tells a status write from an edit. */}}
   matchConditions:
   - name: not-by-lahar
     expression: '!(request.userInfo.username in {{ toJson $accounts }})'
-  - name: spec-is-new
-    expression: request.operation != "UPDATE" || object.?spec != oldObject.?spec
+  - name: is-an-edit
+    expression: >-
+      request.operation != "UPDATE" || object.?spec != oldObject.?spec ||
+      object.metadata.?annotations != oldObject.metadata.?annotations
 {{- end }}
 {{- end }}
 {{- end }}
