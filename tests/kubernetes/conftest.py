@@ -1,0 +1,53 @@
+"""A cluster that the tests of this folder share, with Lahar on upstream's CRDs and no webhooks."""
+
+import pytest
+
+from tests.support.control_plane import ControlPlane
+from tests.support.kube_site import Site
+from tests.support.kube_stack import KubeStack, prepare
+
+_CRDS = ("batch.volcano.sh_jobs", "scheduling.volcano.sh_podgroups", "scheduling.volcano.sh_queues")
+_CONFIG = """
+actions: enqueue, allocate, backfill
+tiers:
+- plugins:
+  - name: priority
+  - {name: gang, arguments: {gang.release-after: 4s}}
+- plugins: [{name: predicates}, {name: proportion}, {name: nodeorder}]
+"""
+
+
+@pytest.fixture(scope="session")
+def upstream_crds(shared):
+    return [shared / "upstream" / "volcano" / "crds" / f"{name}.yaml" for name in _CRDS]
+
+
+@pytest.fixture(scope="session")
+def impatient_config(tmp_path_factory):
+    """A scheduler config under which a broken gang is soon released."""
+    file = tmp_path_factory.mktemp("config") / "scheduler.conf"
+    file.write_text(_CONFIG)
+    return file
+
+
+@pytest.fixture(scope="session")
+def shared_plane(tmp_path_factory, upstream_crds):
+    with ControlPlane(tmp_path_factory.mktemp("plane"), controller_manager=False) as plane:
+        prepare(plane, upstream_crds)
+        plane.start_controller_manager()
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def shared_lahar(shared_plane, tmp_path_factory, redis_url, impatient_config):
+    folder = tmp_path_factory.mktemp("lahar")
+    with KubeStack(shared_plane, folder, redis_url, scheduler_config=impatient_config) as stack:
+        yield stack
+
+
+@pytest.fixture
+def site(shared_plane, shared_lahar):
+    site = Site(shared_plane)
+    yield site
+    site.clear()
+    shared_lahar.assert_healthy()

@@ -1,0 +1,128 @@
+"""Lahar's services as processes on a real control plane, each with the chart's service account."""
+
+import subprocess
+import sys
+import urllib.request
+import uuid
+from contextlib import suppress
+
+import yaml
+
+from lahar.api.crds import custom_resource_definitions
+from tests.support.chart import render
+from tests.support.ports import free_ports
+from tests.support.stack import environment
+from tests.support.waiting import eventually
+
+NAMESPACE, RELEASE = "lahar-system", "lahar"
+CORE = ("kube-sync", "binder", "batch-scheduler", "controllers", "node-runner")
+
+_RBAC_KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+
+
+def prepare(plane, crd_files=None):
+    """Install the chart's RBAC and the CRDs: Lahar's own, unless files are named."""
+    if crd_files:
+        plane.install_crds(*(word for file in crd_files for word in ("-f", file)))
+    else:
+        plane.install_crds("-f", "-", input=yaml.safe_dump_all(custom_resource_definitions()))
+    plane.request("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+    objects = render("--set", "simulatedNodes=1", release=RELEASE, namespace=NAMESPACE)
+    plane.apply(*(each for each in objects if each["kind"] in _RBAC_KINDS))
+
+
+class KubeStack:
+    """`settings` are LAHAR_* variables for every service, in lower case and without the prefix."""
+
+    def __init__(self, plane, folder, redis_url, services=CORE, **settings):
+        self.folder = folder
+        self.key_prefix = f"test-{uuid.uuid4().hex[:8]}"
+        self.processes = {}
+        self._plane = plane
+        self._services = services
+        ports = iter(free_ports("127.0.0.1", 2 * len(services)))
+        self._ports = {name: (next(ports), next(ports)) for name in services}
+        addresses = {f"{name.replace('-', '_')}_address": self.address(name) for name in services}
+        self._settings = {"redis_url": redis_url, "key_prefix": self.key_prefix} | addresses
+        self._settings |= settings
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def address(self, name):
+        return f"127.0.0.1:{self._ports[name][0]}"
+
+    def launch(self, name):
+        account, token_file = f"{RELEASE}-{name}", self.folder / f"{name}.token"
+        token_file.write_text(self._plane.token_of(NAMESPACE, account, "lahar"))
+        token = self._plane.token_of(NAMESPACE, account)
+        port, metrics_port = self._ports[name]
+        settings = self._settings | {
+            "kubeconfig": self._plane.write_kubeconfig(account, token=token),
+            "service_account_prefix": f"system:serviceaccount:{NAMESPACE}:{RELEASE}-",
+            "token_file": token_file,
+            "port": port,
+            "metrics_port": metrics_port,
+        }
+        variables = {f"LAHAR_{key.upper()}": str(value) for key, value in settings.items()}
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                [sys.executable, "-m", "lahar", "serve", name],
+                env=environment(self.folder, OPENBLAS_NUM_THREADS="1", **variables),
+                stderr=log,
+            )
+
+    def start(self, *names):
+        for name in names or self._services:
+            self.launch(name)
+        eventually(lambda: all(map(self.is_ready, names or self._services)), timeout=120)
+
+    def kill(self, name):
+        process = self.processes.pop(name)
+        process.kill()
+        process.wait()
+
+    def stop(self):
+        """Cleanly, so that kube-sync gives up its Lease."""
+        for process in self.processes.values():
+            process.terminate()
+        for name, process in list(self.processes.items()):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            self.kill(name)
+
+    def log(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def is_ready(self, name):
+        assert self.processes[name].poll() is None, self.log(name)
+        return self._fetch(name, "/readyz") is not None
+
+    def metric(self, name, series):
+        """The sum of the samples whose lines start with `series`."""
+        lines = (self._fetch(name, "/metrics") or "").splitlines()
+        return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(series))
+
+    def assert_healthy(self):
+        """No service has died, and the chart's RBAC has denied none of them anything."""
+        for name, process in self.processes.items():
+            log = self.log(name)
+            assert process.poll() is None and "Traceback" not in log, log
+            assert f'User \\"system:serviceaccount:{NAMESPACE}' not in log, log
+
+    def _fetch(self, name, path):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(f"http://127.0.0.1:{self._ports[name][1]}{path}", timeout=5) as reply:
+                return reply.read().decode()
+        except OSError:
+            return None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
