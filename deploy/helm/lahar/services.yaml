@@ -117,18 +117,18 @@ certificates:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ quote .Release.Name }}]
-    verbs: [get, update, patch]
+    verbs: [get, patch]
   {{- end }}
   rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [create]}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ .Release.Name }}-tls, {{ .Release.Name }}-tls-ca]
-    verbs: [get, update, patch]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ .Release.Name }}-tls-ca]
-    verbs: [get, update, patch]
+    verbs: [get, update]
 
 {{- if .Values.simulatedNodes }}
 node-runner:

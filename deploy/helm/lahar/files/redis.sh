@@ -26,7 +26,7 @@ follow_renewals "$(cksum <$tls/tls.crt)" &
 
 # The gateway faces users, so it may read the objects and nothing more. Scripts run with its rights.
 gateway_keys='%R~lahar:meta %R~lahar:objects:* %R~lahar:index:* %R~lahar:log'
-gateway_commands='+hget +hmget +zrange +xread +eval +evalsha +time +info +ping +config|get'
+gateway_commands='+hget +hmget +zrange +xread +eval +evalsha +time +info'
 
 exec redis-server - <<CONFIG
 bind * -::*

@@ -1,0 +1,127 @@
+"""The command and the probe of the chart's Redis container, on a real Redis."""
+
+import asyncio
+import base64
+import ssl
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+
+import pytest
+
+from lahar.api.errors import LaharError
+from lahar.api.kinds import NAMESPACE
+from lahar.store.connection import Store
+from lahar.store.mirror import Mirror, reflect
+from lahar.store.snapshot import Snapshot
+from lahar_certificates.in_folder import InFolder
+from tests.deploy.processes import Container, substitute
+from tests.support.chart import environment_of, find, pod_specs, render
+from tests.support.ports import free_ports
+from tests.support.waiting import eventually
+
+HOST = "127.0.0.1"
+
+
+class RedisPod:
+    def __init__(self, folder):
+        objects = render()
+        self._specs = pod_specs(objects)
+        (self._container,) = self._specs["redis"]["containers"]
+        (self.port,) = free_ports(HOST, 1)
+        self._folder = folder
+        self._local = {"6379": self.port, "* -::*": HOST, "lahar-redis.lahar-system.svc": HOST}
+        for mount in self._container["volumeMounts"]:
+            self._local[mount["mountPath"]] = folder / mount["name"]
+            (folder / mount["name"]).mkdir()
+        for key, value in find(objects, "Secret", "lahar-redis")["data"].items():
+            (folder / "passwords" / key).write_bytes(base64.b64decode(value))
+
+    def certify(self, *names):
+        """Returns the new certificate."""
+        place = InFolder(self._folder, self._folder / "tls")
+        asyncio.run(place.keep(frozenset(names), datetime.now(UTC)))
+        return (self._folder / "tls" / "tls.crt").read_text()
+
+    def start(self):
+        command, probe = self._container, self._container["readinessProbe"]["exec"]
+        command, probe = (
+            [substitute(w, self._local) for w in c["command"]] for c in (command, probe)
+        )
+        return Container(command, {}, probe, self._folder / "log")
+
+    async def open_as(self, service, password=None):
+        """With that service's URL and, by default, the password that it mounts."""
+        spec = self._specs[service]
+        (mounted,) = (
+            each["secret"]["items"] for each in spec["volumes"] if each["name"] == "redis"
+        )
+        return await Store.open(
+            substitute(environment_of(spec)["LAHAR_REDIS_URL"], self._local),
+            is_mirror=True,
+            password_file=self._folder / "passwords" / (password or mounted[0]["key"]),
+            ca_file=self._folder / "tls" / "ca.crt",
+        )
+
+
+@pytest.fixture(scope="module")
+def pod(tmp_path_factory):
+    pod = RedisPod(tmp_path_factory.mktemp("pod"))
+    pod.certify(HOST)
+    with pod.start() as container:
+        eventually(container.is_healthy)
+        yield pod
+
+
+@pytest.fixture
+async def gateway(pod):
+    """The gateway's connection to a mirror that holds one namespace."""
+    async with AsyncExitStack() as cleanup:
+        stores = [await pod.open_as(service) for service in ("kube-sync", "gateway")]
+        for store in stores:
+            cleanup.push_async_callback(store.close)
+        mirror, metadata = Mirror(stores[0]), {"name": "team", "uid": "1", "resourceVersion": "1"}
+        await mirror.begin("first")
+        team = reflect("team", metadata, "", None, None, {"metadata": metadata})
+        await mirror.write(NAMESPACE, [team], "1")
+        await mirror.vouch(600)
+        await stores[1].join_mirror()
+        yield stores[1]
+
+
+async def test_the_gateway_lists_and_follows_the_mirror(gateway):
+    snapshot = Snapshot(gateway)
+    (listed,) = (await snapshot.page(NAMESPACE)).records
+    (entry,) = await snapshot.read_log(0, {NAMESPACE}, wait=1)
+    assert [each.key for each in (listed, *entry.records)] == ["team", "team"]
+    assert await snapshot.revision() == entry.revision
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("HGET", "lahar:ledger:charges", "default/pod"),
+        ("HGET", "lahar:lease:binder", "token"),
+        ("HSET", "lahar:meta", "epoch", "second"),
+        ("KEYS", "*"),
+        ("CONFIG", "GET", "*"),
+    ],
+)
+async def test_the_gateway_cannot_write_or_see_the_ledger(gateway, command):
+    with pytest.raises(LaharError, match=r"(?i)no permissions"):
+        await gateway.call(*command)
+
+
+@pytest.mark.parametrize("call", ["'HGET', 'lahar:ledger:charges', 'x'", "'DEL', 'lahar:meta'"])
+async def test_a_script_gives_the_gateway_no_more_rights(gateway, call):
+    script = f"return redis.pcall({call}).err"
+    assert b"ACL failure" in await gateway.call("EVAL", script, 0)
+
+
+async def test_the_gateways_password_is_not_the_writers(pod):
+    with pytest.raises(LaharError, match="refused Lahar"):
+        await pod.open_as("binder", password="gateway-password")
+
+
+def test_it_follows_a_renewed_certificate(pod):
+    renewed = pod.certify(HOST, "localhost")
+    eventually(lambda: ssl.get_server_certificate((HOST, pod.port)) == renewed)
