@@ -121,3 +121,42 @@ def test_a_job_can_be_scaled_even_in_a_closed_queue():
 )
 def test_nothing_else_in_a_jobs_spec_can_change(changed, path):
     assert f"{path}: cannot change" in refusal(changed, stored=[as_stored(job("a"))])
+
+
+def test_another_spelling_of_the_same_spec_is_no_change():
+    written = task(cpu=0.5, hostNetwork=False, container={"ports": [{"containerPort": 80}]})
+    rewritten = task(cpu="500m", container={"ports": [{"containerPort": 80, "protocol": "TCP"}]})
+    stored = as_stored(job("a", written, runningEstimate="1m"))
+
+    assert admitted(job("a", rewritten, runningEstimate="1m0s"), stored=[stored]).current == stored
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"automountServiceAccountToken": False},
+        {"securityContext": {"runAsUser": 0}},
+        {"nodeSelector": {"gpu": ""}},
+        {"container": {"ports": [{"containerPort": 80}]}},
+    ],
+    ids=lambda spec: next(iter(spec)),
+)
+def test_an_empty_value_that_means_something_is_a_change(spec):
+    assert "cannot change" in refusal(job("a", task(**spec)), stored=[as_stored(job("a"))])
+
+
+def test_only_a_stored_job_may_have_both_a_claim_and_the_name_that_volcano_gave_it():
+    volume = {"mountPath": "/a", "volumeClaim": {"accessModes": ["ReadWriteMany"]}}
+    named = job("a", volumes=[volume | {"volumeClaimName": "a-pvc-1"}])
+    stored = as_stored(job("a", volumes=[volume]))
+    stored["spec"]["volumes"] = named["spec"]["volumes"]
+
+    assert "exactly one of volumeClaim, volumeClaimName" in refusal(named)
+    assert admitted(named, stored=[stored]).unchanged
+    assert admitted(job("a", task(replicas=2), volumes=[volume]), stored=[stored]).current == stored
+
+
+def test_a_queue_that_is_marked_invalid_takes_no_job():
+    marked = manifest("Queue", "q", annotations={"lahar/invalid": "bad amount"}, spec={})
+
+    assert "queue 'q' is invalid: bad amount" in refusal(job("a", queue="q"), stored=[marked])

@@ -69,6 +69,10 @@ def review_job(job: Json, current: Json | None, context: Context, report: Report
         for index, task in enumerate(spec["tasks"]):
             path = f"spec.tasks[{index}].template.spec"
             context.check_priority_class(task["template"]["spec"], path, report)
+        for index, volume in enumerate(spec.get("volumes", ())):
+            if "volumeClaim" in volume and "volumeClaimName" in volume:
+                message = "needs exactly one of volumeClaim, volumeClaimName"
+                report.refuse(f"spec.volumes[{index}]", message)
         return job
     if spec.get("priorityClassName") != current["spec"].get("priorityClassName"):
         context.check_priority_class(spec, "spec", report)
@@ -80,7 +84,12 @@ def review_job(job: Json, current: Json | None, context: Context, report: Report
 
 def _fixed_part(spec: Json) -> Json:
     tasks = [task | {"replicas": None, "minAvailable": None} for task in spec["tasks"]]
-    fixed = meaning_of(spec | {"minAvailable": None, "priorityClassName": None, "tasks": tasks})
+    volumes = [
+        volume | {"volumeClaimName": None} if "volumeClaim" in volume else volume
+        for volume in spec.get("volumes", ())
+    ]
+    changing = {"minAvailable": None, "priorityClassName": None}
+    fixed = meaning_of(spec | changing | {"tasks": tasks, "volumes": volumes})
     return {"plugins": {}, **fixed}
 
 

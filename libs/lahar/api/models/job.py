@@ -107,7 +107,9 @@ class JobVolume(TypedDict, total=False):
 
 
 def _check_volume(volume: Json) -> None:
-    require_one(volume, "volumeClaim", "volumeClaimName")
+    # A stored job may have both: Volcano notes the name of the claim that it has made.
+    if not ("volumeClaim" in volume and "volumeClaimName" in volume):
+        require_one(volume, "volumeClaim", "volumeClaimName")
     if ":" in volume["mountPath"]:
         raise ValueError("mountPath must not contain ':'")
 

@@ -1,0 +1,483 @@
+"""The admission service, called by a real API server. It is given no Redis."""
+
+import base64
+import http.client
+import json
+import ssl
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+
+from lahar.api.crds import custom_resource_definitions
+from lahar.api.kinds import KINDS
+from lahar.api.objects import key_of
+from lahar.kube.paths import collection_path, object_path
+from lahar_certificates.issuing import issue, make_authority
+from tests.api.admission.test_damage import damaged
+from tests.api.admission.verdicts import admitted, refusal
+from tests.support.chart import render
+from tests.support.control_plane import ControlPlane
+from tests.support.kube_stack import NAMESPACE, RELEASE, KubeStack, prepare
+from tests.support.objects import job, manifest, pod, pod_group, queue, task
+from tests.support.ports import free_ports
+from tests.support.waiting import eventually
+
+MERGE = "application/merge-patch+json"
+OWNER = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "ray", "uid": "1"}
+# What is named so stands for an object that was stored before the webhooks came.
+UNLESS_OLD = 'request.operation != "CREATE" || !request.?name.orValue("").startsWith("old-")'
+
+
+class Admission:
+    """The service under the chart's RBAC, and the chart's webhooks pointed at it."""
+
+    def __init__(self, plane, folder):
+        self.plane, self.tls_dir = plane, folder
+        (self.port,) = free_ports("127.0.0.1", 1)
+        now = datetime.now(UTC)
+        self._validity = now, now + timedelta(days=1)
+        self._authority = make_authority(*self._validity)
+        self._rendered = [each for each in render() if "webhooks" in each]
+        self.renew_certificate()
+        self.stack = KubeStack(
+            plane, folder, "", ["admission"], tls_dir=folder, webhook_port=self.port
+        )
+
+    def renew_certificate(self):
+        pair = issue(self._authority, ["127.0.0.1"], *self._validity)
+        (self.tls_dir / "tls.key").write_text(pair.key)
+        (self.tls_dir / "tls.crt").write_text(pair.certificate)
+        return ssl.PEM_cert_to_DER_cert(pair.certificate)
+
+    def register(self, as_in_chart=False):
+        """By default the hooks get every request, and must tell for themselves which matter."""
+        bundle = base64.b64encode(self._authority.certificate.encode()).decode()
+        for configuration in json.loads(json.dumps(self._rendered)):
+            for hook in configuration["webhooks"]:
+                url = f"https://127.0.0.1:{self.port}{hook['clientConfig']['service']['path']}"
+                hook["clientConfig"] = {"url": url, "caBundle": bundle}
+                if not as_in_chart:
+                    (rule,) = hook["rules"]
+                    rule |= {"operations": ["*"], "resources": [f"{rule['resources'][0]}/*"]}
+                    hook["matchConditions"] = [{"name": "unless-old", "expression": UNLESS_OLD}]
+                    hook["failurePolicy"] = "Fail"
+            flags = ("--server-side", "--force-conflicts", "-f", "-")
+            self.plane.kubectl("apply", *flags, input=json.dumps(configuration))
+        if not as_in_chart:
+            old, new = job("old-probe", queue="absent"), job("probe", queue="absent")
+            eventually(lambda: self.try_out(old).stdout and self.try_out(new).returncode)
+            eventually(
+                lambda: "maxRetry" in json.loads(self.try_out(job("j")).stdout)["spec"]["tasks"][0]
+            )
+
+    def try_out(self, obj):
+        return self.kubectl("create", obj, "--dry-run=server", check=False)
+
+    def kubectl(self, verb, obj, *flags, check=True):
+        arguments = (verb, *flags, "-o", "json", "-f", "-")
+        return self.plane.kubectl(*arguments, input=json.dumps(obj), check=check)
+
+    def write(self, verb, obj):
+        return json.loads(self.kubectl(verb, obj).stdout)
+
+    def create(self, obj):
+        path = collection_path(obj["kind"], obj["metadata"].get("namespace", ""))
+        return self.plane.request("POST", path, obj)
+
+    def patch(self, obj, patch, subresource=""):
+        path = object_path(obj["kind"], key_of(obj)) + subresource
+        return self.plane.request("PATCH", path, patch, MERGE)
+
+    def connect(self):
+        trust = ssl.create_default_context(cadata=self._authority.certificate)
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=60)
+        return closing(connection)
+
+    def post(self, path, body):
+        with self.connect() as connection:
+            return post(connection, path, body)
+
+
+def post(connection, path, body):
+    connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body))
+    response = connection.getresponse()
+    return response.status, json.load(response)
+
+
+def review_of(kind="Job", **request):
+    group, version = KINDS[kind].api_version.split("/")
+    resource = {"group": group, "version": version, "resource": KINDS[kind].plural}
+    request = {"uid": "1", "operation": "CREATE", "resource": resource} | request
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+@pytest.fixture(scope="module")
+def admission(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane"), controller_manager=False) as plane:
+        prepare(plane)
+        admission = Admission(plane, tmp_path_factory.mktemp("admission"))
+        with admission.stack:
+            admission.register()
+            admission.create(queue("default"))
+            admission.create(queue("team"))
+            admission.patch(
+                admission.create(queue("shut")), {"status": {"state": "Closed"}}, "/status"
+            )
+            annotations = {"scheduling.volcano.sh/queue-name": "team"}
+            admission.create(manifest("Namespace", "team", annotations=annotations))
+            admission.create(manifest("PriorityClass", "high", value=9))
+            yield admission
+            assert "Traceback" not in admission.stack.log("admission")
+
+
+@pytest.mark.parametrize(
+    "obj",
+    [
+        job("full", task(None, 3, hostNetwork=True, gpus=1), plugins={"pytorch": None}, maxRetry=0),
+        manifest("PodGroup", "bare"),
+        manifest(
+            "Queue",
+            "sub",
+            annotations={"volcano.sh/hierarchy": "a/b", "volcano.sh/hierarchy-weights": "2/3"},
+        ),
+    ],
+    ids=lambda obj: obj["kind"],
+)
+def test_defaults_and_warnings_are_the_gateways(admission, obj):
+    by_gateway = admitted(obj)
+
+    result = admission.kubectl("create", obj)
+
+    stored = json.loads(result.stdout)
+    assert stored["spec"] == by_gateway.object["spec"]
+    assert stored["metadata"].get("annotations") == by_gateway.object["metadata"].get("annotations")
+    assert result.stderr.splitlines() == [f"Warning: {each}" for each in by_gateway.warnings]
+
+
+def test_a_whole_number_stays_as_written_and_a_fraction_becomes_a_quantity(admission):
+    requests = {"cpu": 0.5, "memory": 1024}
+
+    stored = admission.create(job("numbers", task(container={"resources": {"requests": requests}})))
+
+    (container,) = stored["spec"]["tasks"][0]["template"]["spec"]["containers"]
+    assert container["resources"] == {"requests": {"cpu": "0.5", "memory": 1024}}
+
+
+@pytest.mark.parametrize(
+    "obj",
+    [
+        job("j", task(replicas=2), minAvailable=3),
+        job("j", task(replicas=-1)),
+        job("j", task(memory="1GB")),
+        job("j", queue="defualt"),
+        job("j", priorityClassName="absent"),
+        pod_group("g", 1, networkTopology={"highestTierAllowed": 1, "highestTierName": "a"}),
+        queue("q", capability={"cpu": "1"}, deserved={"cpu": "2"}),
+    ],
+    ids=["rule", "bound", "quantity", "queue", "priority", "pod-group", "shares"],
+)
+def test_a_bad_manifest_is_refused_in_the_gateways_words(admission, obj):
+    words = refusal(obj).removeprefix("doc 1: ")
+
+    result = admission.kubectl("create", obj, check=False)
+
+    assert result.stderr.endswith(f"denied the request: {words}\n")
+
+
+def test_a_job_is_judged_by_the_cluster_as_it_is_now(admission):
+    admission.plane.apply(queue("fresh"), job("first", queue="fresh", priorityClassName="high"))
+
+    assert "queue 'shut' is Closed" in admission.try_out(job("j", queue="shut")).stderr
+
+
+def test_a_queue_that_asks_to_be_closed_is_told_that_it_is_not(admission):
+    assert (
+        "Warning: status.state: Kubernetes drops" in admission.try_out(queue("q", "Closed")).stderr
+    )
+
+
+def test_a_dry_run_shows_the_defaults_and_stores_nothing(admission):
+    shown = json.loads(admission.try_out(job("dry", task(replicas=2))).stdout)
+
+    assert shown["spec"]["minAvailable"] == 2
+    assert admission.plane.request("GET", object_path("Job", "default/dry")) is None
+
+
+def test_a_name_may_be_generated_and_finalizers_draw_no_warning(admission):
+    metadata = {"generateName": "run-", "finalizers": ["example.com/keep"]}
+
+    result = admission.kubectl("create", job("j") | {"metadata": metadata})
+
+    stored = json.loads(result.stdout)
+    assert stored["metadata"]["name"].startswith("run-")
+    assert (stored["spec"]["minAvailable"], result.stderr) == (1, "")
+
+
+def test_a_job_can_be_applied_again_and_scaled_but_not_otherwise_changed(admission):
+    first = admission.write("apply", job("again", task(None, 2)))
+
+    assert admission.write("apply", job("again", task(None, 2))) == first
+    (scaled,) = admission.write("apply", job("again", task(None, 4)))["spec"]["tasks"]
+    assert (scaled["name"], scaled["replicas"]) == ("default0", 4)
+    result = admission.kubectl("apply", job("again", task(None, 4, cpu=2)), check=False)
+    assert "resources.requests.cpu: cannot change" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("obj", "status"),
+    [
+        (job("old-sound", task(None)), {"running": 1}),
+        (job("old-unsound", task(), task(), queue="absent", plugins={"x": []}), {"running": 1}),
+        (manifest("Job", "old-empty"), {"running": 1}),
+        (pod_group("old-group", 1, "absent", priorityClassName="Not Valid"), {"running": 1}),
+        (manifest("PodGroup", "old-bare", "team"), {"running": 1}),
+        (queue("old-orphan", parent="absent", capability={"a/b": "0.5"}), {"state": "Closing"}),
+    ],
+    ids=lambda each: each.get("metadata", {}).get("name", ""),
+)
+def test_what_was_stored_before_is_neither_refused_nor_rewritten(admission, obj, status):
+    spec = admission.create(obj).get("spec")
+    metadata = {
+        "labels": {"a": "b"},
+        "annotations": {"a": "b"},
+        "finalizers": ["example.com/keep"],
+        "ownerReferences": [OWNER],
+    }
+
+    for field, value in metadata.items():
+        stored = admission.patch(obj, {"metadata": {field: value}})
+        assert (stored["metadata"][field], stored.get("spec")) == (value, spec)
+    stored = admission.patch(
+        obj, {"status": status}, "" if obj["kind"] == "PodGroup" else "/status"
+    )
+    assert (stored["status"], stored.get("spec")) == (status, spec)
+
+    path = object_path(obj["kind"], key_of(obj))
+    admission.plane.request("DELETE", path)
+    admission.patch(obj, {"metadata": {"finalizers": None}})
+    assert admission.plane.request("GET", path) is None
+
+
+def test_a_go_client_may_respell_a_job_as_it_adds_a_finalizer(admission):
+    stored = admission.create(job("old-respelt", task(cpu="0.5", hostPID=False)))
+    spec = stored["spec"]["tasks"][0]["template"]["spec"]
+    del spec["hostPID"]
+    spec["containers"][0]["resources"]["requests"]["cpu"] = "500m"
+    spec["securityContext"] = {}
+    stored["metadata"]["finalizers"] = ["example.com/keep"]
+
+    assert admission.write("replace", stored)["spec"] == stored["spec"]
+
+
+def test_an_edit_answers_only_for_the_mistakes_that_it_adds(admission):
+    stored = admission.create(queue("old-edited", parent="absent"))
+
+    def edit(**spec):
+        patch = ("--type=merge", "-p", json.dumps({"spec": spec}))
+        return admission.plane.kubectl("patch", "q", key_of(stored), *patch, check=False)
+
+    harmless = edit(weight=5)
+    assert harmless.returncode == 0
+    assert "Warning: spec.parent: unknown queue 'absent'" in harmless.stderr
+    harmful = edit(capability={"nvidia.com/gpu": "0.5"})
+    assert harmful.stderr.endswith(
+        "spec.capability[nvidia.com/gpu]: must be a whole number, not 0.5\n"
+    )
+
+
+def test_a_job_that_came_in_broken_can_be_repaired(admission):
+    stored = admission.create(job("old-broken", plugins={"scv": []}))
+
+    repaired = admission.patch(stored, {"spec": {"plugins": {"scv": None, "svc": []}}})
+
+    assert repaired["spec"]["plugins"] == {"svc": []}
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        (
+            "spark-0af1c2d3-podgroup",
+            {"spec": {"minMember": 1, "minResources": {"cpu": 2, "memory": "3Gi"}}, "status": {}},
+        ),
+        (
+            "ray-cluster.a-pg",
+            {
+                "spec": {"minMember": 3, "minResources": {"nvidia.com/gpu": "2"}, "queue": "team"},
+                "status": {"phase": "Pending"},
+            },
+        ),
+        (
+            "pytorch-mnist",
+            {"spec": {"minMember": 2, "minResources": {}, "priorityClassName": "high"}},
+        ),
+    ],
+    ids=["spark", "ray", "kubeflow"],
+)
+def test_operators_make_and_resize_pod_groups_in_their_namespaces_queue(admission, name, fields):
+    group = manifest("PodGroup", name, "team", **fields)
+    group["metadata"] |= {"creationTimestamp": None, "ownerReferences": [OWNER]}
+
+    stored = admission.create(group)
+    assert (stored["spec"]["queue"], stored.get("status")) == ("team", fields.get("status"))
+
+    # Some write the whole spec anew, without the queue.
+    resized = admission.write("replace", stored | {"spec": fields["spec"] | {"minMember": 9}})
+    assert resized["spec"] == stored["spec"] | {"minMember": 9}
+
+
+def test_a_pod_group_cannot_move_to_another_queue(admission):
+    stored = admission.create(pod_group("settled", 1))
+    stored["spec"]["queue"] = "team"
+
+    result = admission.kubectl("replace", stored, check=False)
+
+    assert "spec.queue: cannot change from 'default'" in result.stderr
+
+
+def test_the_default_queue_and_a_parent_cannot_be_deleted(admission):
+    admission.create(queue("parent"))
+    admission.create(queue("child", parent="parent"))
+
+    def delete(*words):
+        return admission.plane.kubectl("delete", *words, check=False).stderr
+
+    assert "queue 'default' cannot be deleted: it is built in" in delete("q", "default")
+    assert "it is the parent of 'child'" in delete("q", "parent")
+    # A request for a whole collection names no object.
+    selected = f"{collection_path('Queue')}?fieldSelector=metadata.name=default"
+    assert "it is built in" in delete("--raw", selected)
+    assert delete("q", "child", "parent") == ""
+
+
+def test_volcanos_crds_take_its_examples_with_lahars_defaults(admission, shared):
+    upstream = shared / "upstream/volcano"
+    examples = [
+        doc | {"metadata": {"name": f"example-{number}", "namespace": "default"}}
+        for number, file in enumerate(upstream.glob("examples/*.yaml"))
+        for doc in yaml.safe_load_all(file.read_text())
+        if doc and doc["kind"] == "Job"
+    ]
+    unknown_to_volcano = job("j", task(later=1))
+
+    admission.plane.install_crds("-f", upstream / "crds/batch.volcano.sh_jobs.yaml")
+    try:
+        eventually(lambda: admission.try_out(unknown_to_volcano).returncode)
+        specs = [admission.create(example)["spec"] for example in examples]
+    finally:
+        admission.plane.install_crds("-f", "-", input=json.dumps(custom_resource_definitions()[0]))
+        eventually(lambda: admission.try_out(unknown_to_volcano).stdout)
+
+    assert len(specs) >= 5
+    minimums = [admitted(example).object["spec"]["minAvailable"] for example in examples]
+    assert [spec["minAvailable"] for spec in specs] == minimums
+    assert all("minAvailable" in each for spec in specs for each in spec["tasks"])
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"{", "the body is not JSON"),
+        (b"[" * 5000, "the body is not JSON"),
+        ([], "not an AdmissionReview v1"),
+        (review_of(object=job("j")) | {"apiVersion": "admission.k8s.io/v1beta1"}, "apiVersion"),
+        (review_of(object=job("j"), uid=None), "request.uid"),
+        (review_of(), "CREATE needs object"),
+        (review_of(operation="UPDATE", object=job("j")), "UPDATE needs oldObject"),
+        (review_of(object=job("j") | {"metadata": []}), "object.metadata must be a mapping"),
+        (review_of("Queue", object=queue("q")), "this hook is for jobs of batch.volcano.sh"),
+        (review_of(object=pod("p")), "the object is not a Job"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_a_malformed_review_is_a_bad_request(admission, body, cause):
+    status, answer = admission.post("/jobs/validate", body)
+
+    assert status == 400
+    assert cause in answer["message"]
+
+
+@pytest.mark.parametrize(
+    "obj", [job("a"), queue("a"), pod_group("a", 1)], ids=lambda obj: obj["kind"]
+)
+def test_a_damaged_object_never_breaks_a_hook(admission, obj):
+    kind, statuses = obj["kind"], set()
+    with admission.connect() as connection:
+        for variant in list(damaged(obj))[::5]:
+            mutate = review_of(kind, object=variant)
+            validate = review_of(kind, operation="UPDATE", object=obj, oldObject=variant)
+            for hook, review in (("mutate", mutate), ("validate", validate)):
+                statuses.add(post(connection, f"/{KINDS[kind].plural}/{hook}", review)[0])
+
+    assert statuses == {200, 400}
+
+
+def test_a_body_past_the_limit_is_refused(admission):
+    status, answer = admission.post("/jobs/mutate", b" " * (7 * 2**20 + 1))
+
+    assert (status, answer["message"]) == (413, "the body is larger than the limit of 7 MiB")
+
+
+def test_reviews_past_the_limit_are_told_to_come_back(admission):
+    def status():
+        return admission.post("/jobs/mutate", review_of(object=job("j")))[0]
+
+    with ExitStack() as stalled:
+        for _ in range(128):
+            connection = stalled.enter_context(admission.connect())
+            connection.request("POST", "/jobs/mutate", headers={"Content-Length": "1"})
+        eventually(lambda: status() == 429)
+    eventually(lambda: status() == 200)
+
+
+def test_a_renewed_certificate_is_served_without_a_restart(admission):
+    renewed = admission.renew_certificate()
+
+    with admission.connect() as connection:
+        connection.connect()
+        assert connection.sock.getpeercert(binary_form=True) == renewed
+
+
+def test_the_user_hears_why_admission_cannot_read_the_cluster(admission):
+    name = f"{RELEASE}-admission"
+    bindings = admission.plane.request(
+        "GET", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
+    )
+    (binding,) = (
+        each
+        for each in bindings["items"]
+        if {"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE}
+        in each.get("subjects", ())
+        and each["metadata"]["name"].endswith(name)
+    )
+    path = f"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/{key_of(binding)}"
+
+    admission.plane.request("PATCH", path, {"subjects": None}, MERGE)
+    try:
+        told = eventually(lambda: admission.try_out(job("j")).stderr)
+    finally:
+        admission.plane.request("PATCH", path, {"subjects": binding["subjects"]}, MERGE)
+        eventually(lambda: admission.try_out(job("j")).stdout)
+
+    assert "failed calling webhook" in told
+    assert "Lahar cannot read the cluster: queues.scheduling.volcano.sh is forbidden" in told
+
+
+def test_while_it_is_down_pods_and_running_work_are_untouched(admission):
+    """The last of the file, as it leaves the service stopped."""
+    running, group = admission.create(job("running")), admission.create(pod_group("running", 1))
+    admission.register(as_in_chart=True)
+    admission.stack.kill("admission")
+
+    def relabel(kind):
+        return admission.plane.kubectl("label", kind, "running", "a=b", check=False).returncode == 0
+
+    assert "failed calling webhook" in admission.try_out(job("j")).stderr
+    admission.kubectl("create", pod("ordinary", schedulerName="default-scheduler"))
+    admission.kubectl("create", pod("member", "running"))
+    eventually(lambda: relabel("vcjob"))
+    assert admission.patch(running, {"status": {"running": 1}}, "/status")["status"]["running"] == 1
+    assert admission.patch(group, {"status": {"phase": "Running"}})["status"]["phase"] == "Running"
+    admission.plane.kubectl("delete", "vcjob,pg", "running")
