@@ -1,10 +1,11 @@
-"""How a service knows its callers, and how it proves itself to them and to other services."""
+"""How a service knows its callers, and how it proves itself to them, to its peers and to Redis."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import grpc
+import structlog
 
 from lahar.api.addresses import host_in, is_loopback
 from lahar.api.errors import LaharError, shorten
@@ -13,9 +14,11 @@ from lahar.runtime.channels import is_token
 from lahar.runtime.guard import Guard
 from lahar.runtime.home import USER, Home
 from lahar.runtime.peers import PeerChannel
-from lahar.runtime.settings import ALL_SERVICES, ProcessSettings
+from lahar.runtime.settings import ALL_SERVICES, ProcessSettings, Settings
 from lahar.runtime.tls import CA_FILE, Followed, server_credentials, trust_in
 from lahar.runtime.token_review import AUDIENCE, TokenReviews
+from lahar.store.connection import Store
+from lahar.store.redis_url import read_url
 
 if TYPE_CHECKING:
     from lahar.kube.api import KubeApi
@@ -24,6 +27,8 @@ _NEEDS_TLS = (
     "is not on loopback, so tokens would cross the network unencrypted; "
     "set LAHAR_TLS_DIR, or LAHAR_INSECURE_PLAINTEXT=true"
 )
+
+log = structlog.get_logger()
 
 
 def check_access(settings: ProcessSettings) -> None:
@@ -60,6 +65,22 @@ def channel_to(address: str, settings: ProcessSettings, service: str) -> PeerCha
         raise LaharError(f"{address} {_NEEDS_TLS}")
     trust = trust_in(settings.tls_dir / CA_FILE) if settings.tls_dir else None
     return PeerChannel(address, _own_token(settings, service), trust)
+
+
+async def open_store(settings: Settings) -> Store:
+    url = read_url(settings.redis_url)
+    if url.is_exposed and not settings.insecure_plaintext:
+        problem = f"Redis at {url.location} is neither on loopback nor behind TLS"
+        if not is_loopback(settings.host):
+            raise LaharError(f"{problem}; use rediss, or set LAHAR_INSECURE_PLAINTEXT=true")
+        log.warning(problem)  # `lahar up --redis URL` takes any URL.
+    return await Store.open(
+        settings.redis_url,
+        settings.key_prefix,
+        is_mirror=settings.on_kubernetes,
+        password_file=settings.redis_password_file,
+        ca_file=settings.tls_dir and settings.tls_dir / CA_FILE,
+    )
 
 
 def _own_token(settings: ProcessSettings, service: str) -> Callable[[], str]:

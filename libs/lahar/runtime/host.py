@@ -20,7 +20,7 @@ from lahar.api.addresses import join_address
 from lahar.api.errors import LaharError
 from lahar.cluster.port import Cluster
 from lahar.cluster.standalone import StandaloneCluster
-from lahar.runtime.access import channel_to, check_access, guard_for, listen
+from lahar.runtime.access import channel_to, check_access, guard_for, listen, open_store
 from lahar.runtime.channels import SERVER_OPTIONS, Metadata
 from lahar.runtime.home import Home
 from lahar.runtime.logs import configure_logs
@@ -28,7 +28,7 @@ from lahar.runtime.ports import require_free_port
 from lahar.runtime.probes import Probes
 from lahar.runtime.settings import METRICS_PORT_OFFSET, ProcessSettings, Settings, default_port
 from lahar.store.connection import Store
-from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError
+from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError, until_available
 from lahar.store.leases import Fence, Lease
 from lahar.store.snapshot import Snapshot
 
@@ -79,7 +79,7 @@ class Service(Generic[S]):
         probes.start(settings.host, settings.metrics_port or port + METRICS_PORT_OFFSET)
         async with AsyncExitStack() as cleanup:
             kube = await self._connect_to_kubernetes(settings, cleanup)
-            store = await self._connect_to_redis(settings, cleanup)
+            store = await self._connect_to_redis(settings, cleanup, stopping)
             while not stopping.is_set():
                 if store and store.is_mirror and not self.builds_mirror:
                     await until_first_ends(store.join_mirror(), _until_set(stopping))
@@ -107,13 +107,22 @@ class Service(Generic[S]):
         await kube.check()
         return kube
 
-    async def _connect_to_redis(self, settings: S, cleanup: AsyncExitStack) -> Store | None:
+    async def _connect_to_redis(
+        self, settings: S, cleanup: AsyncExitStack, stopping: asyncio.Event
+    ) -> Store | None:
+        """None if it needs none, or is stopped first."""
         if not isinstance(settings, Settings):
             return None
-        store = await Store.open(
-            settings.redis_url, settings.key_prefix, is_mirror=settings.on_kubernetes
-        )
-        cleanup.push_async_callback(store.close)
+        store = None
+
+        async def connect() -> None:
+            nonlocal store
+            store = await open_store(settings)
+            cleanup.push_async_callback(store.close)
+
+        # A cluster starts its pods in any order, and is slow to restart one that has ended.
+        attempts = until_available(connect) if settings.on_kubernetes else connect()
+        await until_first_ends(attempts, _until_set(stopping))
         return store
 
 

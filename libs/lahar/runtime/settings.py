@@ -84,7 +84,9 @@ class ProcessSettings(BaseSettings):
 
 
 class Settings(ProcessSettings):
-    redis_url: str
-    """The Redis that holds the store."""
+    redis_url: str = Field(repr=False)
+    """The store's Redis: redis://, rediss://, unix://, redis+sentinel:// or rediss+sentinel://."""
+    redis_password_file: Path | None = None
+    """A file with the password for that Redis, which is read again for each new connection."""
     key_prefix: str = DEFAULT_PREFIX
     """What the store's keys start with."""

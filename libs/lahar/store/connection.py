@@ -8,27 +8,29 @@ from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 from itertools import count
+from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 import orjson
 import redis.asyncio as redis
 import structlog
 from redis import exceptions
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
 from lahar.api.errors import LaharError
 from lahar.api.objects import Json
 from lahar.store.batching import Batcher
 from lahar.store.errors import UnavailableError, until_available
+from lahar.store.pools import CONNECTION_CLASSES, make_pool, unreachable
+from lahar.store.redis_url import read_url
+from lahar.store.sentinels import Sentinels
 
 FORMAT = 1
 OLDEST_REDIS = (7, 0)
 DEFAULT_PREFIX = "lahar"
 DEFAULT_LOG_BYTES = 64 * 2**20
 
-_MOST_CONNECTIONS = 2048
+# What a server says while its part in replication changes.
+_IN_FAILOVER = ("UNBLOCKED", "NOREPLICAS")
 _MIRROR_POLL = 0.05
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
@@ -53,25 +55,39 @@ log = structlog.get_logger()
 class Store:
     """One Lahar store in one Redis. Raises UnavailableError while Redis cannot be reached."""
 
-    def __init__(self, url: str, prefix: str, log_bytes: int, is_mirror: bool = False) -> None:
+    def __init__(
+        self,
+        url: str,
+        prefix: str,
+        log_bytes: int,
+        is_mirror: bool = False,
+        password_file: Path | None = None,
+        ca_file: Path | None = None,
+    ) -> None:
+        target = read_url(url)
+        if target.sentinels and not is_mirror:
+            raise LaharError(
+                "a failover can lose acknowledged jobs, so Sentinel is only for Kubernetes, "
+                "where Redis holds a mirror"
+            )
         self.is_mirror = is_mirror  # Of a Kubernetes cluster. Otherwise Redis is the truth.
-        self.location = _without_credentials(url)
+        self.location = target.location
         self.epoch = ""
         self._prefix = f"{prefix}:"
         self._log_bytes = log_bytes
         self._scripts = Batcher(self._evaluate)
+        self._sentinels: Sentinels | None = None
+        trust = {"ssl_ca_certs": str(ca_file)} if ca_file and target.scheme == "rediss" else {}
+        options = trust | target.options
         try:
-            self._redis = redis.from_url(
-                url,
-                protocol=2,
-                # Only the caller knows whether a call may be repeated.
-                retry=Retry(NoBackoff(), 0),
-                max_connections=_MOST_CONNECTIONS,
-                socket_connect_timeout=5,
-                socket_timeout=30,
-            )
+            if target.sentinels:
+                self._sentinels = Sentinels(target, options, password_file)
+                pool = self._sentinels.pool
+            else:
+                pool = make_pool(CONNECTION_CLASSES[target.scheme], options, password_file)
         except ValueError as error:
             raise LaharError(f"bad Redis URL {self.location!r}: {error}") from None
+        self._redis = redis.Redis.from_pool(pool)
         self._redis.response_callbacks.clear()
 
     @classmethod
@@ -82,12 +98,15 @@ class Store:
         log_bytes: int = DEFAULT_LOG_BYTES,
         *,
         is_mirror: bool = False,
+        password_file: Path | None = None,
+        ca_file: Path | None = None,
     ) -> Self:
         """Connect, check that Redis is fit for its part, and create the store if it is new.
 
         Only kube-sync creates a mirror. Others go on with `join_mirror`.
+        `ca_file` is for a TLS URL that has no `ssl_ca_certs` of its own.
         """
-        store = cls(url, prefix, log_bytes, is_mirror)
+        store = cls(url, prefix, log_bytes, is_mirror, password_file, ca_file)
         try:
             await store._check_server()
             await store.check_back_end()
@@ -122,6 +141,8 @@ class Store:
     async def close(self) -> None:
         self._scripts.close()
         await self._redis.aclose()
+        if self._sentinels:
+            await self._sentinels.close()
 
     def key(self, *parts: str) -> str:
         return self._prefix + ":".join(parts)
@@ -160,10 +181,18 @@ class Store:
             raise LaharError(f"Redis at {self.location} refused Lahar: {error}") from None
         except exceptions.BusyLoadingError:
             raise UnavailableError(f"Redis at {self.location} is loading its data") from None
-        except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse):
-            raise UnavailableError(f"Redis at {self.location} cannot be reached") from None
+        except (
+            exceptions.ConnectionError,
+            exceptions.TimeoutError,
+            exceptions.InvalidResponse,
+        ) as error:
+            raise unreachable(f"Redis at {self.location}", error) from None
         except (exceptions.OutOfMemoryError, exceptions.ReadOnlyError) as error:
             raise UnavailableError(f"Redis at {self.location} refuses writes: {error}") from None
+        except exceptions.ResponseError as error:
+            if isinstance(error, exceptions.MasterDownError) or str(error).startswith(_IN_FAILOVER):
+                raise UnavailableError(f"Redis at {self.location} is not ready: {error}") from None
+            raise
 
     async def _check_server(self) -> None:
         info = (await self.call("INFO", "server")).decode()
@@ -171,11 +200,16 @@ class Store:
         if tuple(map(int, version.split(".")[:2])) < OLDEST_REDIS:
             raise LaharError(f"Redis at {self.location} is {version}; Lahar needs 7.0 or later")
         settings = _MIRROR_SETTINGS if self.is_mirror else _SETTINGS
-        try:
-            reply = await self._redis.execute_command("CONFIG", "GET", *settings)
-        except exceptions.ResponseError:
-            log.warning("Redis hides its settings, so they are unchecked", needed=list(settings))
-            return
+        with self._translated_errors():
+            try:
+                reply = await self._redis.execute_command("CONFIG", "GET", *settings)
+            except exceptions.ResponseError as error:
+                # A mirror's reader is meant to lack the right, and leaves the check to the writers.
+                if not (self.is_mirror and isinstance(error, exceptions.NoPermissionError)):
+                    log.warning(
+                        "Redis hides its settings, so they are unchecked", needed=[*settings]
+                    )
+                return
         for name, value in zip(map(bytes.decode, reply[::2]), reply[1::2], strict=True):
             needed, risk = settings[name]
             if value.decode() != needed:
@@ -210,12 +244,3 @@ def _script(name: str) -> tuple[str, str]:
     folder = files(__package__) / "scripts"
     source = "\n".join((folder / f"{part}.lua").read_text() for part in _SCRIPT_PARTS[name])
     return source, sha1(source.encode(), usedforsecurity=False).hexdigest()
-
-
-def _without_credentials(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return url.rpartition("@")[2]
-    scheme = f"{parts.scheme}://" if parts.scheme else ""
-    return scheme + (parts.netloc + parts.path).rpartition("@")[2]

@@ -1,0 +1,93 @@
+"""Connections to one Redis server. Each new one reads the password and the CA afresh."""
+
+import ssl
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from redis.asyncio import Connection, ConnectionPool, SSLConnection, UnixDomainSocketConnection
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.credentials import CredentialProvider
+
+from lahar.api.errors import LaharError
+from lahar.store.errors import UnavailableError
+
+_TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_DEFAULTS = {
+    "protocol": 2,
+    # Only the caller knows whether a call may be repeated.
+    "retry": Retry(NoBackoff(), 0),
+    "max_connections": 2048,
+    "socket_connect_timeout": 5,
+    "socket_timeout": 30,
+    # Or it would send CLIENT SETINFO, which a narrow ACL refuses and logs.
+    "driver_info": None,
+}
+
+
+class PasswordFile(CredentialProvider):
+    def __init__(self, username: str | None, file: Path) -> None:
+        self._username = username or "default"
+        self._file = file
+        self.get_credentials()
+
+    def get_credentials(self) -> tuple[str, str]:
+        try:
+            password = self._file.read_text().rstrip("\r\n")
+        except OSError as error:
+            raise LaharError(f"cannot read {self._file}: {error.strerror}") from None
+        except UnicodeError:
+            raise LaharError(f"the password in {self._file} is not UTF-8") from None
+        if not password:
+            raise LaharError(f"{self._file} holds no password")
+        return self._username, password
+
+    async def get_credentials_async(self) -> tuple[str, str]:
+        return self.get_credentials()
+
+
+class TlsConnection(SSLConnection):
+    def _connection_arguments(self) -> Mapping[str, Any]:
+        # The library would keep its first context for life. It builds one only for changed files.
+        self.ssl_context.context = None
+        return super()._connection_arguments()
+
+
+CONNECTION_CLASSES: dict[str, type[Any]] = {
+    "redis": Connection,
+    "rediss": TlsConnection,
+    "unix": UnixDomainSocketConnection,
+}
+
+
+def make_pool(
+    connection_class: type[Any], options: Mapping[str, Any], password_file: Path | None
+) -> ConnectionPool:
+    """Raises ValueError for options that no connection could be made with."""
+    arguments: dict[str, Any] = {**_DEFAULTS, **options}
+    if password_file:
+        if "password" in arguments:
+            raise ValueError(f"it has a password, and so has {password_file}; give only one")
+        username = arguments.pop("username", None)
+        arguments["credential_provider"] = PasswordFile(username, password_file)
+    pool = ConnectionPool(connection_class=connection_class, **arguments)
+    try:
+        connection = pool.make_connection()
+        if isinstance(connection, SSLConnection):
+            connection.ssl_context.get()
+    except TypeError as error:
+        raise ValueError(f"it cannot have the option {str(error).rpartition(' ')[2]}") from None
+    except OSError as error:
+        files = " or ".join(str(options[name]) for name in _TLS_FILES if name in options)
+        cause = "it is not in PEM format" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ValueError(f"cannot use {files}: {cause}") from None
+    return pool
+
+
+def unreachable(what: str, error: Exception) -> UnavailableError:
+    if isinstance(cause := error.__cause__, ssl.SSLCertVerificationError):
+        return UnavailableError(f"{what} has a certificate that is refused: {cause.verify_message}")
+    if isinstance(cause, ssl.SSLError):
+        return UnavailableError(f"no TLS with {what}: {cause.reason}")
+    return UnavailableError(f"{what} cannot be reached")
