@@ -207,4 +207,4 @@ async def test_the_gateways_user_reads_the_mirror_and_nothing_else(tmp_path, ope
             with pytest.raises(LaharError, match="refused Lahar"):
                 await store.call(*command)
         with pytest.raises(ResponseError, match="ACL failure in script"):
-            await Mirror(store).resume("first")
+            await store.call("EVAL", "redis.call('HSET', ARGV[1], 'a', 1)", 0, store.key("meta"))

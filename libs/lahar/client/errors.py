@@ -72,11 +72,22 @@ _BY_CODE = {
 }
 # gRPC gives no other sign of whether a call left this process.
 _NO_CONNECTION = ("failed to connect", "errors resolving", "DNS resolution failed")
+# Nor of why it could not connect.
+_TLS_PROBLEMS = {
+    "certificate has expired": "has a certificate that has expired",
+    "CERTIFICATE_VERIFY_FAILED": "has a certificate that the CA file does not vouch for",
+    "Hostname Verification": "has a certificate for other names than this one",
+    "WRONG_VERSION_NUMBER": "does not serve TLS; unset LAHAR_CA_FILE",
+    "Socket closed": "closed the connection; if it serves TLS, set LAHAR_CA_FILE",
+}
 
 
 def translate(error: grpc.RpcError, address: str) -> LaharError:
     code, details = error.code(), error.details() or ""
     if code == grpc.StatusCode.UNAVAILABLE and details.startswith(_NO_CONNECTION):
+        for sign, problem in _TLS_PROBLEMS.items():
+            if sign in details:
+                return NotSentError(f"the server at {address} {problem}")
         return NotSentError(f"no Lahar answers at {address}; start one with `lahar up`")
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return DeadlineError(f"Lahar at {address} did not answer in time")

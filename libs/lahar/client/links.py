@@ -13,7 +13,7 @@ import grpc
 from lahar.api.addresses import host_in, is_loopback
 from lahar.api.errors import LaharError, shorten
 from lahar.client.errors import AccessDeniedError, UnavailableError, translate
-from lahar.runtime.channels import CHANNEL_OPTIONS, bearer, is_token
+from lahar.runtime.channels import CHANNEL_OPTIONS, bearer, is_token, quiet_grpc
 from lahar.runtime.home import Home, default_home
 from lahar.runtime.tls import trust_in
 from lahar.v1.gateway_pb2_grpc import GatewayStub
@@ -53,7 +53,10 @@ def _trust_for(address: str, ca_file: Path | str | None) -> grpc.ChannelCredenti
             f"{shorten(address)!r} is not a loopback host:port, such as 127.0.0.1:7410; "
             "any other needs TLS, with LAHAR_CA_FILE, or else LAHAR_INSECURE_PLAINTEXT=true"
         )
-    return trust_in(Path(ca_file)).current() if ca_file else None
+    if not ca_file:
+        return None
+    quiet_grpc()
+    return trust_in(Path(ca_file)).current()
 
 
 def _read(file: Path) -> str:

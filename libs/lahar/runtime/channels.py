@@ -1,5 +1,7 @@
 """gRPC options and credentials, for both ends of a call."""
 
+import os
+
 from lahar.api.limits import MAX_FILE_BYTES
 
 _MESSAGE_BYTES = MAX_FILE_BYTES + 2**24
@@ -22,6 +24,11 @@ CHANNEL_OPTIONS = (
 )
 
 Metadata = tuple[tuple[str, str], ...]
+
+
+def quiet_grpc() -> None:
+    """Or it prints a line for each failed TLS handshake. It looks only when it is first used."""
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
 
 def is_token(text: str) -> bool:

@@ -21,7 +21,7 @@ from lahar.api.errors import LaharError
 from lahar.cluster.port import Cluster
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.access import channel_to, check_access, guard_for, listen, open_store
-from lahar.runtime.channels import SERVER_OPTIONS, Metadata
+from lahar.runtime.channels import SERVER_OPTIONS, Metadata, quiet_grpc
 from lahar.runtime.home import Home
 from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
@@ -67,6 +67,7 @@ class Service(Generic[S]):
         if self.serves_grpc:
             check_access(settings)
         configure_logs(self.name, settings.log_level)
+        quiet_grpc()
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
         uvloop.run(self._run(settings))

@@ -14,8 +14,6 @@ T = TypeVar("T")
 
 CA_FILE, CERTIFICATE_FILE, KEY_FILE = "ca.crt", "tls.crt", "tls.key"
 
-log = structlog.get_logger()
-
 
 class Followed(Generic[T]):
     """What `load` makes of some files' contents, made again whenever they change.
@@ -30,17 +28,19 @@ class Followed(Generic[T]):
         self._contents = self._read()
         self._value = load(*self._contents)
         self._complaint = ""
+        # gRPC asks from threads of its own, which know nothing of the service.
+        self._log = structlog.get_logger(**structlog.contextvars.get_contextvars())
 
     def current(self) -> T:
         try:
             if (contents := self._read()) != self._contents:
                 self._value, self._contents = self._load(*contents), contents
-                log.info("reloaded", file=str(self._files[0]))
+                self._log.info("reloaded", file=str(self._files[0]))
             self._complaint = ""
         except LaharError as error:
             if str(error) != self._complaint:
                 self._complaint = str(error)
-                log.warning("keeping what was last loaded", cause=self._complaint)
+                self._log.warning("keeping what was last loaded", cause=self._complaint)
         return self._value
 
     def _read(self) -> list[bytes]:
