@@ -20,13 +20,12 @@ from lahar_gateway.scope import check_namespace
 
 _WRITES_PER_TURN = 256
 _MOST_ATTEMPTS = 20
-_PARTLY_WRITTEN = "other objects of this apply may have been written, and it is safe to repeat"
+PARTLY_WRITTEN = "other objects of this apply may have been written, and it is safe to repeat"
 
 
 async def apply(request: pb.ApplyRequest, lookup: Lookup, cluster: Cluster) -> pb.ApplyResponse:
-    check_namespace(request.namespace)
     # Admission runs in a thread, so that other calls are answered during a large apply.
-    drafts = await asyncio.to_thread(_drafts_of, request)
+    drafts = await asyncio.to_thread(drafts_of, request)
     try:
         admitted = await _review(drafts, lookup)
     except StaleError as error:
@@ -38,7 +37,8 @@ async def apply(request: pb.ApplyRequest, lookup: Lookup, cluster: Cluster) -> p
     return await asyncio.to_thread(pb.ApplyResponse, results=map(_result_of, admitted))
 
 
-def _drafts_of(request: pb.ApplyRequest) -> list[Draft]:
+def drafts_of(request: pb.ApplyRequest) -> list[Draft]:
+    check_namespace(request.namespace)
     drafts = []
     for number, given in enumerate(request.manifests, start=1):
         source = shorten(given.source, 200) or f"manifest {number}"
@@ -81,12 +81,12 @@ async def _write(
         try:
             again = await _review([drafts[index] for index in indexes], lookup)
         except InvalidError as error:
-            message = f"{error}\nanother writer came between; {_PARTLY_WRITTEN}"
+            message = f"{error}\nanother writer came between; {PARTLY_WRITTEN}"
             raise RpcError(grpc.StatusCode.ABORTED, message) from None
         for index, each in zip(indexes, again, strict=True):
             admitted[index] = each
     busy = drafts[indexes[0]]
-    message = f"{busy.kind} {busy.key} keeps being changed by others; {_PARTLY_WRITTEN}"
+    message = f"{busy.kind} {busy.key} keeps being changed by others; {PARTLY_WRITTEN}"
     raise RpcError(grpc.StatusCode.ABORTED, message)
 
 

@@ -11,6 +11,19 @@ from lahar_gateway.scope import key_in, not_found
 
 
 async def delete(request: pb.DeleteRequest, lookup: Lookup, cluster: Cluster) -> None:
+    kind, key, grace = read_request(request)
+    existing = await lookup.fetch([(kind, key)])
+    check_deletion(kind, key, existing)
+    if current := existing[kind].get(key):
+        receipt = await cluster.write([Delete(kind, key, current["metadata"]["uid"], grace)])
+        if receipt.outcomes == [Outcome.DONE]:
+            return
+    # Also if another object took its name meanwhile: that one was not asked for.
+    raise not_found(kind, key)
+
+
+def read_request(request: pb.DeleteRequest) -> tuple[str, str, int | None]:
+    """The kind, the key and the grace period."""
     kind = find_kind(request.kind)
     key = key_in(kind, request.namespace, request.name)
     grace = request.grace_period_seconds if request.HasField("grace_period_seconds") else None
@@ -18,12 +31,4 @@ async def delete(request: pb.DeleteRequest, lookup: Lookup, cluster: Cluster) ->
         raise LaharError(f"a grace period is for a Pod, not a {kind.name}")
     if grace is not None and grace < 0:
         raise LaharError("the grace period must not be negative")
-
-    existing = await lookup.fetch([(kind.name, key)])
-    check_deletion(kind.name, key, existing)
-    if current := existing[kind.name].get(key):
-        receipt = await cluster.write([Delete(kind.name, key, current["metadata"]["uid"], grace)])
-        if receipt.outcomes == [Outcome.DONE]:
-            return
-    # Also if another object took its name meanwhile: that one was not asked for.
-    raise not_found(kind.name, key)
+    return kind.name, key, grace

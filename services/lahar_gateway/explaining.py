@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 import grpc
 
+from lahar.api.admission import is_name
 from lahar.api.errors import LaharError
-from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
+from lahar.api.jobs import STOPPED_PHASES, STOPPING_PHASES, job_phase, pod_group_name
 from lahar.api.kinds import JOB, POD, POD_GROUP, find_kind
 from lahar.api.names import GROUP_NAME
 from lahar.api.objects import Json, annotations_of, controller_of, key_of, make_key
 from lahar.api.pods import PodPhase, node_of, phase_of
 from lahar.runtime.channels import Metadata
 from lahar.store.records import Record
-from lahar.store.snapshot import Snapshot
 from lahar.v1 import gateway_pb2 as pb
-from lahar_gateway.scope import key_in, require
+from lahar_gateway.scope import Reader, key_in, require
 
 if TYPE_CHECKING:
     from lahar.v1.scheduler_pb2_grpc import SchedulerAsyncStub
@@ -24,9 +24,9 @@ _PATIENCE_SECONDS = 5.0
 
 class Explainer:
     def __init__(
-        self, snapshot: Snapshot, scheduler: "SchedulerAsyncStub", credentials: Metadata
+        self, reader: Reader, scheduler: "SchedulerAsyncStub", credentials: Metadata
     ) -> None:
-        self._snapshot = snapshot
+        self._reader = reader
         self._scheduler = scheduler
         self._credentials = credentials
 
@@ -35,12 +35,12 @@ class Explainer:
         if kind.name not in (JOB, POD_GROUP, POD):
             raise LaharError(f"only a Job, a PodGroup or a Pod can wait, not a {kind.name}")
         key = key_in(kind, request.namespace, request.name)
-        obj = await require(self._snapshot, kind.name, key)
+        obj = await require(self._reader, kind.name, key)
         if kind.name == POD and (answer := _unstarted(obj)):
             return answer
         if kind.name != JOB:
             return await self._ask_scheduler(obj)
-        if job_phase(obj) in FINAL_PHASES:
+        if job_phase(obj) in STOPPED_PHASES | STOPPING_PHASES:
             return _ended(obj)
         group = await self._group(obj, pod_group_name(obj))
         if not group or _state_of(obj).get("reason"):
@@ -51,7 +51,7 @@ class Explainer:
         return answer
 
     async def _first_unstarted_pod(self, job: Json) -> pb.ExplainResponse | None:
-        async for page in self._snapshot.scan(POD, f"{key_of(job)}-"):
+        async for page in self._reader.scan(POD, f"{key_of(job)}-"):
             for pod in map(Record.decode, page):
                 is_its = (controller_of(pod) or {}).get("uid") == job["metadata"]["uid"]
                 if is_its and (answer := _unstarted(pod)):
@@ -77,7 +77,8 @@ class Explainer:
         return _unschedulable(group or obj, silence) or silence
 
     async def _group(self, member: Json, name: str) -> Json | None:
-        return await self._snapshot.get(POD_GROUP, make_key(member["metadata"]["namespace"], name))
+        key = make_key(member["metadata"]["namespace"], name)
+        return await self._reader.get(POD_GROUP, key) if is_name(name) else None
 
 
 def _state_of(job: Json) -> Json:
@@ -87,7 +88,8 @@ def _state_of(job: Json) -> Json:
 
 def _ended(job: Json) -> pb.ExplainResponse:
     phase, detail = job_phase(job), _state_of(job).get("message")
-    message = f"the job has {phase.lower()}" + (f": {detail}" if detail else "")
+    verb = "is" if phase in STOPPING_PHASES else "has"
+    message = f"the job {verb} {phase.lower()}" + (f": {detail}" if detail else "")
     return pb.ExplainResponse(reason=phase, message=message)
 
 

@@ -20,17 +20,21 @@ def as_json(obj: Json) -> str:
     return orjson.dumps(obj).decode()
 
 
-async def list_page(request: pb.ListRequest, snapshot: Snapshot) -> pb.ListResponse:
-    scope = Scope.of(request)
+def page_size_of(request: pb.ListRequest) -> int:
     if request.page_size < 0:
         raise LaharError("page_size must not be negative")
+    return min(request.page_size or DEFAULT_PAGE_SIZE, _MOST_EXAMINED)
+
+
+async def list_page(request: pb.ListRequest, snapshot: Snapshot) -> pb.ListResponse:
+    scope, size = Scope.of(request), page_size_of(request)
     if request.page_token:
         cursor, after = _read_token(request.page_token, scope)
         await revision_of(snapshot, cursor)
     else:
         # Taken before the first read, so that a watch from here misses nothing.
         cursor, after = cursor_at(snapshot, await snapshot.revision()), ""
-    items, last = await _collect(snapshot, scope, after, request.page_size or DEFAULT_PAGE_SIZE)
+    items, last = await _collect(snapshot, scope, after, size)
     token = "" if last is None else f"{cursor} {scope.kind} {last}".encode().hex()
     return pb.ListResponse(items=items, next_page_token=token, cursor=cursor)
 

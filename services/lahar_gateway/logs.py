@@ -21,15 +21,20 @@ _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _REFUSED = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
+def pod_key_in(request: pb.LogsRequest) -> str:
+    key = key_in(KINDS[POD], request.namespace, request.pod)
+    if request.tail_lines < 0:
+        raise LaharError("tail_lines must not be negative")
+    return key
+
+
 class LogRelay:
     def __init__(self, runner: "RunnerAsyncStub", credentials: Metadata) -> None:
         self._runner = runner
         self._credentials = credentials
 
     async def stream(self, request: pb.LogsRequest) -> AsyncIterator[pb.LogsResponse]:
-        request.namespace, _ = split_key(key_in(KINDS[POD], request.namespace, request.pod))
-        if request.tail_lines < 0:
-            raise LaharError("tail_lines must not be negative")
+        request.namespace, _ = split_key(pod_key_in(request))
         call = self._runner.Logs(request, metadata=self._credentials)
         try:
             async for response in call:

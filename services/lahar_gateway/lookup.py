@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from lahar.api.admission import Objects
+from lahar.api.admission import Draft, Objects
 from lahar.api.kinds import JOB, QUEUE
 from lahar.api.objects import Json
 from lahar.store.batching import Batcher
@@ -22,6 +22,9 @@ class Lookup:
 
     async def job(self, key: str) -> Json | None:
         return await self._snapshot.get(JOB, key)
+
+    async def referenced_by(self, draft: Draft) -> Objects:
+        return await self.fetch(draft.references())
 
     async def fetch(self, references: Iterable[tuple[str, str | None]]) -> Objects:
         """The objects of these kinds and keys that exist. Any reference to queues brings all."""

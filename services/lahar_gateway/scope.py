@@ -1,7 +1,8 @@
 """Which objects a request is about. Nothing from a request becomes a key before it passes here."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import grpc
 
@@ -11,11 +12,19 @@ from lahar.api.kinds import Kind, find_kind
 from lahar.api.objects import Json, labels_of, split_key
 from lahar.api.selectors import Selector, parse_selector
 from lahar.runtime.guard import RpcError
-from lahar.store.snapshot import Snapshot
+from lahar.store.records import Record
 from lahar.v1 import gateway_pb2 as pb
 
 # A selector is tried on every object that a list or a watch passes.
 _LONGEST_SELECTOR = 2**14
+
+
+class Reader(Protocol):
+    """The store's snapshot or, on Kubernetes, as much of the cluster as the caller may read."""
+
+    async def get(self, kind: str, key: str) -> Json | None: ...
+
+    def scan(self, kind: str, prefix: str) -> AsyncIterator[list[Record]]: ...
 
 
 def check_namespace(namespace: str) -> None:
@@ -34,8 +43,8 @@ def key_in(kind: Kind, namespace: str, name: str) -> str:
     return kind.key(namespace, name)
 
 
-async def require(snapshot: Snapshot, kind: str, key: str) -> Json:
-    if obj := await snapshot.get(kind, key):
+async def require(reader: Reader, kind: str, key: str) -> Json:
+    if obj := await reader.get(kind, key):
         return obj
     raise not_found(kind, key)
 
@@ -65,6 +74,11 @@ class Scope:
         if len(request.label_selector) > _LONGEST_SELECTOR:
             raise LaharError(f"label_selector is over the limit of {_LONGEST_SELECTOR} characters")
         return cls(kind.name, prefix, name, parse_selector(request.label_selector))
+
+    @property
+    def namespace(self) -> str:
+        """Empty for the whole cluster."""
+        return split_key(self.prefix)[0]
 
     def covers(self, key: str) -> bool:
         return key.startswith(self.prefix) and (not self.name or split_key(key)[1] == self.name)

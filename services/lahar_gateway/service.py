@@ -2,12 +2,14 @@
 
 import asyncio
 
+import grpc
+
 from lahar.runtime.home import USER
 from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import BATCH_SCHEDULER, GATEWAY, NODE_RUNNER, Settings, default_address
 from lahar.store.errors import until_available
 from lahar.store.snapshot import Snapshot
-from lahar.v1.gateway_pb2_grpc import add_GatewayServicer_to_server
+from lahar.v1.gateway_pb2_grpc import GatewayServicer, add_GatewayServicer_to_server
 from lahar.v1.runner_pb2_grpc import RunnerStub
 from lahar.v1.scheduler_pb2_grpc import SchedulerStub
 from lahar_gateway.explaining import Explainer
@@ -21,7 +23,7 @@ class GatewaySettings(Settings):
     batch_scheduler_address: str = default_address(BATCH_SCHEDULER)
     """The host:port of the batch scheduler, which explains waits."""
     node_runner_address: str = default_address(NODE_RUNNER)
-    """The host:port of the node runner, which has the logs."""
+    """The host:port of the node runner, which has the logs of a standalone stack."""
 
 
 async def _main(host: Host[GatewaySettings]) -> None:
@@ -29,18 +31,27 @@ async def _main(host: Host[GatewaySettings]) -> None:
         host.channel(host.settings.batch_scheduler_address) as scheduler,
         host.channel(host.settings.node_runner_address) as runner,
     ):
-        gateway = Gateway(
-            host.snapshot,
-            host.cluster(),
-            Explainer(host.snapshot, SchedulerStub(scheduler), host.credentials),
-            LogRelay(RunnerStub(runner), host.credentials),
-        )
-        add_GatewayServicer_to_server(gateway, host.server)
+        add_GatewayServicer_to_server(_servicer(host, scheduler, runner), host.server)
         await host.serve(_until_store_is_replaced(host.snapshot))
 
 
+def _servicer(
+    host: Host[GatewaySettings], scheduler: grpc.aio.Channel, runner: grpc.aio.Channel
+) -> GatewayServicer:
+    if host.kube:
+        from lahar_gateway.on_kubernetes.servicer import KubernetesGateway
+
+        return KubernetesGateway(host.kube, host.store, SchedulerStub(scheduler))
+    return Gateway(
+        host.snapshot,
+        host.cluster(),
+        Explainer(host.snapshot, SchedulerStub(scheduler), host.credentials),
+        LogRelay(RunnerStub(runner), host.credentials),
+    )
+
+
 async def _until_store_is_replaced(snapshot: Snapshot) -> None:
-    """Raises then. A process cannot join a new epoch, so it must end and be started again."""
+    """Raises then. A new epoch needs a new servicer, and standalone a new process."""
     while True:
         await asyncio.sleep(_EPOCH_CHECK_SECONDS)
         await until_available(snapshot.revision)

@@ -1,4 +1,4 @@
-"""The RPCs of lahar.v1.Gateway."""
+"""The RPCs of lahar.v1.Gateway, in a standalone stack."""
 
 from collections.abc import AsyncIterator
 

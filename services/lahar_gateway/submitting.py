@@ -1,28 +1,37 @@
 """SubmitJob. A job's name decides a race: of several creates, the store lets one through."""
 
+from contextlib import suppress
+from typing import Protocol
+
 import grpc
 
-from lahar.api.admission import draft, review
+from lahar.api.admission import Draft, Objects, draft, review
 from lahar.api.changes import Create, Outcome
-from lahar.api.errors import InvalidError, Problem, shorten
+from lahar.api.errors import InvalidError, LaharError, Problem, shorten
 from lahar.api.manifests import Manifest
 from lahar.api.names import REQUEST_DIGEST
 from lahar.api.objects import Json, annotations_of
 from lahar.cluster.port import Cluster
 from lahar.runtime.guard import RpcError
 from lahar.v1 import gateway_pb2 as pb
-from lahar_gateway.lookup import Lookup
+from lahar_gateway.refusals import error_of
 from lahar_gateway.typed_jobs import job_of, request_path
 
 
+class JobLookup(Protocol):
+    async def job(self, key: str) -> Json | None: ...
+
+    async def referenced_by(self, draft: Draft, /) -> Objects: ...
+
+
 async def submit(
-    request: pb.SubmitJobRequest, lookup: Lookup, cluster: Cluster
+    request: pb.SubmitJobRequest, lookup: JobLookup, cluster: Cluster
 ) -> pb.SubmitJobResponse:
     job = job_of(request)
     drafted = draft(Manifest(job, ""))
     created_uid = ""
     try:
-        (admitted,) = review([drafted], await lookup.fetch(drafted.references()))
+        (admitted,) = review([drafted], await lookup.referenced_by(drafted))
     except InvalidError as error:
         # A repeat must succeed even if the job's queue has closed since.
         stored = None if drafted.report.problems else await lookup.job(drafted.key)
@@ -37,6 +46,12 @@ async def submit(
             receipt = await cluster.write([Create(admitted.object)])
             if receipt.outcomes == [Outcome.DONE]:
                 (created_uid,) = receipt.uids
+            elif refusal := receipt.refusals.get(0):
+                # A quota or a webhook speaks before the server sees that the name is taken.
+                with suppress(LaharError):
+                    stored = await lookup.job(drafted.key)
+                if not stored:
+                    raise error_of(refusal)
             else:
                 stored = await lookup.job(drafted.key)
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from lahar.api import kinds
+from lahar.api.names import SIMULATED_NODE
 from lahar.api.nodes import is_local
-from lahar.api.objects import Json
+from lahar.api.objects import Json, labels_of
 from lahar.api.pods import PodPhase, is_terminating, node_of, phase_of
 from lahar.api.resources import CPU, GPU, MEMORY, is_sidecar
 from lahar.api.times import parse_timestamp
@@ -76,9 +77,14 @@ def _amounts(section: str, name: str) -> Cell:
     return cell
 
 
+def last_seen(obj: Json) -> float:
+    """When an event last happened, by either of Kubernetes' two forms; or an object was made."""
+    repeated = (obj.get("series") or {}).get("lastObservedTime") or obj.get("lastTimestamp")
+    return parse_timestamp(repeated or obj.get("eventTime") or obj["metadata"]["creationTimestamp"])
+
+
 def _age(obj: Json) -> str:
-    stamp = obj.get("lastTimestamp") or obj["metadata"]["creationTimestamp"]
-    return format_age(time.time() - parse_timestamp(stamp))
+    return format_age(time.time() - last_seen(obj))
 
 
 def _container_statuses(pod: Json, group: str = "containerStatuses") -> list[Json]:
@@ -129,6 +135,13 @@ def _node_status(node: Json) -> str:
     return ("NotReady" if down else "Ready") + cordon
 
 
+def _node_type(node: Json) -> str:
+    # Only a standalone store gives a node a generation. There, all but the local one are simulated.
+    if "generation" in node["metadata"]:
+        return "local" if is_local(node) else "simulated"
+    return "simulated" if SIMULATED_NODE in labels_of(node) else "kubelet"
+
+
 def _data_count(obj: Json) -> int:
     return len(obj.get("data") or ()) + len(obj.get("binaryData") or ())
 
@@ -166,7 +179,7 @@ _LAYOUTS = {
     kinds.NODE: _Layout(
         {
             "STATUS": _node_status,
-            "TYPE": lambda node: "local" if is_local(node) else "simulated",
+            "TYPE": _node_type,
             "CPU": _at("status", "allocatable", CPU, default=0),
             "MEMORY": _at("status", "allocatable", MEMORY, default=0),
             "GPUS": _at("status", "allocatable", GPU, default=0),

@@ -7,12 +7,12 @@ from textwrap import indent
 from lahar.api import kinds, names
 from lahar.api.errors import LaharError
 from lahar.api.objects import Json, annotations_of, controller_of, labels_of
-from lahar.cli.columns import Columns
+from lahar.cli.columns import Columns, last_seen
 from lahar.cli.explain import explanation_lines
 from lahar.cli.options import AllNamespaces, Namespace, Selector, Words
 from lahar.cli.output import Table, as_yaml, emit
 from lahar.cli.targets import fetch_all, nothing_found, parse_targets
-from lahar.client import Client
+from lahar.client import AccessDeniedError, Client
 from lahar.client.states import has_ended
 from lahar.standalone.terminal import tell
 
@@ -34,7 +34,7 @@ def describe(
         objects, missing = fetch_all(client, targets)
         if objects:
             everywhere = all_namespaces or not all(target.kind.namespaced for target in targets)
-            events = client.list(kinds.EVENT, namespace=namespace, all_namespaces=everywhere)
+            events = _events(client, namespace, everywhere)
             for number, obj in enumerate(objects):
                 emit("\n" * bool(number) + "\n".join(_sections(client, obj, events)))
         elif not missing:
@@ -43,20 +43,36 @@ def describe(
         raise LaharError("\n".join(missing))
 
 
-def _sections(client: Client, obj: Json, events: Sequence[Json]) -> Iterator[str]:
+def _events(client: Client, namespace: str, everywhere: bool) -> list[Json] | AccessDeniedError:
+    try:
+        return client.list(kinds.EVENT, namespace=namespace, all_namespaces=everywhere)
+    except AccessDeniedError as error:  # The rest is worth showing without them.
+        return error
+
+
+def _sections(client: Client, obj: Json, events: list[Json] | AccessDeniedError) -> Iterator[str]:
     yield from _heading(obj)
     for name, value in _body(obj).items():
         title = name[:1].upper() + name[1:]
         nested = isinstance(value, dict | list)
         yield _section(title, as_yaml(value) if value else "") if nested else _line(title, value)
     if obj["kind"] == kinds.JOB:
-        yield _section("Pods", _pods_of(client, obj))
+        yield _pods_of(client, obj)
     if obj["kind"] in _CAN_WAIT and not has_ended(obj):
         yield from _wait_of(client, obj)
-    uid = obj["metadata"]["uid"]
-    own = [event for event in events if event.get("involvedObject", {}).get("uid") == uid]
-    own.sort(key=lambda event: event.get("lastTimestamp", ""))
-    yield _section("Events", _table(kinds.EVENT, own))
+    if isinstance(events, AccessDeniedError):
+        yield _unknown("Events", events)
+    else:
+        own = sorted((event for event in events if _is_about(event, obj)), key=last_seen)
+        yield _section("Events", _table(kinds.EVENT, own))
+
+
+def _is_about(event: Json, obj: Json) -> bool:
+    involved, metadata = event.get("involvedObject", {}), obj["metadata"]
+    # A kubelet gives its node's name for the UID, or no UID at all.
+    if obj["kind"] == involved.get("kind") == kinds.NODE:
+        return bool(involved.get("name") == metadata["name"])
+    return bool(involved.get("uid") == metadata["uid"])
 
 
 def _heading(obj: Json) -> Iterator[str]:
@@ -86,11 +102,14 @@ def _body(obj: Json) -> Json:
 def _pods_of(client: Client, job: Json) -> str:
     metadata = job["metadata"]
     selector = f"{names.JOB_NAME}={metadata['name']}"
-    pods = client.list(kinds.POD, namespace=metadata["namespace"], selector=selector)
+    try:
+        pods = client.list(kinds.POD, namespace=metadata["namespace"], selector=selector)
+    except AccessDeniedError as error:
+        return _unknown("Pods", error)
     table = _table(kinds.POD, pods[:_MOST_PODS], wide=True)
     if len(pods) > _MOST_PODS:
         table += f"\nand {len(pods) - _MOST_PODS} more; see `lahar get pods -l {selector}`"
-    return table
+    return _section("Pods", table)
 
 
 def _wait_of(client: Client, obj: Json) -> Iterator[str]:
@@ -98,7 +117,7 @@ def _wait_of(client: Client, obj: Json) -> Iterator[str]:
     try:
         why = client.explain(obj["kind"], metadata["name"], namespace=metadata["namespace"])
     except LaharError as error:  # The rest is worth showing even if the scheduler is down.
-        yield _line("Waiting", f"not known: {error}")
+        yield _unknown("Waiting", error)
         return
     if why.waiting:
         yield _line("Waiting", why.reason)
@@ -112,6 +131,10 @@ def _table(kind: str, objects: Sequence[Json], wide: bool = False) -> str:
 
 def _line(title: str, value: object) -> str:
     return f"{title + ':':<13} {value}"
+
+
+def _unknown(title: str, cause: LaharError) -> str:
+    return _line(title, f"not known: {cause}")
 
 
 def _section(title: str, text: str) -> str:

@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from lahar.api import names
 from lahar.api.errors import LaharError, unknown
-from lahar.api.kinds import JOB, NODE, POD
-from lahar.api.objects import Json, controller_of, key_of
+from lahar.api.kinds import JOB, POD
+from lahar.api.objects import Json, controller_of
 from lahar.api.pods import PodPhase, node_of, phase_of
 from lahar.cli.options import Namespace
 from lahar.cli.output import emit_bytes
@@ -60,18 +60,18 @@ class _JobLogs:
     tail: int | None
     _begun: set[str] = field(default_factory=set)
     _following: int = 0
-    _local_nodes: set[str] = field(default_factory=set)
+    _is_simulated: dict[str, bool] = field(default_factory=dict)  # By node.
+    _probing: asyncio.Lock = field(default_factory=asyncio.Lock)
     _simulated: int = 0
 
     async def show(self, client: AsyncClient, group: asyncio.TaskGroup) -> None:
         name, namespace = self.target.name, self.target.namespace
         job = await client.get(JOB, name, namespace=namespace)
-        known = set().union(*(_containers(task["template"]) for task in job["spec"]["tasks"]))
+        tasks = job.get("spec", {}).get("tasks", ())
+        known = set().union(*(_containers(task.get("template", {})) for task in tasks))
         if self.container and self.container not in known:
             raise LaharError(unknown("container", self.container, known))
         selector = f"{names.JOB_NAME}={name}"
-        local = await client.list(NODE, selector=f"{names.LOCAL_NODE}=true")
-        self._local_nodes = set(map(key_of, local))
 
         async def follow_new_pods() -> None:
             async for event in client.watch(POD, namespace=namespace, selector=selector):
@@ -116,7 +116,7 @@ class _JobLogs:
 
     async def _show_pod(self, client: AsyncClient, pod: Json) -> None:
         name = pod["metadata"]["name"]
-        if node_of(pod) not in self._local_nodes:
+        if await self._is_on_simulated_node(client, pod):
             self._simulated += 1
             return
         if self._following >= _MOST_FOLLOWED:
@@ -138,6 +138,21 @@ class _JobLogs:
         finally:
             self._following -= 1
 
+    async def _is_on_simulated_node(self, client: AsyncClient, pod: Json) -> bool:
+        """The gateway is asked once for each node, since few users may read nodes themselves."""
+        name, node = pod["metadata"]["name"], node_of(pod)
+        async with self._probing:
+            if node not in self._is_simulated:
+                try:
+                    async for _ in client.logs(name, namespace=self.target.namespace, tail=0):
+                        pass
+                    self._is_simulated[node] = False
+                except NotReadyError as error:
+                    self._is_simulated[node] = str(error).endswith(f"{node} is simulated")
+                except NotFoundError:
+                    return False
+        return self._is_simulated[node]
+
 
 async def _whole_lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
     unfinished = b""
@@ -151,8 +166,10 @@ async def _whole_lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[list[bytes
 
 
 def _containers(pod: Json) -> set[str]:
-    spec = pod["spec"]
-    return {each["name"] for each in (*spec["containers"], *spec.get("initContainers", ()))}
+    """On Kubernetes a job's template may be incomplete, if no webhook has checked it."""
+    spec = pod.get("spec", {})
+    containers = (*spec.get("containers", ()), *spec.get("initContainers", ()))
+    return {each.get("name", "") for each in containers}
 
 
 def _in_index_order(pod_name: str) -> tuple[str, int, str]:

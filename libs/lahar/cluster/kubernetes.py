@@ -33,7 +33,7 @@ class KubernetesCluster:
         return Receipt(
             outcomes=[each.outcome for each in results],
             uids=[each.uid for each in results],
-            revision=await self._until_mirrored(results),
+            revision=await until_mirrored(self._store, results),
             refusals={
                 index: each.refusal
                 for index, each in enumerate(results)
@@ -57,15 +57,16 @@ class KubernetesCluster:
             raise errors.exceptions[0] from None
         return [results[index] for index in range(len(writes))]
 
-    async def _until_mirrored(self, results: Sequence[Written]) -> int:
-        """A revision of the store that has the writes, of those kinds that it mirrors."""
-        written: dict[str, int] = {}
-        for each in results:
-            written[each.kind] = max(written.get(each.kind, 0), each.version)
-        deadline, pause = time.monotonic() + _MIRROR_PATIENCE, _FIRST_PAUSE
-        while True:
-            revision, seen = await mirror.progress(self._store, written)
-            if all(seen[kind] >= written[kind] for kind in seen) or time.monotonic() > deadline:
-                return revision
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+
+async def until_mirrored(store: Store, results: Sequence[Written]) -> int:
+    """A revision of the store that has the writes, of those kinds that it mirrors."""
+    written: dict[str, int] = {}
+    for each in results:
+        written[each.kind] = max(written.get(each.kind, 0), each.version)
+    deadline, pause = time.monotonic() + _MIRROR_PATIENCE, _FIRST_PAUSE
+    while True:
+        revision, seen = await mirror.progress(store, written)
+        if all(seen[kind] >= written[kind] for kind in seen) or time.monotonic() > deadline:
+            return revision
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)

@@ -1,0 +1,68 @@
+"""Asking the API server what a caller may read."""
+
+import time
+from typing import NamedTuple
+
+import grpc
+
+from lahar.api.kinds import KINDS
+from lahar.kube.api import KubeApi
+from lahar.runtime.callers import KUBE_USER, KubeUser
+from lahar.runtime.guard import RpcError
+
+_PATH = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+_LIFE = 5.0
+_MOST_REMEMBERED = 4096
+
+
+class Read(NamedTuple):
+    verb: str
+    kind: str
+    namespace: str  # Empty for the whole cluster.
+    name: str = ""
+
+
+class Access:
+    def __init__(self, kube: KubeApi) -> None:
+        self._kube = kube
+        # Until when each holds. Refusals are not kept, so that a new right works at once.
+        self._allowed: dict[tuple[str, Read], float] = {}
+
+    def as_caller(self) -> KubeApi:
+        """A token of $LAHAR_HOME stands for the kubeconfig's user."""
+        user = KUBE_USER.get()
+        return self._kube.as_caller(user.token) if user else self._kube
+
+    async def require(self, read: Read) -> None:
+        """It is cheap enough to ask before each event of a watch."""
+        user, now = KUBE_USER.get(), time.monotonic()
+        if not user or now < self._allowed.get((user.token, read), 0):
+            return
+        self._allowed.pop((user.token, read), None)
+        if read.verb == "watch":
+            await self.as_caller().check()  # A watch can outlive its token.
+        await self._review(user, read)
+        if len(self._allowed) >= _MOST_REMEMBERED:
+            del self._allowed[next(iter(self._allowed))]
+        self._allowed[user.token, read] = now + _LIFE
+
+    async def _review(self, user: KubeUser, read: Read) -> None:
+        kind, name = KINDS[read.kind], user.info["username"]
+        spec = {field: user.info[field] for field in user.info.keys() & {"uid", "groups", "extra"}}
+        spec["user"] = name
+        spec["resourceAttributes"] = {
+            "verb": read.verb,
+            "group": kind.group,
+            "version": kind.api_version.rpartition("/")[2],
+            "resource": kind.plural,
+            "namespace": read.namespace,
+            "name": read.name,
+        }
+        reply = await self._kube.send("POST", _PATH, {"spec": spec})
+        if not reply.ok:
+            # Passing the code on would blame the caller's own token.
+            raise RpcError(grpc.StatusCode.INTERNAL, f"cannot check your rights: {reply.message}")
+        if not reply.object()["status"].get("allowed"):
+            where = f"the namespace {read.namespace!r}" if read.namespace else "the whole cluster"
+            message = f"user {name!r} may not {read.verb} {kind.plural} in {where}"
+            raise RpcError(grpc.StatusCode.PERMISSION_DENIED, message)

@@ -1,0 +1,66 @@
+"""What an apply sends to the API server for one manifest. No I/O."""
+
+from lahar.api.admission import Draft, meaning_of
+from lahar.api.kinds import JOB, NODE, POD, QUEUE
+from lahar.api.names import HOSTNAME
+from lahar.api.objects import Json, labels_of
+from lahar.api.queues import QueueState
+
+_BOOKKEEPING = ("managedFields", "resourceVersion", "generation")
+
+
+def body_of(draft: Draft, written: Json, current: Json | None) -> Json:
+    """The fields that the author wrote. A default would overwrite what someone else has set."""
+    assert draft.object
+    defaulted, stored = draft.object, current or {}
+    # A Secret's data may have been written as stringData.
+    body = _those_in(written | {"data": {}}, defaulted)
+    if "spec" in defaulted:
+        body["spec"] = _those_in(written.get("spec") or {}, defaulted["spec"])
+    if draft.kind == JOB:
+        # It follows the replicas, which the author does write.
+        body["spec"]["minAvailable"] = defaulted["spec"]["minAvailable"]
+    elif draft.kind == POD:
+        body["spec"].setdefault("schedulerName", (current or defaulted)["spec"]["schedulerName"])
+    elif (
+        draft.kind == NODE and HOSTNAME in labels_of(stored) and HOSTNAME not in labels_of(written)
+    ):
+        labels = labels_of(defaulted) | {HOSTNAME: labels_of(stored)[HOSTNAME]}
+        body["metadata"] = body["metadata"] | {"labels": labels}
+    elif draft.kind == QUEUE:
+        body.pop("status", None)
+    return body
+
+
+def status_of(draft: Draft, current: Json | None) -> Json:
+    """What must go to the status subresource: a queue's state, or a node's amounts."""
+    assert draft.object
+    wanted, stored = draft.object.get("status", {}), (current or {}).get("status", {})
+    if draft.kind == QUEUE:
+        state, now = wanted.get("state"), stored.get("state") or QueueState.OPEN
+        is_so = state in (None, now) or (state, now) == (QueueState.CLOSED, QueueState.CLOSING)
+        return {} if is_so else {"state": state}
+    if not current:
+        return {}  # A new node is created with its status.
+    return {
+        field: wanted[field]
+        for field in ("capacity", "allocatable")
+        if not _amounts(wanted, field).items() <= _amounts(stored, field).items()
+    }
+
+
+def is_same(one: Json, other: Json) -> bool:
+    return _substance(one) == _substance(other)
+
+
+def _those_in(written: Json, defaulted: Json) -> Json:
+    return {field: value for field, value in defaulted.items() if written.get(field) is not None}
+
+
+def _amounts(status: Json, field: str) -> Json:
+    amounts: Json = meaning_of(status.get(field, {}), "capacity")
+    return amounts
+
+
+def _substance(obj: Json) -> Json:
+    return obj | {"status": None, "metadata": obj["metadata"] | dict.fromkeys(_BOOKKEEPING)}

@@ -1,0 +1,112 @@
+"""List and Watch, from the API server."""
+
+import re
+from bisect import bisect_right
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from itertools import accumulate
+
+import grpc
+import orjson
+
+from lahar.api.errors import LaharError
+from lahar.api.kinds import KINDS
+from lahar.api.objects import Json, version_of
+from lahar.kube.api import ApiError, KubeApi
+from lahar.kube.paths import collection_path
+from lahar.runtime.guard import RpcError
+from lahar.v1 import gateway_pb2 as pb
+from lahar_gateway.cursors import read_cursor
+from lahar_gateway.listing import MOST_PAGE_BYTES, as_json, page_size_of
+from lahar_gateway.scope import Scope
+
+# It stands where the mirror's cursors and page tokens have their epoch.
+_ORIGIN = "kubernetes"
+_PAGE_TOKEN = re.compile(rf"{_ORIGIN}:(?P<list>[^:]+):(?P<continue>.+)")
+# The server checks a caller's rights only when a watch begins.
+_WATCH_SECONDS = 30
+
+
+def is_from_server(cursor_or_token: str) -> bool:
+    return cursor_or_token.startswith(f"{_ORIGIN}:")
+
+
+def shown(kind: str, obj: Json) -> str:
+    """As kubectl shows it. The server leaves the kind out of a list's items."""
+    obj["metadata"].pop("managedFields", None)
+    return as_json({"apiVersion": KINDS[kind].api_version, "kind": kind} | obj)
+
+
+async def list_page(request: pb.ListRequest, scope: Scope, kube: KubeApi) -> pb.ListResponse:
+    path, params = collection_path(scope.kind, scope.namespace), _selectors(request, scope)
+    if request.page_token:
+        given = _PAGE_TOKEN.fullmatch(request.page_token)
+        if not given or given["list"] != path:
+            raise LaharError("page_token is not one that a List of this kind and namespace gave")
+        params["continue"] = given["continue"]
+    limit = page_size_of(request)
+    while True:
+        page = (await kube.send("GET", path, params=params | {"limit": str(limit)})).object()
+        items = [shown(scope.kind, each) for each in page["items"] or ()]
+        sizes = list(accumulate(len(item.encode()) for item in items))
+        # Only the server can make a token, so a page that is too large is asked for again.
+        if (limit := max(1, bisect_right(sizes, MOST_PAGE_BYTES))) >= len(items):
+            break
+    rest = page["metadata"].get("continue")
+    token = f"{_ORIGIN}:{path}:{rest}" if rest else ""
+    return pb.ListResponse(items=items, next_page_token=token, cursor=_cursor(version_of(page)))
+
+
+async def watch(
+    request: pb.WatchRequest, scope: Scope, kube: KubeApi
+) -> AsyncIterator[pb.WatchResponse]:
+    path, params = collection_path(scope.kind, scope.namespace), _selectors(request, scope)
+    if request.cursor:
+        version = _version_in(request.cursor)
+    else:
+        async for page in kube.pages(path, params):
+            version = version_of(page)
+            for each in page["items"] or ():
+                yield _response("ADDED", shown(scope.kind, each), "")
+        yield _response("BOOKMARK", "", _cursor(version))
+
+    params |= {"watch": "1", "allowWatchBookmarks": "1", "timeoutSeconds": str(_WATCH_SECONDS)}
+    while True:
+        async for event in _events(kube, path, params | {"resourceVersion": version}):
+            change, obj = event["type"], event["object"]
+            if change == "ERROR":
+                raise ApiError(obj.get("code", HTTPStatus.GONE), obj.get("message", ""))
+            version = version_of(obj)
+            text = "" if change == "BOOKMARK" else shown(scope.kind, obj)
+            yield _response(change, text, _cursor(version))
+
+
+async def _events(kube: KubeApi, path: str, params: dict[str, str]) -> AsyncIterator[Json]:
+    rest = b""
+    async with kube.stream(path, params) as stream:
+        async for data in stream.iter_any():
+            *lines, rest = (rest + data).split(b"\n")
+            for line in lines:
+                yield orjson.loads(line)
+
+
+def _response(change: str, text: str, cursor: str) -> pb.WatchResponse:
+    change_type = pb.WatchResponse.Type.Value(f"TYPE_{change}")
+    return pb.WatchResponse(type=change_type, json=text, cursor=cursor)
+
+
+def _selectors(request: pb.ListRequest | pb.WatchRequest, scope: Scope) -> dict[str, str]:
+    by_name = f"metadata.name={scope.name}" if scope.name else ""
+    return {"labelSelector": request.label_selector, "fieldSelector": by_name}
+
+
+def _cursor(version: str) -> str:
+    return f"{_ORIGIN}:{version}"
+
+
+def _version_in(cursor: str) -> str:
+    origin, version = read_cursor(cursor)
+    if origin != _ORIGIN:
+        message = "that cursor is from a store that does not serve this watch; list again"
+        raise RpcError(grpc.StatusCode.OUT_OF_RANGE, message)
+    return str(version)

@@ -1,0 +1,113 @@
+"""The RPCs of lahar.v1.Gateway, on Kubernetes."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lahar.api.changes import Refusal
+from lahar.api.kinds import find_kind
+from lahar.api.objects import Json
+from lahar.cluster.kubernetes import KubernetesCluster
+from lahar.kube.api import ApiError, KubeApi
+from lahar.kube.paths import object_path
+from lahar.runtime.guard import Context
+from lahar.store.connection import Store
+from lahar.store.records import Record
+from lahar.v1 import gateway_pb2 as pb
+from lahar.v1.gateway_pb2_grpc import GatewayServicer
+from lahar_gateway.explaining import Explainer
+from lahar_gateway.on_kubernetes import reading
+from lahar_gateway.on_kubernetes.access import Access
+from lahar_gateway.on_kubernetes.applying import apply
+from lahar_gateway.on_kubernetes.deleting import delete
+from lahar_gateway.on_kubernetes.logs import stream_logs
+from lahar_gateway.on_kubernetes.lookup import ServerLookup
+from lahar_gateway.on_kubernetes.mirror import MIRRORED, Mirror
+from lahar_gateway.refusals import error_of
+from lahar_gateway.scope import Scope, key_in, require
+from lahar_gateway.submitting import submit
+
+if TYPE_CHECKING:
+    from lahar.v1.scheduler_pb2_grpc import SchedulerAsyncStub
+
+
+class KubernetesGateway(GatewayServicer):
+    def __init__(self, kube: KubeApi, store: Store, scheduler: "SchedulerAsyncStub") -> None:
+        self._store = store
+        self._scheduler = scheduler
+        self._access = Access(kube)
+        self._mirror = Mirror(store, self._access)
+
+    async def SubmitJob(self, request: pb.SubmitJobRequest, _: Context) -> pb.SubmitJobResponse:
+        with self._as_caller() as kube:
+            return await submit(request, ServerLookup(kube), KubernetesCluster(kube, self._store))
+
+    async def Apply(self, request: pb.ApplyRequest, _: Context) -> pb.ApplyResponse:
+        with self._as_caller() as kube:
+            return await apply(request, kube, self._mirror)
+
+    async def Get(self, request: pb.GetRequest, _: Context) -> pb.GetResponse:
+        kind = find_kind(request.kind)
+        key = key_in(kind, request.namespace, request.name)
+        with self._as_caller() as kube:
+            obj = await require(_CallersView(kube, self._mirror), kind.name, key)
+        return pb.GetResponse(json=reading.shown(kind.name, obj))
+
+    async def List(self, request: pb.ListRequest, _: Context) -> pb.ListResponse:
+        scope = Scope.of(request)
+        with self._as_caller() as kube:
+            if await self._is_for_mirror(scope, request.page_token):
+                return await self._mirror.list_page(request, scope)
+            return await reading.list_page(request, scope, kube)
+
+    async def Watch(self, request: pb.WatchRequest, _: Context) -> AsyncIterator[pb.WatchResponse]:
+        scope = Scope.of(request, request.name)
+        with self._as_caller() as kube:
+            if await self._is_for_mirror(scope, request.cursor):
+                responses = self._mirror.watch(request, scope)
+            else:
+                responses = reading.watch(request, scope, kube)
+            async for response in responses:
+                yield response
+
+    async def Delete(self, request: pb.DeleteRequest, _: Context) -> pb.DeleteResponse:
+        with self._as_caller() as kube:
+            await delete(request, kube, self._mirror)
+        return pb.DeleteResponse()
+
+    async def Logs(self, request: pb.LogsRequest, _: Context) -> AsyncIterator[pb.LogsResponse]:
+        with self._as_caller() as kube:
+            async for response in stream_logs(request, kube, self._mirror):
+                yield response
+
+    async def Explain(self, request: pb.ExplainRequest, _: Context) -> pb.ExplainResponse:
+        # The scheduler is asked only about a pod or a PodGroup that the caller could get.
+        with self._as_caller() as kube:
+            view = _CallersView(kube, self._mirror)
+            return await Explainer(view, self._scheduler, credentials=()).explain(request)
+
+    @contextmanager
+    def _as_caller(self) -> Iterator[KubeApi]:
+        try:
+            yield self._access.as_caller()
+        except ApiError as error:
+            raise error_of(Refusal(error.status, str(error))) from None
+
+    async def _is_for_mirror(self, scope: Scope, position: str) -> bool:
+        """A list or a watch goes on where it began. A mirror that lags would deny a new name."""
+        if position:
+            return scope.kind in MIRRORED and not reading.is_from_server(position)
+        return not scope.name and await self._mirror.has(scope.kind)
+
+
+@dataclass(frozen=True, slots=True)
+class _CallersView:
+    kube: KubeApi
+    mirror: Mirror
+
+    async def get(self, kind: str, key: str) -> Json | None:
+        return await self.kube.get(object_path(kind, key))
+
+    def scan(self, kind: str, prefix: str) -> AsyncIterator[list[Record]]:
+        return self.mirror.scan(kind, prefix)

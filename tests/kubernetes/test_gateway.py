@@ -1,0 +1,376 @@
+"""The gateway and the CLI, with the chart's service account and a read-only Redis user."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import grpc
+import pytest
+import redis
+
+from lahar import client as lahar
+from lahar.client import Client, Task
+from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
+from lahar.v1 import gateway_pb2 as pb
+from lahar.v1.gateway_pb2_grpc import GatewayStub
+from tests.kubernetes.log_source import LogSource
+from tests.support.kube_stack import KubeStack
+from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
+from tests.support.stack import run_lahar
+from tests.support.waiting import eventually
+
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+READ, WRITE = ["get", "list", "watch"], ["create", "patch", "delete"]
+
+
+@pytest.fixture(scope="module")
+def gateway(shared_plane, shared_lahar, redis_url, tmp_path_factory):
+    prefix, password = shared_lahar.key_prefix, uuid.uuid4().hex
+    keys = (f"%R~{prefix}:{key}" for key in ("meta", "objects:*", "index:*", "log"))
+    commands = "+hget +hmget +zrange +xread +eval +evalsha +time +info"
+    with redis.from_url(redis_url) as server:
+        server.execute_command(
+            "ACL", "SETUSER", prefix, "on", f">{password}", *keys, *commands.split()
+        )
+    with KubeStack(
+        shared_plane,
+        tmp_path_factory.mktemp("gateway"),
+        redis_url.replace("//", f"//{prefix}:{password}@"),
+        services=["gateway"],
+        key_prefix=prefix,
+        batch_scheduler_address=shared_lahar.address("batch-scheduler"),
+    ) as stack:
+        yield stack
+        stack.assert_healthy()
+
+
+class User:
+    """Someone with a token, who works in the site's namespace."""
+
+    def __init__(self, gateway, site, token):
+        self.address, self.token = gateway.address("gateway"), token
+        self.client = Client(self.address, token)
+        self._home, self._namespace = gateway.folder, site.namespace
+
+    def __getattr__(self, method):
+        call = getattr(self.client, method)
+        return lambda *words, **options: call(*words, **{"namespace": self._namespace} | options)
+
+    def apply(self, *objects, **options):
+        for obj in objects:
+            if obj["metadata"].get("namespace") == "default":
+                del obj["metadata"]["namespace"]
+        return self.client.apply(*objects, namespace=self._namespace, **options)
+
+    def actions(self, *objects, **options):
+        return [each.action for each in self.apply(*objects, **options)]
+
+    def run(self, *words, **options):
+        env = {"LAHAR_ADDRESS": self.address, "LAHAR_TOKEN": self.token}
+        return run_lahar(self._home, *words, "-n", self._namespace, env=env, **options)
+
+
+@pytest.fixture
+def admin(gateway, site):
+    user = User(gateway, site, site.plane.token)
+    with user.client:
+        yield user
+
+
+@pytest.fixture
+def tenant(gateway, site):
+    """It has no rights until `grant` gives it some, in the site's namespace."""
+    path = f"/api/v1/namespaces/{site.namespace}/serviceaccounts"
+    site.plane.request("POST", path, {"metadata": {"name": "tenant"}})
+    user = User(gateway, site, site.plane.token_of(site.namespace, "tenant"))
+    with user.client:
+        yield user
+
+
+def grant(site, verbs, *resources):
+    name, folder = uuid.uuid4().hex, f"{RBAC}/namespaces/{site.namespace}"
+    rule = {"apiGroups": ["*"], "resources": resources, "verbs": verbs}
+    site.plane.request("POST", f"{folder}/roles", {"metadata": {"name": name}, "rules": [rule]})
+    binding = {
+        "metadata": {"name": name},
+        "roleRef": {"kind": "Role", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": "tenant"}],
+    }
+    site.plane.request("POST", f"{folder}/rolebindings", binding)
+    resource, _, subresource = resources[0].partition("/")
+    asked = {"verb": verbs[0], "resource": resource, "subresource": subresource}
+    review = {
+        "user": f"system:serviceaccount:{site.namespace}:tenant",
+        "resourceAttributes": asked | {"namespace": site.namespace},
+    }
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: site.plane.request("POST", path, {"spec": review})["status"]["allowed"])
+
+
+def names(objects):
+    return [each["metadata"]["name"] for each in objects]
+
+
+def one_of_each(name):
+    spare = {"key": "spare", "operator": "Exists"}
+    return [
+        job("train", task("w", 2, cpu=0.5, gpus=1), queue=name, plugins={"env": None}),
+        pod("solo", gpus=1, tolerations=[spare]),
+        pod_group("group", 2),
+        manifest("Secret", "key", stringData={"token": "s3cret"}),
+        manifest("ConfigMap", "text", data={"odd": "a\x7f\x85\u2028\ufeff😀: 'b'\n"}),
+        queue(name, capability={"cpu": 4}),
+        node(name, memory="1024Mi"),
+        manifest("PriorityClass", name, value=7),
+    ]
+
+
+def test_applying_twice_changes_nothing_whatever_the_server_has_added(admin, site):
+    name = site.namespace
+    assert admin.actions(*one_of_each(name), dry_run=True) == ["created"] * 8
+    assert not site.list("Job")
+    assert admin.actions(*one_of_each(name)) == ["created"] * 8
+    eventually(lambda: site.job_state("train") and site.status("Queue", name))
+    assert admin.actions(*one_of_each(name)) == ["unchanged"] * 8
+
+    assert site.get("ConfigMap", "text")["data"] == one_of_each(name)[4]["data"]
+    assert site.get("Job", "train")["spec"]["plugins"] == {"env": []}
+    assert site.get("Pod", "solo")["spec"]["schedulerName"] == "volcano"
+    assert site.status("Node", name)["allocatable"]["memory"] == "1Gi"
+    exported = [admin.get(each["kind"], each["metadata"]["name"]) for each in one_of_each(name)]
+    assert admin.actions(*exported) == ["unchanged"] * 8
+
+
+def test_an_apply_removes_only_what_an_apply_has_set(admin, site):
+    def team(**labels):
+        return manifest("Queue", site.namespace, labels=labels, spec={})
+
+    admin.apply(team(a="1", b="1"))
+    theirs = {"metadata": {"labels": {"c": "1"}, "finalizers": ["x/y"]}, "spec": {"weight": 5}}
+    site.patch("Queue", site.namespace, theirs)
+    assert admin.actions(team(a="2")) == ["configured"]
+
+    stored = site.get("Queue", site.namespace)
+    assert stored["metadata"]["labels"] == {"a": "2", "c": "1"}
+    assert (stored["metadata"]["finalizers"], stored["spec"]["weight"]) == (["x/y"], 5)
+
+
+def test_a_job_scales_but_its_template_is_fixed_and_an_old_copy_is_refused(admin, site):
+    site.create(job("train", task("w", 4)))
+    old = admin.get("job", "train")
+    assert admin.actions(job("train", task("w", 2))) == ["configured"]
+    assert site.get("Job", "train")["spec"]["minAvailable"] == 2
+    with pytest.raises(lahar.InvalidRequestError, match=r"requests.cpu: cannot change"):
+        admin.apply(job("train", task("w", 2, cpu=2)))
+    with pytest.raises(lahar.ConflictError, match="has changed since version"):
+        admin.apply(old)
+
+
+def test_a_manifest_closes_a_queue_and_resizes_a_node(admin, site):
+    name = site.namespace
+    admin.apply(queue(name), node("a", cpu=1))
+    assert admin.actions(queue(name, "Closed"), node("a", cpu=2)) == ["configured"] * 2
+    assert admin.actions(queue(name, "Closed"), node("a", cpu=2)) == ["unchanged"] * 2
+    assert [each["status"]["allocatable"]["cpu"] for each in admin.list("nodes")] == ["2"]
+    with pytest.raises(lahar.InvalidRequestError, match="only an Open one takes work"):
+        admin.apply(job("late", queue=name))
+    with pytest.raises(lahar.InvalidRequestError, match="it is built in"):
+        admin.delete("queue", "default")
+
+
+def test_nothing_is_written_if_the_server_refuses_any_object(admin, site):
+    settings = manifest("ConfigMap", "settings")
+    with pytest.raises(lahar.InvalidRequestError, match=r"object 2: .*image: Required value"):
+        admin.apply(settings, pod("bare", container={"image": None}))
+    with pytest.raises(lahar.InvalidRequestError, match=r"fieldOfTheFuture: field not declared"):
+        admin.apply(settings, job("train", task(fieldOfTheFuture=1)))
+    with pytest.raises(lahar.NotFoundError, match='namespaces "absent" not found'):
+        admin.apply(settings, job("train", namespace="absent"))
+    with pytest.raises(lahar.NotFoundError, match='namespaces "absent" not found'):
+        admin.submit_job(Task(image="busybox"), name="train", namespace="absent")
+    with pytest.raises(lahar.InvalidRequestError, match="unknown queue 'defualt'"):
+        admin.apply(settings, job("train", queue="defualt"))
+    assert site.get("ConfigMap", "settings") is None
+
+
+def test_an_apply_may_bring_the_namespace_and_the_priority_class_that_it_needs(admin, site):
+    name = f"{site.namespace}-new"
+    objects = [
+        manifest("ConfigMap", "settings", namespace=name),
+        pod("urgent", priorityClassName=name),
+        manifest("PriorityClass", name, value=7),
+        manifest("Namespace", name),
+    ]
+    unchecked = [bool(each.warnings) for each in admin.apply(*objects, dry_run=True)]
+    assert unchecked == [True, True, False, False]
+    assert admin.actions(*objects) == ["created"] * 4
+    assert site.get("Pod", "urgent")["spec"]["priority"] == 7
+
+
+def test_a_tenant_submits_follows_and_deletes_its_own_job(tenant, site):
+    grant(site, READ + WRITE, "jobs", "podgroups", "pods", "pods/log", "events")
+    work = Task(image="busybox", resources={"cpu": 1}, replicas=2)
+    assert tenant.submit_job(work, name="train").created
+    assert not tenant.submit_job(work, name="train").created
+    eventually(lambda: tenant.explain("job", "train").reason == "DoesNotFitCluster")
+
+    site.create(node("a"))
+    tenant.run("wait", "job/train", "--for=condition=Running")
+    assert names(tenant.list("pods")) == ["train-default0-0", "train-default0-1"]
+    assert (
+        "2 of its pods have no logs: their nodes are simulated"
+        in tenant.run("logs", "job/train").stderr
+    )
+    tenant.delete("pod", "train-default0-0", grace_period=0)
+    assert tenant.run("delete", "job/train").stdout == 'job.batch.volcano.sh "train" deleted\n'
+    assert not site.list("Job")
+    with pytest.raises(lahar.NotFoundError, match="Job 'train' not found"):
+        tenant.delete("job", "train")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda user: user.get("secret", "key"),
+        lambda user: user.get("pod", "absent"),
+        lambda user: user.list("secrets"),
+        lambda user: user.list("pods"),
+        lambda user: user.list("nodes"),
+        lambda user: next(user.watch("pods")),
+        lambda user: next(user.watch("jobs")),
+        lambda user: user.explain("pod", "solo"),
+        lambda user: next(user.logs("solo")),
+        lambda user: user.delete("pod", "solo"),
+        lambda user: user.submit_job(Task(image="busybox"), name="train"),
+        lambda user: user.apply(manifest("Secret", "key", stringData={"a": "b"}), dry_run=True),
+    ],
+)
+def test_a_token_without_rights_can_do_nothing(tenant, site, call):
+    site.create(pod("solo"), manifest("Secret", "key", stringData={"a": "b"}))
+    with pytest.raises(lahar.AccessDeniedError, match=f"{site.namespace}:tenant"):
+        call(tenant)
+
+
+def test_one_right_gives_no_other(tenant, admin, site):
+    site.create(job("train"))
+    eventually(lambda: admin.list("pods"))
+    grant(site, ["get"], "jobs")
+    described = tenant.run("describe", "job/train").stdout
+    for part in ("Pods", "Waiting", "Events"):
+        assert f"{part + ':':<13} not known" in described
+    assert "train-w-0" not in described
+
+    grant(site, ["list", "get"], "pods")
+    assert names(tenant.list("pods")) == ["train-w-0"]
+    for call in (
+        lambda: tenant.list("pods", all_namespaces=True),
+        lambda: tenant.list("pods", namespace="kube-system"),
+        lambda: next(tenant.watch("pods")),
+        lambda: next(tenant.logs("train-w-0")),
+        lambda: tenant.apply(job("train", task("w", 2))),
+    ):
+        with pytest.raises(lahar.AccessDeniedError):
+            call()
+
+
+def test_validation_tells_nothing_of_queues_that_the_caller_may_not_list(tenant, site):
+    grant(site, READ + WRITE, "jobs")
+    site.create(queue(site.namespace))
+    for name in (site.namespace, site.namespace[:-1]):
+        (result,) = tenant.apply(job("train", queue=name, priorityClassName="x"), dry_run=True)
+        assert (result.action, result.warnings) == ("created", ())
+
+
+def test_a_watch_of_the_mirror_ends_when_its_right_is_taken_away(tenant, site):
+    grant(site, ["watch"], "pods")
+    site.create(pod("solo"))
+    events = tenant.watch("pods")
+    assert next(events).object["metadata"]["name"] == "solo"
+    site.plane.request("DELETE", f"{RBAC}/namespaces/{site.namespace}/rolebindings")
+
+    def has_ended_after_a_change():
+        site.patch("Pod", "solo", {"metadata": {"labels": {"change": uuid.uuid4().hex}}})
+        return drained.done()
+
+    with ThreadPoolExecutor() as pool:
+        drained = pool.submit(list, islice(events, 1000))
+        eventually(has_ended_after_a_change)
+    assert isinstance(drained.exception(), lahar.AccessDeniedError)
+
+
+def test_kinds_that_the_mirror_lacks_are_paged_and_watched(admin, site):
+    large = {"text": "x" * 900_000}
+    site.create(*(manifest("ConfigMap", f"c{n}", labels={"a": "b"}, data=large) for n in range(5)))
+    with grpc.insecure_channel(admin.address, CHANNEL_OPTIONS) as channel:
+        request = pb.ListRequest(kind="cm", namespace=site.namespace, label_selector="a=b")
+        page = GatewayStub(channel).List(request, metadata=bearer(admin.token))
+    assert len(page.items) == 3
+    listed = admin.list("cm", selector="a=b")
+    assert names(listed) == [f"c{n}" for n in range(5)]
+    assert listed[0]["kind"] == "ConfigMap" and "managedFields" not in listed[0]["metadata"]
+
+    site.patch("ConfigMap", "c1", {"metadata": {"labels": {"a": None}}})
+    site.patch("ConfigMap", "c2", {"data": None})
+    events = list(islice(admin.watch("cm", selector="a=b", cursor=page.cursor), 2))
+    assert [(each.type, *names([each.object])) for each in events] == [
+        ("DELETED", "c1"),
+        ("MODIFIED", "c2"),
+    ]
+    with pytest.raises(lahar.CursorExpiredError):
+        next(admin.watch("cm", cursor="another-epoch:1"))
+
+
+def test_an_invalid_job_is_shown_as_written_and_can_be_corrected(admin, site):
+    site.create(job("train", task("w", 2), minAvailable=3), job("empty") | {"spec": {}})
+    assert admin.get("job", "train")["spec"]["minAvailable"] == 3
+    eventually(lambda: admin.explain("job", "train").reason == "Invalid")
+    assert "spec.minAvailable" in admin.explain("job", "train").message
+    assert admin.run("describe", "jobs").stdout.count("Kind: ") == 2
+    assert "has no pod that has started" in admin.run("logs", "job/empty", check=False).stderr
+    assert admin.actions(job("train", task("w", 2, cpu=2))) == ["configured"]
+
+
+def test_the_cli_shows_nodes_pods_and_events_that_others_have_made(admin, site):
+    site.plane.request("POST", "/api/v1/nodes", {"metadata": {"name": "real"}})
+    site.create(node("a"), pod("theirs", schedulerName="default-scheduler"))
+    event = {
+        "metadata": {"name": "boot"},
+        "regarding": {"kind": "Node", "name": "real", "uid": "real"},
+        "eventTime": "2025-01-01T00:00:00.000000Z",
+        "type": "Normal",
+        "reason": "Rebooted",
+        "action": "Boot",
+        "note": "it is back",
+        "reportingController": "kubelet",
+        "reportingInstance": "real",
+    }
+    site.plane.request("POST", "/apis/events.k8s.io/v1/namespaces/default/events", event)
+    eventually(lambda: len(admin.list("nodes")) == 2 and admin.list("pods"))
+
+    rows = [line.split()[:3] for line in admin.run("get", "nodes,pods").stdout.splitlines()]
+    assert ["a", "Ready", "simulated"] in rows and ["real", "Ready", "kubelet"] in rows
+    described = admin.run("describe", "node/real", "pod/theirs").stdout
+    assert "it is back" in described and "OtherScheduler" in described
+    with pytest.raises(lahar.NotReadyError, match="has not been placed on a node"):
+        next(admin.logs("theirs"))
+
+
+def test_logs_come_through_the_api_server_whole_though_the_stream_is_cut(admin, site):
+    def at(fraction):
+        return f"2025-01-01T00:00:07.{fraction:09}Z"
+
+    with LogSource(site.plane) as source:
+        site.plane.request("POST", "/api/v1/nodes", source.node("real"))
+        site.create(pod("talk", nodeName="real", schedulerName="default-scheduler"))
+        source.lines += [(at(1), "first\n"), (at(2), "50%")]
+        assert admin.run("logs", "talk").stdout == "first\n50%"
+        assert b"".join(admin.logs("talk", tail=1)) == b"50%"
+        with pytest.raises(lahar.NotFoundError, match="the nearest valid one is 'main'"):
+            next(admin.logs("talk", container="mian"))
+
+        pieces = admin.logs("talk", follow=True)
+        begun = next(pieces)
+        source.lines[1:] = [(at(2), "50% 100%\n"), (at(3), "last\n")]
+        site.patch("Pod", "talk", {"status": {"phase": "Succeeded"}}, "/status")
+        assert begun + b"".join(pieces) == b"first\n50% 100%\nlast\n"
+        assert source.requests[-1]["sinceTime"] == "2025-01-01T00:00:07Z"
