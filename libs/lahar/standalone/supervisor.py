@@ -106,6 +106,10 @@ class _Supervisor:
 
     async def _start(self) -> None:
         try:
+            if kubeconfig := self._options.kubeconfig:
+                from lahar.standalone.preflight import check_cluster
+
+                await check_cluster(kubeconfig, self._options.simulated_nodes)
             store = await self._open_store()
             try:
                 async with asyncio.timeout(_START_PATIENCE):

@@ -1,0 +1,133 @@
+"""What `lahar up --kubeconfig` checks before it starts anything, so that a fault is told once."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lahar.api.errors import LaharError
+from lahar.api.kinds import JOB, KINDS, POD_GROUP, QUEUE
+from lahar.kube.api import KubeApi
+from lahar.kube.leases import lease_path
+from lahar.kube.paths import group_path
+
+_PATIENCE = 90.0  # An exec plugin may wait a minute for its user to log in.
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_LEASES, _LEASE = "leases.coordination.k8s.io", "lahar"
+_POLL = 0.2
+# What the chart grants the services between them, with resources named as by kubectl.
+_RIGHTS = {
+    "namespaces": "list watch",
+    "nodes": "list watch",
+    "pods": "list watch create patch delete",
+    "pods/binding": "create",
+    "pods/status": "patch",
+    "configmaps": "get list watch create update delete",
+    "services": "list watch create delete",
+    "events": "create patch",
+    "persistentvolumes": "list watch patch",
+    "persistentvolumeclaims": "list watch patch",
+    "networkpolicies.networking.k8s.io": "list watch create delete",
+    "priorityclasses.scheduling.k8s.io": "list watch",
+    "storageclasses.storage.k8s.io": "list watch",
+    "csinodes.storage.k8s.io": "list watch",
+    "csidrivers.storage.k8s.io": "list watch",
+    "csistoragecapacities.storage.k8s.io": "list watch",
+    "replicasets.apps": "list watch",
+    "statefulsets.apps": "list watch",
+    "daemonsets.apps": "list watch",
+    "jobs.batch": "list watch",
+    "jobs.batch.volcano.sh": "list watch delete",
+    "jobs.batch.volcano.sh/status": "patch",
+    "jobs.batch.volcano.sh/finalizers": "update",
+    "podgroups.scheduling.volcano.sh": "get list watch create update patch delete",
+    "podgroups.scheduling.volcano.sh/status": "patch",
+    "queues.scheduling.volcano.sh": "list watch create",
+    "queues.scheduling.volcano.sh/status": "patch",
+}
+
+
+class Right(NamedTuple):
+    verb: str
+    resource: str
+    namespace: str = ""
+    name: str = ""
+
+
+async def check_cluster(kubeconfig: Path, simulated_nodes: int) -> None:
+    """Raises LaharError unless Lahar could run there."""
+    kube = KubeApi(kubeconfig, "up")
+    lease_namespace = os.environ.get("LAHAR_LEASE_NAMESPACE") or "kube-system"
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            await kube.check()
+            await _check_crds(kube)
+            await _check_rights(kube, list(rights_needed(lease_namespace, simulated_nodes)))
+        await _check_lease(kube, lease_namespace)
+    except TimeoutError:
+        raise LaharError(f"the cluster in {kubeconfig} does not answer") from None
+    finally:
+        await kube.close()
+
+
+async def _check_crds(kube: KubeApi) -> None:
+    missing = []
+    for kind in (KINDS[JOB], KINDS[POD_GROUP], KINDS[QUEUE]):
+        served = await kube.get(group_path(kind.api_version)) or {}
+        if all(each["name"] != kind.plural for each in served.get("resources", ())):
+            missing.append(f"{kind.plural}.{kind.group}")
+    if missing:
+        install = "lahar crds | kubectl apply --server-side -f -"
+        raise LaharError(f"the cluster has no {', '.join(missing)}; install them with `{install}`")
+
+
+def rights_needed(lease_namespace: str, simulated_nodes: int) -> Iterator[Right]:
+    for resource, verbs in _RIGHTS.items():
+        yield from (Right(verb, resource) for verb in verbs.split())
+    yield Right("create", _LEASES, lease_namespace)
+    yield from (Right(verb, _LEASES, lease_namespace, _LEASE) for verb in ("get", "update"))
+    if simulated_nodes:
+        yield from (Right(verb, "nodes") for verb in ("create", "delete"))
+        yield from (Right(verb, _LEASES, "kube-node-lease") for verb in ("create", "patch"))
+
+
+async def _check_rights(kube: KubeApi, rights: list[Right]) -> None:
+    lacking = defaultdict(list)
+    for right in rights:
+        if not await _is_allowed(kube, right):
+            where = f" in {right.namespace}" if right.namespace else ""
+            lacking[right.resource + where].append(right.verb)
+    if lacking:
+        listed = "; ".join(f"{', '.join(verbs)} {what}" for what, verbs in lacking.items())
+        raise LaharError(f"the kubeconfig's user lacks rights that Lahar needs: {listed}")
+
+
+async def _is_allowed(kube: KubeApi, right: Right) -> bool:
+    whole, _, subresource = right.resource.partition("/")
+    resource, _, group = whole.partition(".")
+    asked = right._asdict() | {"resource": resource, "group": group, "subresource": subresource}
+    review = await kube.send("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}})
+    return bool(review.object()["status"].get("allowed"))
+
+
+async def _check_lease(kube: KubeApi, namespace: str) -> None:
+    """A live holder renews several times in a term. The Lease of a dead one soon lapses."""
+
+    async def read() -> tuple[str, str, int]:
+        spec = (await kube.get(lease_path(namespace, _LEASE)) or {}).get("spec", {})
+        seconds = spec.get("leaseDurationSeconds", 0)
+        return spec.get("holderIdentity", ""), spec.get("renewTime", ""), seconds
+
+    holder, first_renewal, seconds = await read()
+    for _ in range(round(seconds / 2 / _POLL)):
+        if not holder:
+            return
+        await asyncio.sleep(_POLL)
+        holder, renewal, _ = await read()
+        if holder and renewal != first_renewal:
+            raise LaharError(
+                f"another Lahar has this cluster: {holder!r} holds the Lease {_LEASE} "
+                f"in {namespace}; stop it first"
+            )
