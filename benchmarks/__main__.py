@@ -2,9 +2,14 @@ import os
 import platform
 import sys
 
-from benchmarks import backlog, engine, stack
+from benchmarks import backlog, engine, kubernetes, stack
 
-PARTS = {"engine": engine.run, "backlog": backlog.run, "stack": stack.run}
+PARTS = {
+    "engine": engine.run,
+    "backlog": backlog.run,
+    "stack": stack.run,
+    "kubernetes": kubernetes.run,
+}
 
 
 def main(names):

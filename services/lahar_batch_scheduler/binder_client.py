@@ -6,7 +6,6 @@ import grpc
 
 from lahar.api.errors import LaharError
 from lahar.api.plans import Plan, Verdict
-from lahar.runtime.channels import Metadata
 from lahar.runtime.plan_messages import decode_verdict, encode_plan
 from lahar.store.errors import UnavailableError, until_available
 from lahar.store.leases import Fence
@@ -22,9 +21,8 @@ _PASSING = {
 
 
 class BinderClient:
-    def __init__(self, channel: grpc.aio.Channel, credentials: Metadata) -> None:
+    def __init__(self, channel: grpc.aio.Channel) -> None:
         self._stub = binder_pb2_grpc.BinderStub(channel)
-        self._credentials = credentials
 
     async def commit(
         self, fence: Fence, seen_revision: int, plans: Sequence[Plan]
@@ -40,8 +38,8 @@ class BinderClient:
 
     async def _send(self, request: binder_pb2.CommitRequest) -> binder_pb2.CommitResponse:
         try:
-            return await self._stub.Commit(request, metadata=self._credentials, timeout=_DEADLINE)
+            return await self._stub.Commit(request, timeout=_DEADLINE)
         except grpc.aio.AioRpcError as error:
             if error.code() in _PASSING:
-                raise UnavailableError(f"the binder cannot commit: {error.code().name}") from None
+                raise UnavailableError(f"the binder cannot commit: {error.details()}") from None
             raise LaharError(f"the binder refused this scheduler: {error.details()}") from None

@@ -65,7 +65,7 @@ async def main(host: Host[SchedulerSettings]) -> None:
     scheduler_pb2_grpc.add_SchedulerServicer_to_server(explainer, host.server)
 
     async with host.channel(host.settings.binder_address) as channel:
-        binder = BinderClient(channel, host.credentials)
+        binder = BinderClient(channel)
 
         async def schedule(fence: Fence) -> None:
             """Returns on a new config. The next lease's token fences any plan still in flight."""

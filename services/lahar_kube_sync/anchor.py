@@ -10,7 +10,7 @@ import structlog
 from lahar.api.objects import Json, annotations_of, version_of
 from lahar.kube.api import KubeApi
 from lahar.kube.leases import LEASE_API_VERSION, lease_path, lease_time
-from lahar.store.errors import FencedError, until_available
+from lahar.store.errors import FencedError, UnavailableError, until_available
 
 LEASE_NAME = "lahar"
 EPOCH = "lahar/epoch"
@@ -113,6 +113,8 @@ class Anchor:
         is_gone = self._lease and reply.status == HTTPStatus.NOT_FOUND
         if is_gone or reply.status == HTTPStatus.CONFLICT:
             return False
+        if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise UnavailableError(f"cannot write the Lease {LEASE_NAME}: {reply.message}")
         self._lease, self._renewed_at = reply.object(), started
         self._renewal.set()
         return True

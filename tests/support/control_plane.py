@@ -1,5 +1,6 @@
 """A real etcd, kube-apiserver and kube-controller-manager, on loopback."""
 
+import copy
 import json
 import os
 import secrets
@@ -84,6 +85,13 @@ class ControlPlane:
         )
         eventually(self._is_ready, timeout=120)
 
+    def another_api_server(self, *flags):
+        """On the same etcd. Call its `start_api_server` and its `stop`."""
+        other = copy.copy(self)
+        (other.port,) = free_ports("127.0.0.1", 1)
+        other.url, other.processes, other._api_flags = f"https://127.0.0.1:{other.port}", {}, flags
+        return other
+
     def start_controller_manager(self):
         """Its garbage collector looks for new CRDs only every 30 s, so install them first."""
         self.launch(
@@ -165,6 +173,14 @@ class ControlPlane:
         trust = urllib.request.HTTPSHandler(context=self.tls_context())
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
         return opener.open(request, timeout=120)
+
+    def requests_served(self, **labels):
+        """By the server's own count, of those whose labels (verb, resource, code...) match."""
+        with self.open("GET", "/metrics") as response:
+            lines = response.read().decode().splitlines()
+        wanted = ["apiserver_request_total{", *(f'{k}="{v}"' for k, v in labels.items())]
+        matching = (line for line in lines if all(part in line for part in wanted))
+        return sum(float(line.rpartition(" ")[2]) for line in matching)
 
     def tls_context(self):
         context = ssl.create_default_context(cafile=self.ca_file)

@@ -74,6 +74,8 @@ class Site:
         return [each for each in about if each["reason"] == reason]
 
     def clear(self):
+        # First, so that no controller that lags can make anything here again.
+        self.plane.request("DELETE", f"/api/v1/namespaces/{self.namespace}")
         self.plane.request("DELETE", f"/apis/apps/v1/namespaces/{self.namespace}/deployments")
         for kind in _SWEPT:
             options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}

@@ -38,6 +38,8 @@ _LONGEST_RETRY_AFTER = 30
 # The server gives up on a request after 60 s.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=75)
 _AWAY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
+_MAY_PASS = (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS, *_AWAY)
+_READINESS = "/readyz"
 _REQUESTS = Counter("lahar_kube_requests", "Requests to the API server", ["method", "code"])
 
 
@@ -161,7 +163,7 @@ class KubeApi:
         data: bytes | None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         configuration = await self._credentials.current()
-        may_renew = self._caller_token is None
+        may_renew, may_doubt = self._caller_token is None, path != _READINESS
         with _translated_errors(str(configuration.host)):
             for _ in range(_MOST_THROTTLINGS):
                 async with self._session(configuration).request(
@@ -178,17 +180,26 @@ class KubeApi:
                     status = response.status
                     _REQUESTS.labels(method, status).inc()
                     is_stale = status == HTTPStatus.UNAUTHORIZED and self._caller_token is None
-                    if not (is_stale or status == HTTPStatus.TOO_MANY_REQUESTS or status in _AWAY):
+                    if not (is_stale or status in _MAY_PASS):
                         yield response
                         return
                     refusal = Reply(status, await response.read())
+                    if status == HTTPStatus.FORBIDDEN and not (may_doubt and _is_denial(refusal)):
+                        yield response
+                        return
                 if status == HTTPStatus.TOO_MANY_REQUESTS:
                     await asyncio.sleep(_retry_after(response))
+                elif status == HTTPStatus.FORBIDDEN and await self._is_ready():
+                    may_doubt = False  # It may have become so only just now.
                 elif is_stale and may_renew:
                     configuration, may_renew = await self._credentials.replace(configuration), False
                 else:
                     break
         raise UnavailableError(f"the API server at {configuration.host} says: {refusal.message}")
+
+    async def _is_ready(self) -> bool:
+        """A server that has just started denies everything, until it has loaded its RBAC."""
+        return (await self.send("GET", _READINESS)).ok
 
     def _identity(self, configuration: Configuration) -> dict[str, str]:
         token = self._caller_token
@@ -208,6 +219,11 @@ class KubeApi:
             own.disable_strict_ssl_verification = True
             self._sessions[key] = RESTClientObject(own, maxsize=_MOST_CONNECTIONS).pool_manager
         return self._sessions[key]
+
+
+def _is_denial(forbidden: Reply) -> bool:
+    """By the authorizer, and not by a quota or a webhook."""
+    return 'forbidden: User "' in forbidden.message
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> int:

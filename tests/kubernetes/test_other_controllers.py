@@ -1,0 +1,117 @@
+"""Pods that no Volcano Job made: those of operators, and of Kubernetes' own controllers."""
+
+import pytest
+
+from tests.support.objects import node, pod, pod_group, pod_spec, queue
+from tests.support.waiting import eventually
+
+MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+
+
+def workload(kind, size, min_member=None, **template_metadata):
+    metadata = {"name": "web", "namespace": "default"}
+    if min_member:
+        metadata["annotations"] = {MIN_MEMBER: str(min_member)}
+    labels = {"app": "web"}
+    template = {"metadata": {"labels": labels, **template_metadata}, "spec": pod_spec(cpu=4)}
+    if kind == "Job":
+        spec = {"parallelism": size, "template": template}
+        return {"apiVersion": "batch/v1", "kind": kind, "metadata": metadata, "spec": spec}
+    template["spec"] |= {"restartPolicy": "Always", "terminationGracePeriodSeconds": 0}
+    spec = {"replicas": size, "selector": {"matchLabels": labels}, "template": template}
+    if kind == "StatefulSet":
+        spec["podManagementPolicy"] = "Parallel"
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def test_a_plain_pod_gets_a_pod_group_of_its_own_which_goes_with_it(site):
+    site.apply(node("a"), pod("solo", cpu=2), pod("foreign", schedulerName="default-scheduler"))
+    eventually(lambda: site.placements() == {"solo": "a"})
+    metadata = site.get("Pod", "solo")["metadata"]
+    (group,) = site.list("PodGroup")
+    assert group["metadata"]["name"] == f"podgroup-{metadata['uid']}"
+    assert group["metadata"]["name"] == metadata["annotations"]["scheduling.k8s.io/group-name"]
+    assert (group["spec"]["minMember"], group["spec"]["minResources"]["cpu"]) == (1, "2")
+    site.remove("Pod", "solo")
+    eventually(lambda: not site.list("PodGroup"))
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Job"])
+def test_a_workload_that_states_a_minimum_is_a_gang(site, kind):
+    site.apply(node("a"), workload(kind, 3, min_member=3))
+    pods = eventually(lambda: len(found := site.list("Pod")) == 3 and found)
+    names = [each["metadata"]["name"] for each in pods]
+    eventually(
+        lambda: {site.why_unscheduled(name)["reason"] for name in names} == {"Unschedulable"}
+    )
+    assert site.placements() == {}
+    assert [group["spec"]["minMember"] for group in site.list("PodGroup")] == [3]
+    site.apply(node("b"))
+    eventually(lambda: len(site.placements()) == 3)
+
+
+def test_a_deployment_scaled_to_zero_is_charged_nothing(site):
+    team = f"{site.namespace}-queue"
+    in_queue = {"scheduling.volcano.sh/queue-name": team}
+    site.apply(node("a"), queue(team), workload("Deployment", 2, annotations=in_queue))
+    eventually(lambda: site.status("Queue", team).get("allocated", {}).get("cpu") == "8")
+    site.kubectl("scale", "deployment/web", "--replicas=0")
+    eventually(
+        lambda: not site.status("Queue", team).get("allocated") and not site.list("PodGroup")
+    )
+
+
+def test_a_spark_driver_starts_alone_and_its_executors_join_its_pod_group(site):
+    group = pod_group("spark", 1, minResources={"cpu": "3", "memory": "3Gi"})
+    site.apply(node("a"), group, pod("driver", "spark"))
+    eventually(lambda: site.status("PodGroup", "spark").get("phase") == "Running")
+    site.apply(pod("executor-1", "spark"), pod("executor-2", "spark"))
+    eventually(lambda: site.status("PodGroup", "spark").get("running") == 3)
+    assert len(site.list("PodGroup")) == 1
+
+
+def test_an_operator_that_makes_pods_only_once_its_group_is_enqueued_is_not_kept_waiting(site):
+    site.apply(node("a"), pod_group("torch", 2, minResources={"cpu": "2"}))
+    eventually(lambda: site.status("PodGroup", "torch").get("phase") == "Inqueue")
+    site.apply(pod("master", "torch"), pod("worker", "torch"))
+    eventually(lambda: len(site.placements()) == 2)
+
+
+def test_pods_that_come_before_their_pod_group_wait_for_it(site):
+    site.apply(node("a"), pod("head", "ray"), pod("worker", "ray"), pod("witness"))
+    eventually(lambda: site.placements() == {"witness": "a"})
+    site.apply(pod_group("ray", 2))
+    eventually(lambda: len(site.placements()) == 3)
+
+
+def test_a_gang_that_grows_beyond_the_cluster_binds_no_new_pod(site):
+    site.create(node("a", cpu=7), pod_group("ray", 4), *(pod(f"w-{n}", "ray") for n in range(4)))
+    eventually(lambda: len(site.placements()) == 4)
+    site.patch("PodGroup", "ray", {"spec": {"minMember": 8}})
+    site.create(*(pod(f"w-{n}", "ray") for n in range(4, 8)))
+    eventually(lambda: site.why_unscheduled("w-7")["reason"] == "Unschedulable")
+    assert len(site.placements()) == 4
+
+
+def test_pods_of_other_schedulers_count_on_their_nodes(site):
+    foreign = pod("foreign", cpu=6, schedulerName="default-scheduler", nodeName="a")
+    site.apply(node("a"), foreign, pod("ours", cpu=4))
+    eventually(lambda: site.why_unscheduled("ours")["reason"] == "Unschedulable")
+    site.remove("Pod", "foreign")
+    eventually(lambda: site.placements() == {"ours": "a"})
+
+
+def test_a_plain_pod_with_a_dra_claim_is_never_placed_blindly(site):
+    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    site.apply(node("a"), pod("solo", resourceClaims=claims))
+    eventually(lambda: site.why_unscheduled("solo")["reason"] == "NotSupported")
+    assert "resourceClaims" in site.why_unscheduled("solo")["message"]
+
+
+def test_the_pods_of_a_real_node_are_left_to_its_kubelet(site):
+    real = node("real", labels={"lahar/simulated": "no"})
+    site.apply(real, node("fake"), pod("first", nodeSelector={"lahar/simulated": "no"}))
+    eventually(lambda: site.placements() == {"first": "real"})
+    site.apply(pod("second", nodeSelector={"lahar/simulated": "custom"}))
+    eventually(lambda: site.status("Pod", "second")["phase"] == "Running")
+    assert site.status("Pod", "first")["phase"] == "Pending"

@@ -1,0 +1,44 @@
+"""Lahar's promises, judged from the API server's own record of what happened."""
+
+import json
+
+from lahar.api.changes import Change
+from lahar.api.objects import key_of, version_of
+from lahar.kube.paths import collection_path
+from lahar.promises import PromiseChecker
+from tests.support.objects import node, pod, pod_group, queue
+
+
+class History:
+    """From now on. `archive` is an API server with no watch cache, which can replay from etcd."""
+
+    def __init__(self, site, archive):
+        self._site = site
+        self._archive = archive
+        self._start = version_of(site.plane.request("GET", "/api/v1/namespaces?limit=1"))
+
+    def judge(self):
+        """A checker that has seen every change up to now, in the order in which etcd made them."""
+        last = f"{self._site.namespace}-end"
+        markers = [
+            node(last, cpu=0, pods=0),
+            queue(last),
+            pod_group(last, 1),
+            pod(last, schedulerName="none"),
+        ]
+        events = [event for marker in self._site.create(*markers) for event in self._up_to(marker)]
+        checker = PromiseChecker(one_by_one=True)
+        for event in sorted(events, key=lambda event: int(version_of(event["object"]))):
+            obj = event["object"]
+            checker.observe([Change(obj["kind"], key_of(obj), obj, event["type"] == "DELETED")])
+        return checker
+
+    def _up_to(self, marker):
+        path = f"{collection_path(marker['kind'])}?watch=true&resourceVersion={self._start}"
+        with self._archive.open("GET", path) as stream:
+            for event in map(json.loads, stream):
+                assert event["type"] != "ERROR", event
+                if version_of(event["object"]) == version_of(marker):
+                    return
+                yield event
+        raise AssertionError(f"the history of {marker['kind']} was cut short")
