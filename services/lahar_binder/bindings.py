@@ -23,6 +23,7 @@ from lahar.store.leases import Fence
 from lahar.store.ledger import Ledger
 from lahar.store.records import DELETED
 from lahar.store.snapshot import LONGEST_WAIT, Snapshot
+from lahar_binder.volumes import VolumeGate
 
 # With these the pod has changed or gone, and the mirror is about to say how.
 _OVERTAKEN = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
@@ -44,11 +45,14 @@ class Bindings:
     room only once that version is past, so however late a Binding comes, it overbooks nothing.
     """
 
-    def __init__(self, kube: KubeApi, store: Store, fence: Fence, concurrency: int) -> None:
+    def __init__(
+        self, kube: KubeApi, store: Store, fence: Fence, concurrency: int, volumes: VolumeGate
+    ) -> None:
         self._kube = kube
         self._fence = fence
         self._ledger = Ledger(store)
-        self._feed = Feed(Snapshot(store), {POD})
+        self._feed = Feed(Snapshot(store), {POD, *volumes.kinds})
+        self._volumes = volumes
         self._bursts = Bursts(store)
         self._slots = asyncio.Semaphore(concurrency)
         self._intents: dict[str, Intent] = {}
@@ -58,6 +62,7 @@ class Bindings:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._bursts.announce_for_ever())
+                group.create_task(self._volumes.run())
                 while True:
                     for key, intent in (await self._news()).items():
                         group.create_task(self._carry_out(key, intent))
@@ -68,7 +73,9 @@ class Bindings:
 
     async def _news(self) -> dict[str, Intent]:
         news: dict[str, Intent] = {}
-        for record in await self._feed.read_records(LONGEST_WAIT):
+        records = await self._feed.read_records(LONGEST_WAIT)
+        self._volumes.observe(records, self._feed.revision)
+        for record in (each for each in records if each.kind == POD):
             key = record.key
             if not record.intent or record.event == DELETED:
                 for known in (news, self._intents, self._causes):
@@ -82,6 +89,9 @@ class Bindings:
         """Ends by itself once the intent is outdated: cancelling a request costs its connection."""
         if intent.is_abandoned:
             await self._move_version(key, intent)
+        elif cause := await self._volumes.until_ready(key):
+            _BINDINGS.labels("no-volume").inc()
+            await self._abandon(key, intent, cause)
         elif cause := await self._bind(key, intent):
             _BINDINGS.labels("refused").inc()
             log.warning("a Binding was refused", pod=key, node=intent.node, cause=cause)

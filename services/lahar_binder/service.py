@@ -20,6 +20,8 @@ _PODS = Counter("lahar_pods_bound", "Pods in committed plans")
 class BinderSettings(Settings):
     concurrent_bindings: int = Field(default=32, ge=1, le=256)
     """On Kubernetes, how many Bindings are on their way at once."""
+    volume_bind_seconds: int = Field(default=600, ge=1, le=86400)
+    """On Kubernetes, how long placed pods keep their room while their claims are not bound."""
 
 
 class Binder(binder_pb2_grpc.BinderServicer):
@@ -66,9 +68,11 @@ async def main(host: Host[BinderSettings]) -> None:
         await host.serve(intents.sweep_for_ever())
         return
     from lahar_binder.bindings import Bindings
+    from lahar_binder.volumes import VolumeGate
 
     async def bind(fence: Fence) -> None:
-        await Bindings(kube, host.store, fence, host.settings.concurrent_bindings).run()
+        volumes = VolumeGate(kube, host.store, host.settings.volume_bind_seconds)
+        await Bindings(kube, host.store, fence, host.settings.concurrent_bindings, volumes).run()
 
     await host.serve(intents.sweep_for_ever(), host.lead(bind))
 

@@ -3,18 +3,21 @@
 from collections.abc import Iterable, Iterator
 
 from lahar.api.objects import Json
+from lahar.api.volumes import CLAIM_SOURCES, IN_TREE_DISKS
 
 NOT_SUPPORTED = "NotSupported"
 JOB_PLUGINS = frozenset({"env", "svc"})
 
 _DEVICE_SHARES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
+# Named in the pod itself, and not through a claim. Kubernetes limits and separates these on a node.
+_INLINE_DISKS = frozenset({*IN_TREE_DISKS, "iscsi", "rbd"})
 
 
 def cannot_honour(fields: Iterable[str]) -> str:
     return f"Lahar cannot honour {', '.join(fields)}"
 
 
-def unsupported_in_job(spec: Json) -> Iterator[str]:
+def unsupported_in_job(spec: Json, *, on_kubernetes: bool = False) -> Iterator[str]:
     """The paths of such fields, from the job's root."""
     for field in ("policies", "volumes", "networkTopology"):
         if spec.get(field):
@@ -29,7 +32,7 @@ def unsupported_in_job(spec: Json) -> Iterator[str]:
                 yield f"{path}.{field}"
         if task.get("topologyPolicy", "none") != "none":
             yield f"{path}.topologyPolicy"
-        for field in unsupported_in_pod(task["template"]["spec"]):
+        for field in unsupported_in_pod(task["template"]["spec"], on_kubernetes=on_kubernetes):
             yield f"{path}.template.{field}"
 
 
@@ -37,12 +40,12 @@ def unsupported_in_pod_group(spec: Json) -> Iterator[str]:
     return (f"spec.{field}" for field in ("networkTopology", "subGroupPolicy") if spec.get(field))
 
 
-def unsupported_in_pod(spec: Json) -> Iterator[str]:
+def unsupported_in_pod(spec: Json, *, on_kubernetes: bool = False) -> Iterator[str]:
     if spec.get("resourceClaims"):
         yield "spec.resourceClaims"
     for index, volume in enumerate(spec.get("volumes", ())):
-        for source in ("persistentVolumeClaim", "ephemeral"):
-            if source in volume:
+        for source in volume:
+            if source in (_INLINE_DISKS if on_kubernetes else CLAIM_SOURCES):
                 yield f"spec.volumes[{index}].{source}"
     for index, container in enumerate(spec["containers"]):
         for resource in container.get("resources", {}).get("limits", ()):

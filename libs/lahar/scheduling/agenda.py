@@ -13,6 +13,11 @@ from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Claim, Gang
 from lahar.scheduling.state import ClusterState, Openings
 from lahar.scheduling.turns import Turns
+from lahar.scheduling.volumes.readiness import (
+    minimum_awaits_volumes,
+    review_claims,
+    wait_for_volumes,
+)
 from lahar.scheduling.waiting_room import WaitingRoom
 from lahar.scheduling.waits import Reason, Wait
 
@@ -36,14 +41,21 @@ class Agenda:
 
     def next_due(self) -> float | None:
         state = self._state
-        is_woken = state.openings and self.waiting_room
-        if state.unsorted_gangs or is_woken or any(self._all_turns) or self.overdue:
+        is_woken = (state.openings or state.volumes.fired) and self.waiting_room
+        if (
+            state.unsorted_gangs
+            or state.volumes.unreviewed
+            or is_woken
+            or any(self._all_turns)
+            or self.overdue
+        ):
             return 0.0
         return self._timers.next_due()
 
     def open_cycle(self, now: float) -> None:
         """Act on all that has changed since the last cycle."""
         state, room = self._state, self.waiting_room
+        review_claims(state)
         while gang := self._timers.pop(now):
             state.unsorted_gangs[gang] = None
         while state.refused_binds:
@@ -57,7 +69,7 @@ class Agenda:
         if not state.openings:
             return
         openings, state.openings = state.openings, Openings()
-        for gang in room.wake(room.helped_by_nodes(openings)):
+        for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
         if openings.amounts_moved or state.openings.amounts_moved:
             for observer in self._policy.observers:
@@ -119,6 +131,8 @@ class Agenda:
         has_work = gang.unplaced or need.pods or not gang.enqueued
         pause = self._current_pause(gang, now)
         wait = (check_entry(gang, self._state) or pause) if has_work else None
+        if gang.binding and not wait:
+            wait = minimum_awaits_volumes(gang, self._state)
         if not has_work and not gang.binding:
             gang.refused_binds = 0
         if not wait and not gang.enqueued:
@@ -132,7 +146,7 @@ class Agenda:
             return self._give_turn(gang, BACKFILL if only_slots else ALLOCATE)
         if gang.arriving_until:
             self._remind(gang, gang.arriving_until)
-        self._settle(gang, wait or lacking)
+        self._settle(gang, wait or lacking or wait_for_volumes(gang, self._state))
         return False
 
     def _give_turn(self, gang: Gang, action: str) -> bool:

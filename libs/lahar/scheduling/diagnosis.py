@@ -9,9 +9,9 @@ from lahar.api.affinity import Pull
 from lahar.api.resources import PODS, format_amount
 from lahar.scheduling.arrays import Floats
 from lahar.scheduling.extension_points import Rejection, Rule
-from lahar.scheduling.placer import Placer
+from lahar.scheduling.placer import Placer, without
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import Batch
+from lahar.scheduling.records import Batch, Pod
 from lahar.scheduling.selection import Selection, Shortage, blame, request_of
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
@@ -77,7 +77,7 @@ class Diagnosis:
         """Why a pod found no node. Ask inside the trial, while its gang's other pods are placed."""
         neighbours, pods = self._state.neighbours, selection[batch]
         rejections = self._rejections(batch.shape, if_empty=False)
-        rejections += self._placer.rejections_by_neighbours(pods[fitting], transaction)
+        rejections += self._placer.rejections_for(pods[fitting], transaction)
         # With more room anywhere, or other neighbours, the earlier pods might have left it a node.
         triggers: list[Trigger] = [
             ForRoom(each.shape.constraints, each.shape.request, 1) for each in selection
@@ -85,6 +85,14 @@ class Diagnosis:
         if neighbours.tallies:
             all_pods = (pod for each in selection.values() for pod in each)
             triggers += map(ForNeighbours, set().union(*map(neighbours.matchers_around, all_pods)))
+        for each in selection:
+            if each.shape.has_claims:
+                triggers += self._state.volumes.triggers_for(each.pods.values())
+        if batch.shape.has_claims and (wait := self._lack_of_reach(pods[fitting])):
+            # Room is of use only to a pod that was passed over, or that went before this one.
+            if not fitting and len(pods) == sum(len(each.pods) for each in selection):
+                triggers = [each for each in triggers if not isinstance(each, ForRoom)]
+            return Shortage(batch, fitting, replace(wait, triggers=(*wait.triggers, *triggers)))
         return self._no_room(batch, len(pods), fitting, rejections, triggers)
 
     def if_never_packed(
@@ -112,6 +120,21 @@ class Diagnosis:
             for name, amount in request.items():
                 room[name] -= taken * amount
         return dead_end
+
+    def _lack_of_reach(self, pod: Pod) -> Wait | None:
+        """Whether the pod's claims would leave it no node however much other work ended."""
+        rejections = self._rejections(pod.shape, if_empty=True)
+        rejections += self._placer.volume_filters.out_of_reach(pod)
+        if without(self._state.nodes.exists, rejections).any():
+            return None
+        rejected = self._count(rejections)
+        message = (
+            f"none of {self._the_nodes()} could take the pod {pod.key} with its volumes, "
+            f"even if they were empty{_listed(rejected)}"
+        )
+        remedy = "add a node that its volumes reach, or storage for the nodes that it may use"
+        triggers = (ForNode(pod.shape.request),)
+        return Wait(Reason.DOES_NOT_FIT_CLUSTER, message, remedy, triggers, True, rejected)
 
     def _lack_of_company(self, selection: Selection, batch: Batch) -> Shortage | None:
         """Whether the batch's affinity could not be met however much other work ended."""

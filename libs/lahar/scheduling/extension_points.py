@@ -26,6 +26,8 @@ class Rule(StrEnum):
     NODE_AFFINITY = "its node selector or node affinity"
     POD_AFFINITY = "its pod affinity or anti-affinity"
     SPREAD = "its topology spread constraints"
+    VOLUME_ZONES = "its volumes' zone labels"
+    ATTACH_LIMITS = "its nodes' limits on attached volumes"
 
 
 class Rejection(NamedTuple):

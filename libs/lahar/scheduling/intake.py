@@ -23,6 +23,7 @@ from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
 from lahar.api.unsupported import unsupported_in_pod_group
+from lahar.api.volumes import mounts_of
 from lahar.scheduling.healing import harmless_change, recall_commit
 from lahar.scheduling.nodes import read_node
 from lahar.scheduling.preconditions import bar_of
@@ -50,8 +51,7 @@ class Intake:
         self, state: ClusterState, annotation_keys: Collection[str], on_kubernetes: bool = False
     ) -> None:
         self._state = state
-        # There every pod gets a PodGroup, whose minimum may be more than the one pod.
-        self._needs_groups = on_kubernetes
+        self._on_kubernetes = on_kubernetes
         self._shapes = ShapeCatalog(annotation_keys)
         self._note_keys = (*_NOTE_KEYS, *annotation_keys)
         self._arrivals = itertools.count()
@@ -63,10 +63,14 @@ class Intake:
             PRIORITY_CLASS: self._on_priority_class,
             NAMESPACE: self._on_namespace,
         }
+        if on_kubernetes:
+            self.handlers |= state.volumes.handlers
 
     def _on_node(self, change: Change) -> None:
         nodes, openings = self._state.nodes, self._state.openings
         old, new = nodes.spec_of(change.key), None if change.deleted else read_node(change.object)
+        if self._on_kubernetes:
+            self._state.volumes.on_node(change)
         if new != old:
             openings.changed_rows.add(nodes.set_node(change.key, new))
             openings.nodes_altered |= old is not None
@@ -152,7 +156,9 @@ class Intake:
             self._advance(pod, update.pod_phase, update.node, is_leaving, intent)
             return
         obj = change.object
-        if pod and (change.deleted or pod.uid != obj["metadata"]["uid"]):
+        # One that is deleted before its Binding lands loses its room now, and not when it is gone.
+        is_cut_short = pod and pod.is_binding and not intent and _is_never_to_be_bound(obj)
+        if pod and (change.deleted or is_cut_short or pod.uid != obj["metadata"]["uid"]):
             self._bury(pod)
             pod = None
         if change.deleted:
@@ -183,6 +189,7 @@ class Intake:
         is_told = condition.get("reason") == SCHEDULER_ERROR
         cause = condition.get("message", "") if is_told else "its Binding was given up"
         self._state.refused_binds.setdefault(pod.gang, f"the pod {pod.key} is not bound: {cause}")
+        self._state.volumes.note_given_up(pod)
 
     def _advance(
         self, pod: Pod, phase: str, node: str, is_leaving: bool, intent: Intent | None
@@ -221,7 +228,12 @@ class Intake:
             return
         if pod.row != NO_ROW and gang.whole_at:
             ghost = replace(
-                pod, key=pod.uid, standing=Standing.LEAVING, running=False, is_binding=False
+                pod,
+                key=pod.uid,
+                standing=Standing.LEAVING,
+                running=False,
+                is_binding=False,
+                mounts=(),
             )
             state.add_pod(ghost)
             gang.ghosts.append(ghost)
@@ -257,6 +269,7 @@ class Intake:
                 state.join_queue(gang, state.queue_named(queue_of(obj)))
 
         task_priority = annotations.get(names.TASK_PRIORITY)
+        mounts = mounts_of(obj) if self._on_kubernetes else ()
         return Pod(
             key=key,
             uid=metadata["uid"],
@@ -266,12 +279,13 @@ class Intake:
             notes=tuple(map(annotations.get, self._note_keys)),
             gang=gang,
             role=annotations.get(names.TASK_SPEC) or labels.get(names.TASK_SPEC, ""),
-            shape=self._shapes.shape_of(obj),
+            shape=self._shapes.shape_of(obj, bool(mounts)),
             priority=int(task_priority)
             if task_priority and is_integer(task_priority)
             else priority,
             priority_class=priority_class,
-            bar=bar_of(spec, lacks_group=self._needs_groups and not group_key),
+            bar=bar_of(spec, on_kubernetes=self._on_kubernetes, has_group=bool(group_key)),
+            mounts=mounts,
         )
 
     def _new_gang(self, key: str, obj: Json, *, is_lone: bool) -> Gang:
@@ -313,6 +327,10 @@ def _read_group(obj: Json) -> Group:
         problem=annotations_of(obj).get(names.INVALID),
         status=obj.get("status", {}),
     )
+
+
+def _is_never_to_be_bound(pod: Json) -> bool:
+    return is_terminating(pod) and not node_of(pod)
 
 
 def _bound_with(pod: Json) -> int:

@@ -88,7 +88,7 @@ class Neighbours:
         shape = pod.shape
         for port in shape.ports:
             holders = self._ports.setdefault(port.port, {})
-            if not _add(holders.setdefault(port, {}), row, times):
+            if not add_at(holders.setdefault(port, {}), row, times):
                 del holders[port]
         if not self.tallies:
             return
@@ -96,7 +96,7 @@ class Neighbours:
             _count_match(tally, pod, row, times)
         for term in shape.terms:
             carriers = self.tallies[term.pods].carriers
-            if not _add(carriers.setdefault(term, {}), row, times):
+            if not add_at(carriers.setdefault(term, {}), row, times):
                 del carriers[term]
         for key, by_value in self._placed_by_label.items():
             if (value := pod.labels.get(key)) is not None:
@@ -161,12 +161,12 @@ def per_row(counts: RowCounts, size: int) -> Floats:
 
 
 def _count_match(tally: Tally, pod: Pod, row: int, times: int) -> None:
-    _add(tally.present, row, times)
+    add_at(tally.present, row, times)
     if pod.standing is not Standing.LEAVING:
-        _add(tally.staying, row, times)
+        add_at(tally.staying, row, times)
 
 
-def _add(counts: RowCounts, row: int, times: int) -> RowCounts:
+def add_at(counts: RowCounts, row: int, times: int) -> RowCounts:
     if total := counts.get(row, 0) + times:
         counts[row] = total
     else:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lahar.api.objects import Json, labels_of
+from lahar.api.node_terms import NodeTerm, Reach, labels_and_name
+from lahar.api.objects import Json
 from lahar.api.resources import PODS, Amounts, add, node_allocatable
 from lahar.api.selectors import Requirement
 from lahar.scheduling.arrays import Floats, Mask, Rows, padded, roomier
 from lahar.scheduling.categories import Categories
-from lahar.scheduling.shapes import NODE_NAME, Constraints, NodeTerm, Taint
+from lahar.scheduling.shapes import Constraints, Taint
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ def read_node(node: Json) -> NodeSpec:
     spec = node.get("spec", {})
     return NodeSpec(
         allocatable=node_allocatable(node),
-        labels=labels_of(node) | {NODE_NAME: node["metadata"]["name"]},
+        labels=labels_and_name(node),
         taints=tuple(
             Taint(taint["key"], taint.get("value", ""), taint["effect"])
             for taint in spec.get("taints", ())
@@ -98,11 +99,17 @@ class NodeColumns:
             mask &= self._meeting(requirement)
         return mask
 
+    def within(self, reach: Reach) -> Mask:
+        mask = np.zeros(self.size, bool)
+        for term in reach:
+            mask |= self.matching(term)
+        return mask
+
     def selected_by(self, constraints: Constraints) -> Mask:
         """The nodes that meet a pod's node selector and its required node affinity."""
         mask = self.matching(constraints.selector)
         if constraints.affinity is not None:
-            mask &= np.any([self.matching(term) for term in constraints.affinity], axis=0)
+            mask &= self.within(constraints.affinity)
         return mask
 
     def untolerated(self, constraints: Constraints, *effects: str) -> Floats:

@@ -1,27 +1,30 @@
 """Putting pods on their best nodes, inside a transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from lahar.scheduling.arrays import Mask
 from lahar.scheduling.extension_points import Candidate, Rejection
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.ranking import INFEASIBLE, MOST_AT_ONCE, Rankings, rounded
-from lahar.scheduling.records import Pod
+from lahar.scheduling.records import Batch, Pod
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
+from lahar.scheduling.volumes.filters import VolumeFilters
 
 
 class Placer:
     def __init__(self, state: ClusterState, policy: Policy) -> None:
         self.rankings = Rankings(state.nodes, policy)
+        self.volume_filters = VolumeFilters(state, policy)
         self._state = state
         self._policy = policy
 
     def place(self, pods: Sequence[Pod], transaction: Transaction) -> int:
         """Place pods of one shape in order, until one finds no node. Returns how many did."""
         shape = pods[0].shape
-        if shape.minds_neighbours or self._others_have_a_say(pods, transaction):
+        if shape.minds_neighbours or shape.has_claims or self._others_have_a_say(pods, transaction):
             return self._place_one_by_one(pods, transaction)
         placed = 0
         while placed < len(pods):
@@ -34,9 +37,27 @@ class Placer:
                 break
         return placed
 
-    def rejections_by_neighbours(self, pod: Pod, transaction: Transaction) -> list[Rejection]:
+    def pass_over_stuck(self, batch: Batch, count: int) -> None:
+        """Send to the back the pods whose volumes leave them no node, till `count` others lead."""
+        roomy = self.rankings.scores(batch.shape) > INFEASIBLE
+        stuck: list[Pod] = []
+        for seen, pod in enumerate(self._policy.in_order(batch) if roomy.any() else ()):
+            if seen - len(stuck) == count:
+                break
+            if not without(roomy, self.volume_filters.reject(pod, {})).any():
+                stuck.append(pod)
+        for pod in stuck:
+            batch.pods.move_to_end(pod.key)
+
+    def most_confined_first(self, pods: Iterable[Pod]) -> list[Pod]:
+        """Else a pod that could go anywhere might take the one node of another's volume."""
+        exists, out_of_reach = self._state.nodes.exists, self.volume_filters.out_of_reach
+        return sorted(pods, key=lambda pod: np.count_nonzero(without(exists, out_of_reach(pod))))
+
+    def rejections_for(self, pod: Pod, transaction: Transaction) -> list[Rejection]:
+        """Those that its shape does not tell: by its volumes and its neighbours."""
         state, shape = self._state, pod.shape
-        rejections = []
+        rejections = self.volume_filters.reject(pod, transaction.selection) if pod.mounts else []
         if shape.ports:
             clashes = state.neighbours.port_clashes(shape.ports, state.nodes.size)
             rejections.append(Rejection("host port in use", clashes))
@@ -56,12 +77,16 @@ class Placer:
     def _place_one_by_one(self, pods: Sequence[Pod], transaction: Transaction) -> int:
         for placed, pod in enumerate(pods):
             scores = self.rankings.scores(pod.shape)
-            feasible = scores > INFEASIBLE
-            for rejection in self.rejections_by_neighbours(pod, transaction):
-                feasible &= ~rejection.nodes
+            feasible = without(scores > INFEASIBLE, self.rejections_for(pod, transaction))
             if not feasible.any():
                 return placed
             for scorer in self._policy.near_scorers:
                 scores = scores + rounded(scorer.score_near(pod, feasible, self._state))
             transaction.place(pod, int(np.where(feasible, scores, INFEASIBLE).argmax()))
         return len(pods)
+
+
+def without(nodes: Mask, rejections: Iterable[Rejection]) -> Mask:
+    for rejection in rejections:
+        nodes = nodes & ~rejection.nodes
+    return nodes

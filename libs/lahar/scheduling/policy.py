@@ -45,6 +45,8 @@ class Policy:
 
         enforcers = (*self.filters, *self.near_filters, *self._readiness)
         enforced = {rule for each in enforcers for rule in getattr(each, "enforces", ())}
+        # The engine checks these itself, but only if a filter asks for them.
+        enforced.update(*(getattr(each, "engine_rules", ()) for each in self.filters))
         self.unenforced = [rule for rule in Rule if rule not in enforced]
         self.release_after = min((each.release_after for each in self._readiness), default=math.inf)
         self.pod_annotations = {

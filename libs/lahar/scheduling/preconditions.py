@@ -9,7 +9,7 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait, plural
 
 
-def bar_of(spec: Json, *, lacks_group: bool = False) -> Wait | None:
+def bar_of(spec: Json, *, on_kubernetes: bool, has_group: bool) -> Wait | None:
     """What in a pod's own spec keeps this scheduler from placing it."""
     if (scheduler := spec.get("schedulerName")) not in SCHEDULER_NAMES:
         message = f"its pods are for the scheduler {scheduler or 'default-scheduler'}"
@@ -19,9 +19,10 @@ def bar_of(spec: Json, *, lacks_group: bool = False) -> Wait | None:
         return stall(
             Reason.GATED, f"its pods have the scheduling gates {listed}", "remove the gates"
         )
-    if fields := list(unsupported_in_pod(spec)):
+    if fields := list(unsupported_in_pod(spec, on_kubernetes=on_kubernetes)):
         return _unsupported(fields)
-    if lacks_group:
+    # There every pod gets a PodGroup, whose minimum may be more than the one pod.
+    if on_kubernetes and not has_group:
         remedy = "wait a moment; if this lasts, see the pod's events and the controllers' log"
         return stall(Reason.NO_POD_GROUP, "its automatic PodGroup has yet to be made", remedy)
     return None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lahar.api.objects import Json
 from lahar.api.resources import Amounts
+from lahar.api.volumes import Mount
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.waits import Wait
 
@@ -37,6 +38,7 @@ class Pod:
     priority: int
     priority_class: str
     bar: Wait | None
+    mounts: tuple[Mount, ...] = ()
     standing: Standing = Standing.WAITING
     row: int = NO_ROW  # Where it holds room.
     running: bool = False
@@ -46,7 +48,7 @@ class Pod:
 
 @dataclass(slots=True, eq=False)
 class Batch:
-    """A gang's waiting pods of one role and shape. Any of them will do as well as another."""
+    """A gang's waiting pods of one role and shape. Only their volume claims may differ."""
 
     role: str
     shape: Shape

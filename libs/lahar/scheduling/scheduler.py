@@ -19,6 +19,11 @@ from lahar.scheduling.records import NO_ROW, Gang, Need, Standing
 from lahar.scheduling.reports import Reports
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.trial import Refusal, Shares, Trials
+from lahar.scheduling.volumes.readiness import (
+    minimum_awaits_volumes,
+    review_claims,
+    wait_for_volumes,
+)
 from lahar.scheduling.waits import Reason, Wait, plural
 
 _ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill}
@@ -108,8 +113,11 @@ class Scheduler:
 
     def explain(self, gang: Gang) -> Wait | None:
         """Why the gang's unplaced pods wait, with the amounts as they are now; None if none do."""
+        review_claims(self.state)
         need = self._policy.need_of(gang)
         if gang.enqueued and not gang.unplaced and not need.pods:
+            if wait := wait_for_volumes(gang, self.state):
+                return wait
             message = f"the API server has yet to bind {plural(gang.binding, 'placed pod')}"
             return Wait(Reason.BINDING, message, "wait a moment") if gang.binding else None
         if wait := check_entry(gang, self.state):
@@ -118,7 +126,7 @@ class Scheduler:
             return wait
         if not gang.enqueued:
             return self._policy.keep_back(gang) or _IN_TURN
-        if wait := check_pods(gang, need):
+        if wait := minimum_awaits_volumes(gang, self.state) or check_pods(gang, need):
             return wait
         result = self._trials.run(gang, max(need, Need(1)), Shares.WAIVED_IF_IDLE, keep=False)
         if isinstance(result, Refusal):

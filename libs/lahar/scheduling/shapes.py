@@ -8,16 +8,11 @@ from weakref import WeakValueDictionary
 import orjson
 
 from lahar.api.affinity import PREFERRED, REQUIRED, AffinityTerm, Spread, affinity_terms, spreads
+from lahar.api.node_terms import NodeTerm, node_term
 from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import HostPort, host_ports
 from lahar.api.resources import Amounts, pod_request
-from lahar.api.selectors import Requirement, label_requirements, requirements_of
-
-# Stands for `matchFields: metadata.name`. No label can have this key.
-NODE_NAME = "(name)"
-
-NodeTerm = tuple[Requirement, ...]
-_NO_NODE: NodeTerm = (Requirement(NODE_NAME, "In", ()),)
+from lahar.api.selectors import label_requirements
 
 
 class Taint(NamedTuple):
@@ -65,6 +60,7 @@ class Shape:
     ports: tuple[HostPort, ...]
     terms: tuple[AffinityTerm, ...]
     spreads: tuple[Spread, ...]
+    has_claims: bool  # Which ones is left to each pod, or a StatefulSet's would share no shape.
 
     @property
     def minds_neighbours(self) -> bool:
@@ -82,7 +78,7 @@ class ShapeCatalog:
         self._annotation_keys = sorted(annotation_keys)
         self._shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
-    def shape_of(self, pod: Json) -> Shape:
+    def shape_of(self, pod: Json, has_claims: bool = False) -> Shape:
         spec = pod["spec"]
         given = annotations_of(pod)
         annotations = tuple([(key, given[key]) for key in self._annotation_keys if key in given])
@@ -97,10 +93,10 @@ class ShapeCatalog:
         # These rules take the pod's own namespace and labels, so its text alone does not tell.
         terms = tuple(affinity_terms(pod)) if "affinity" in spec else ()
         spread = tuple(spreads(pod)) if "topologySpreadConstraints" in spec else ()
-        key = (orjson.dumps((containers, fields)), annotations, terms, spread)
+        key = (orjson.dumps((containers, fields)), annotations, terms, spread, has_claims)
         shape = self._shapes.get(key)
         if shape is None:
-            shape = self._shapes[key] = _parse(spec, annotations, terms, spread)
+            shape = self._shapes[key] = _parse(spec, annotations, terms, spread, has_claims)
         return shape
 
 
@@ -112,12 +108,13 @@ def _parse(
     annotations: tuple[tuple[str, str], ...],
     terms: tuple[AffinityTerm, ...],
     spread: tuple[Spread, ...],
+    has_claims: bool,
 ) -> Shape:
     node_affinity = spec.get("affinity", {}).get("nodeAffinity", {})
     required = node_affinity.get(REQUIRED)
     constraints = Constraints(
         selector=label_requirements(spec.get("nodeSelector")),
-        affinity=tuple(map(_node_term, required["nodeSelectorTerms"])) if required else None,
+        affinity=tuple(map(node_term, required["nodeSelectorTerms"])) if required else None,
         tolerations=tuple(map(_toleration, spec.get("tolerations", ()))),
         annotations=annotations,
     )
@@ -126,19 +123,15 @@ def _parse(
         request=pod_request(spec),
         constraints=constraints,
         preferred_nodes=tuple(
-            (each["weight"], _node_term(each["preference"]))
+            (each["weight"], node_term(each["preference"]))
             for each in node_affinity.get(PREFERRED, ())
         ),
         images=tuple(_with_tag(container.get("image", "")) for container in containers),
         ports=tuple(host_ports(spec)),
         terms=terms,
         spreads=spread,
+        has_claims=has_claims,
     )
-
-
-def _node_term(term: Json) -> NodeTerm:
-    on_name = (field | {"key": NODE_NAME} for field in term.get("matchFields", ()))
-    return requirements_of([*term.get("matchExpressions", ()), *on_name]) or _NO_NODE
 
 
 def _toleration(given: Json) -> Toleration:

@@ -8,6 +8,8 @@ from lahar.api.resources import Amounts, add
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.records import NO_ROW, Batch, Claim, Gang, Pod, Queue, Standing
+from lahar.scheduling.volumes.uses import Volumes
+from lahar.scheduling.waits import StorageTrigger
 
 
 @dataclass(slots=True)
@@ -18,10 +20,12 @@ class Openings:
     changed_rows: set[int] = field(default_factory=set)
     nodes_altered: bool = False  # As opposed to only added.
     stirred: set[PodMatcher] = field(default_factory=set)
+    storage: set[StorageTrigger] = field(default_factory=set)
     amounts_moved: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.freed_rows or self.changed_rows or self.stirred or self.amounts_moved)
+        on_nodes = self.freed_rows or self.changed_rows or self.stirred
+        return bool(on_nodes or self.storage or self.amounts_moved)
 
 
 class ClusterState:
@@ -29,6 +33,7 @@ class ClusterState:
         self.nodes = NodeColumns()
         self.pods: dict[str, Pod] = {}
         self.neighbours = Neighbours(self.pods)
+        self.volumes = Volumes(self.nodes)
         self.gangs: dict[str, Gang] = {}  # By PodGroup key. Lone pods' gangs are not here.
         self.queues: dict[str, Queue] = {}
         self.priorities = dict(SYSTEM_PRIORITIES)
@@ -68,6 +73,8 @@ class ClusterState:
     def add_pod(self, pod: Pod) -> None:
         if pod.shape.minds_neighbours:
             self.neighbours.use(pod.shape, 1)
+        if pod.mounts:
+            self.volumes.add_pod(pod)
         self.pods[pod.key] = pod.gang.pods[pod.key] = pod
         self._count(pod, 1)
         if pod.row != NO_ROW:
@@ -81,6 +88,8 @@ class ClusterState:
             self.nodes.recycle(pod.row)
         if pod.shape.minds_neighbours:
             self.neighbours.use(pod.shape, -1)
+        if pod.mounts:
+            self.volumes.remove_pod(pod)
 
     def move_pod(self, pod: Pod, standing: Standing, row: int) -> None:
         left = pod.row
@@ -103,6 +112,9 @@ class ClusterState:
             pod.standing, pod.row, pod.is_binding = Standing.PLACED, row, True
             self._count(pod, 1)
             add(taken, pod.shape.request)
+            if pod.mounts:
+                self.volumes.note_move(pod, 1)
+                self.volumes.update_awaiting(pod)
             if self.neighbours.tallies:
                 self.openings.stirred |= self.neighbours.matchers_around(pod)
         self._allocate(gang, taken, 1)
@@ -148,6 +160,9 @@ class ClusterState:
         self.nodes.charge(pod.row, pod.shape.request, times)
         self.neighbours.count(pod, pod.row, times)
         self._allocate(pod.gang, pod.shape.request, times)
+        if pod.mounts:
+            self.volumes.count(pod, pod.row, times)
+            self.volumes.note_move(pod, times)
         if times < 0:
             self.openings.freed_rows.add(pod.row)
         if self.neighbours.tallies:

@@ -3,15 +3,16 @@
 from typing import Self
 
 from lahar.scheduling.records import Gang, Pod
-from lahar.scheduling.shapes import Shape
+from lahar.scheduling.selection import Selection, count_by_shape
 from lahar.scheduling.state import ClusterState
 
 
 class Transaction:
     """Use it as a context manager. What has not been committed is rolled back on the way out."""
 
-    def __init__(self, state: ClusterState, to_come: dict[Shape, int]) -> None:
-        self.to_come = to_come  # The pods that it has yet to place, by shape.
+    def __init__(self, state: ClusterState, selection: Selection) -> None:
+        self.selection = selection
+        self.to_come = count_by_shape(selection)  # The pods that it has yet to place, by shape.
         self._state = state
         self._placements: list[tuple[Pod, int]] = []
 
@@ -35,3 +36,5 @@ class Transaction:
     def _charge(self, pod: Pod, row: int, times: int) -> None:
         self._state.nodes.charge(row, pod.shape.request, times)
         self._state.neighbours.count(pod, row, times)
+        if pod.mounts:
+            self._state.volumes.count(pod, row, times)

@@ -12,8 +12,8 @@ from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
 from lahar.scheduling.quota import Quota
 from lahar.scheduling.ranking import MOST_AT_ONCE
-from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue
-from lahar.scheduling.selection import Selection, Shortage, blame, count_by_shape, request_of
+from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Standing
+from lahar.scheduling.selection import Selection, Shortage, blame, request_of
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.waits import Wait
@@ -53,6 +53,9 @@ class Trials:
         if gang.broken_since is not None:
             shares = Shares.IGNORED
         allowed = {batch: len(batch.pods) for batch in gang.batches.values()}
+        with_claims = [batch for batch in allowed if batch.shape.has_claims]
+        for batch in with_claims if gang.counts[Standing.WAITING] > need.pods else ():
+            self._placer.pass_over_stuck(batch, need.pods)
         waits: list[Wait] = []
         might_be_waived = False
         while len(waits) < _MOST_SELECTIONS and (selection := self._select(need, allowed)):
@@ -65,6 +68,8 @@ class Trials:
             might_be_waived |= is_waivable
             allowed[shortage.batch] = shortage.fitting
             waits.append(shortage.wait)
+        for batch in with_claims:
+            batch.is_sorted = False  # Those that were passed over have their places back.
         return Refusal(_merged(waits), might_be_waived)
 
     def _select(self, need: Need, allowed: dict[Batch, int]) -> Selection | None:
@@ -118,9 +123,12 @@ class Trials:
     ) -> list[tuple[Pod, int]] | Shortage:
         """Largest first. A batch that finds no node then goes first, in case it was crowded out."""
         order, leaders = self._largest_first(selection), set()
+        for batch, pods in selection.items():
+            if batch.shape.has_claims and len(pods) > 1:
+                selection = {**selection, batch: self._placer.most_confined_first(pods)}
         while True:
             leaders.add(order[0])
-            with Transaction(self._state, count_by_shape(selection)) as transaction:
+            with Transaction(self._state, selection) as transaction:
                 shortage = self._place(selection, order, transaction)
                 if not shortage:
                     return transaction.commit(gang) if keep else []

@@ -16,7 +16,18 @@ from lahar.scheduling.records import Gang
 from lahar.scheduling.shapes import Constraints
 from lahar.scheduling.state import Openings
 from lahar.scheduling.waitlist import Waitlist
-from lahar.scheduling.waits import ForAmounts, ForNeighbours, ForNode, ForRoom, Gauge, Trigger, Wait
+from lahar.scheduling.waits import (
+    ForAmounts,
+    ForAttachment,
+    ForNeighbours,
+    ForNode,
+    ForRoom,
+    ForVolume,
+    Gauge,
+    StorageTrigger,
+    Trigger,
+    Wait,
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +54,7 @@ class WaitingRoom:
         self._for_room: dict[Constraints, Waitlist[Line]] = {}
         self._for_nodes: dict[None, Waitlist[Line]] = {}
         self._for_neighbours: dict[PodMatcher, Waitlist[Line]] = {}
+        self._for_storage: dict[StorageTrigger, Waitlist[Line]] = {}
         self._for_amounts: dict[Gauge, Waitlist[Line]] = {}
         self._readings: dict[Gauge, Mapping[str, float]] = {}
 
@@ -109,6 +121,10 @@ class WaitingRoom:
                     lines += waitlist.credit(partial(nodes.free, rows=usable))
         return lines
 
+    def helped_by_storage(self, openings: Openings) -> list[Line]:
+        fired = (each for trigger, each in self._for_storage.items() if trigger in openings.storage)
+        return [line for waitlist in fired for line in waitlist.waiters()]
+
     def helped_by_gauges(self) -> list[Line]:
         lines = []
         for gauge, waitlist in self._for_amounts.items():
@@ -139,6 +155,8 @@ class WaitingRoom:
                 add(self._for_nodes, None, request)
             case ForNeighbours(pods):
                 add(self._for_neighbours, pods, {})
+            case ForVolume() | ForAttachment():
+                add(self._for_storage, trigger, {})
             case ForAmounts(gauge, wanted):
                 add(self._for_amounts, gauge, wanted)
                 self._readings.pop(gauge, None)

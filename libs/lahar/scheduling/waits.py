@@ -27,6 +27,9 @@ class Reason(StrEnum):
     UNSUPPORTED = NOT_SUPPORTED
     COMMIT_REFUSED = "CommitRefused"
     BINDING = "Binding"
+    BINDING_VOLUMES = "BindingVolumes"
+    VOLUME_NOT_READY = "VolumeNotReady"
+    VOLUME_IN_USE = "VolumeInUse"
     BIND_REFUSED = "BindRefused"
     INVALID = "Invalid"
     IN_TURN = "InTurn"
@@ -56,6 +59,20 @@ class ForNeighbours:
 
 
 @dataclass(frozen=True, slots=True)
+class ForVolume:
+    """A volume of the class becomes free, or more of them can be made."""
+
+    storage_class: str
+
+
+@dataclass(frozen=True, slots=True)
+class ForAttachment:
+    """Some node can attach more of the driver's volumes than it could."""
+
+    driver: str
+
+
+@dataclass(frozen=True, slots=True)
 class Gauge:
     """`read(*arguments)` gives what is available. A resource that it leaves out is unlimited."""
 
@@ -71,7 +88,8 @@ class ForAmounts:
     wanted: Amounts
 
 
-Trigger = ForRoom | ForNode | ForNeighbours | ForAmounts
+StorageTrigger = ForVolume | ForAttachment
+Trigger = ForRoom | ForNode | ForNeighbours | ForAmounts | StorageTrigger
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,7 +76,7 @@ class Surroundings:
 
 def view_of(job: Json, priorities: Mapping[str, int], *, on_kubernetes: bool) -> JobView:
     group_spec = job_children.pod_group_spec(job, priorities)
-    unsupported = list(unsupported_in_job(job["spec"]))
+    unsupported = list(unsupported_in_job(job["spec"], on_kubernetes=on_kubernetes))
     return JobView(job, group_spec, accessories(job, on_kubernetes=on_kubernetes), unsupported)
 
 

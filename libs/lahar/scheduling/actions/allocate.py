@@ -47,7 +47,8 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
     if not minimum.pods and not has_rivals and len(gang.batches) == 1:
         # With nobody to take turns with, a run of pods lands just as they would one by one.
         (batch,) = gang.batches.values()
-        if len(batch.pods) > 1:
+        # But pods that are committed together wait for each other's volumes.
+        if len(batch.pods) > 1 and not batch.shape.has_claims:
             result = trials.run(gang, Need(min(len(batch.pods), _LONGEST_RUN)), shares)
     if not isinstance(result, list):
         result = trials.run(gang, need, shares)
@@ -67,6 +68,8 @@ def _line_key(cycle: Cycle, gang: Gang, need: Need) -> Hashable:
     firsts = (islice(cycle.policy.in_order(batch), need.pods) for batch in gang.batches.values())
     pods = chain.from_iterable(firsts)
     if gang.broken_since is not None or (neighbours.tallies and any(map(neighbours.concern, pods))):
+        return gang
+    if cycle.state.volumes.uses and any(shape.has_claims for _, shape in gang.batches):
         return gang
     offers = [(*key, min(len(batch.pods), need.pods)) for key, batch in gang.batches.items()]
     return gang.queue, need, frozenset(offers)

@@ -1,6 +1,7 @@
 """predicates: selectors, taints, pod affinity and topology spread, as Kubernetes defines them.
 
-Resources, pod count, host ports and cordons are checked under every config, by the engine itself.
+Resources, pod count, host ports, cordons and volume claims are checked by the engine itself, under
+every config. This plugin only switches on two of its checks on volumes.
 """
 
 from collections.abc import Iterator
@@ -24,20 +25,26 @@ _RULE_SWITCHES = {
     Rule.POD_AFFINITY: "predicate.PodAffinityEnable",
     Rule.SPREAD: "predicate.PodTopologySpreadEnable",
 }
+_VOLUME_SWITCHES = {
+    Rule.VOLUME_ZONES: "predicate.VolumeZoneEnable",
+    Rule.ATTACH_LIMITS: "predicate.NodeVolumeLimitsEnable",
+}
 
 
 class Predicates:
     def __init__(self, arguments: Arguments) -> None:
         self.enforces = {rule for rule, key in _RULE_SWITCHES.items() if arguments.flag(key, True)}
+        self.engine_rules = {r for r, key in _VOLUME_SWITCHES.items() if arguments.flag(key, True)}
         self._checks_taints = arguments.flag("predicate.TaintTolerationEnable", True)
         arguments.no_effect("predicate.NodePortsEnable", "host ports are always checked", True)
         arguments.no_effect("predicate.CacheEnable", "results are always kept for each shape", True)
-        why = "pods with volume or resource claims wait"
-        for check in ("NodeVolumeLimits", "VolumeZone", "VolumeBinding"):
-            arguments.no_effect(f"predicate.{check}Enable", why, unless=True)
+        arguments.no_effect("predicate.VolumeBindingEnable", "claims are always honoured", True)
+        why = "pods with resource claims wait"
         arguments.no_effect("predicate.DynamicResourceAllocationEnable", why, unless=False)
-        for setting in ("weight", "bindTimeoutSeconds", "shape"):
-            arguments.no_effect(f"volumebinding.{setting}", why)
+        why = "the binder waits for volumes, so set its LAHAR_VOLUME_BIND_SECONDS"
+        arguments.no_effect("volumebinding.bindTimeoutSeconds", why)
+        for setting in ("weight", "shape"):
+            arguments.no_effect(f"volumebinding.{setting}", "nodes are not scored by their storage")
 
     def reject(self, constraints: Constraints, nodes: NodeColumns) -> Iterator[Rejection]:
         if Rule.NODE_AFFINITY in self.enforces:

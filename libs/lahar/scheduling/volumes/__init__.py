@@ -1,0 +1,1 @@
+"""On Kubernetes: where a pod's volume claims let it go."""
