@@ -221,7 +221,6 @@ def test_a_tenant_submits_follows_and_deletes_its_own_job(tenant, site):
         "2 of its pods have no logs: their nodes are simulated"
         in tenant.run("logs", "job/train").stderr
     )
-    tenant.delete("pod", "train-default0-0", grace_period=0)
     assert tenant.run("delete", "job/train").stdout == 'job.batch.volcano.sh "train" deleted\n'
     assert not site.list("Job")
     with pytest.raises(lahar.NotFoundError, match="Job 'train' not found"):
@@ -353,6 +352,20 @@ def test_the_cli_shows_nodes_pods_and_events_that_others_have_made(admin, site):
     assert "it is back" in described and "OtherScheduler" in described
     with pytest.raises(lahar.NotReadyError, match="has not been placed on a node"):
         next(admin.logs("theirs"))
+
+
+def test_a_pod_on_a_real_node_stays_until_its_kubelet_has_stopped_it(admin, site):
+    site.plane.request("POST", "/api/v1/nodes", {"metadata": {"name": "real"}})
+    site.create(pod("theirs", nodeName="real", schedulerName="default-scheduler"))
+    assert admin.explain("pod", "theirs").reason == "Starting"
+    site.patch("Pod", "theirs", {"status": {"phase": "Running"}}, "/status")
+    eventually(lambda: not admin.explain("pod", "theirs").waiting)
+
+    admin.delete("pod", "theirs", grace_period=0)
+    (stopping,) = admin.list("pods")
+    assert stopping["metadata"]["deletionGracePeriodSeconds"] == 1
+    with pytest.raises(lahar.DeadlineError):
+        admin.wait_deleted("pod", "theirs", timeout=0.2)
 
 
 def test_logs_come_through_the_api_server_whole_though_the_stream_is_cut(admin, site):

@@ -1,7 +1,6 @@
 """Logs, which the API server fetches from the pod's kubelet."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
@@ -17,13 +16,11 @@ from lahar.runtime.guard import RpcError
 from lahar.store.errors import UnavailableError
 from lahar.v1 import gateway_pb2 as pb
 from lahar_gateway.logs import pod_key_in
+from lahar_gateway.on_kubernetes.log_position import LogPosition
 from lahar_gateway.on_kubernetes.mirror import Mirror
 from lahar_gateway.scope import not_found
 
 _PAUSE = 0.5
-_LINE_OR_REST = re.compile(rb"[^\n]*\n|[^\n]+")
-_STAMP = re.compile(rb"[0-9]{4}-[0-9T:.+Z-]{15,35} ")
-_LONGEST_STAMP = 41
 
 
 async def stream_logs(
@@ -36,13 +33,13 @@ async def stream_logs(
     uid, name = pod["metadata"]["uid"], _container_name(pod, request.container)
     params = {"container": name, "timestamps": "true", "follow": str(request.follow).lower()}
     tail = {"tailLines": str(request.tail_lines)} if request.HasField("tail_lines") else {}
-    place, has_started = _Place(), False
+    position, has_started = LogPosition(), False
     while pod and pod["metadata"]["uid"] == uid:
         # Judged before reading, so that the last lines are not missed.
         is_last = not request.follow or _has_ended(pod, name)
         try:
-            async for data in _read(pod, params | (place.resume() or tail), kube, mirror):
-                if unseen := place.advance(data):
+            async for data in _read(pod, params | (position.resume() or tail), kube, mirror):
+                if unseen := position.advance(data):
                     yield pb.LogsResponse(data=unseen)
             has_started = True
         except _NotStartedError:
@@ -56,7 +53,7 @@ async def stream_logs(
             return
         await asyncio.sleep(_PAUSE)
         pod = await kube.get(object_path(POD, key))
-    if not (has_started or place.resume()):
+    if not (has_started or position.resume()):
         raise RpcError(StatusCode.NOT_FOUND, f"pod {key} was deleted before it started")
 
 
@@ -85,51 +82,6 @@ async def _read(
     if not node:
         subject = f"container {params['container']} of pod {key}"
         raise _NotStartedError(f"{subject} has not started: the pod has not been placed on a node")
-
-
-class _Place:
-    """How far a log has been sent, by the timestamp that the kubelet puts before each line."""
-
-    def __init__(self) -> None:
-        self._stamp, self._sent = b"", 0  # Of the last line that was begun.
-        self._is_replaying = False
-        self._line: bytes | None = None  # The stamp of the line being read. None between lines.
-        self._read = 0
-        self._rest = b""
-
-    def resume(self) -> dict[str, str]:
-        """Get ready for a new stream, which starts with the whole second of the last line."""
-        self._is_replaying, self._line, self._rest = bool(self._stamp), None, b""
-        return {"sinceTime": self._stamp.decode().strip()} if self._stamp else {}
-
-    def advance(self, data: bytes) -> bytes:
-        """What has not been sent before, without its timestamps."""
-        unseen, data, self._rest = [], self._rest + data, b""
-        for piece in _LINE_OR_REST.findall(data):
-            text = piece
-            if self._line is None:
-                stamp = _STAMP.match(piece)
-                if not (stamp or piece.endswith(b"\n") or len(piece) > _LONGEST_STAMP):
-                    self._rest = piece
-                    break
-                # A kubelet's own complaints come with no stamp.
-                self._line, self._read = stamp[0] if stamp else b"", 0
-                text = piece[len(self._line) :]
-            unseen.append(self._unseen(self._line, text))
-            if piece.endswith(b"\n"):
-                self._line = None
-        return b"".join(unseen)
-
-    def _unseen(self, stamp: bytes, text: bytes) -> bytes:
-        start, self._read = self._read, self._read + len(text)
-        if not stamp:
-            return text
-        if self._is_replaying:
-            if stamp < self._stamp or (stamp == self._stamp and self._read <= self._sent):
-                return b""
-            text = text[self._sent - start :] if stamp == self._stamp else text
-        self._stamp, self._sent, self._is_replaying = stamp, self._read, False
-        return text
 
 
 def _container_name(pod: Json, asked: str) -> str:
