@@ -146,6 +146,14 @@ def test_a_selection_that_is_given_back_is_told_and_made_again(site, disks):
     eventually(lambda: len(site.placements()) == 2)
 
 
+def test_the_rest_of_a_gang_is_not_bound_when_the_member_it_waited_for_is_deleted(site, disks):
+    site.create(node("a"), storage_class(disks), claim("data", disks), *members("train", "data"))
+    selected_node(site, "data")
+    site.remove("Pod", "train-data")
+    site.create(pod_group("next", 1), pod("next", "next", cpu=8))
+    assert eventually(site.placements) == {"next": "a"}
+
+
 def test_a_successor_binds_one_gang_and_gives_up_that_whose_volume_never_comes(
     site, disks, shared_lahar, monkeypatch, request
 ):
