@@ -24,7 +24,8 @@ REPEATS = 3
 PATIENCE = 300
 
 _WRITING_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
-_BOUND = {"watch": "true", "fieldSelector": "spec.nodeName!=", "labelSelector": "timed"}
+_WATCH = {"watch": "true", "resourceVersion": "0"}
+_BOUND = _WATCH | {"fieldSelector": "spec.nodeName!=", "labelSelector": "timed"}
 
 
 @dataclass
@@ -65,14 +66,12 @@ class Race:
         writes, self._created = self._writes(), 0
         async with (
             self._kube.stream(collection_path("Pod"), _BOUND, METADATA) as bound,
-            self._kube.stream(collection_path("Event"), {"watch": "true"}, METADATA) as events,
+            self._kube.stream(collection_path("Event"), _WATCH, METADATA) as events,
         ):
-            began, cpu_before = time.perf_counter(), self._cpu_seconds() if self._arriving else {}
             work = concurrently(self._submit, gangs) if self._arriving else contender.start()
-            reported = asyncio.create_task(self._time_of_last_event(events))
-            (first, last), _ = await asyncio.gather(_times_of_lines(bound, PODS), work)
-            cpu = {name: now - cpu_before.get(name, 0) for name, now in self._cpu_seconds().items()}
-            began, last_event = began if self._arriving else first, await reported
+            _, (began, last, cpu), last_event = await asyncio.gather(
+                work, self._time_binds(bound), self._time_of_last_event(events)
+            )
 
         while not contender.has_reported(PODS, len(gangs)):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
@@ -111,12 +110,20 @@ class Race:
         assert reply.ok, reply.message
         self._created += 1
 
+    async def _time_binds(self, bound):
+        """The start, the last bind, and each process's CPU seconds between them."""
+        if not self._arriving:
+            await bound.readline()
+        began, before = time.perf_counter(), self._cpu_seconds()
+        last = await _time_of_line(bound, PODS if self._arriving else PODS - 1)
+        return began, last, {name: now - before[name] for name, now in self._cpu_seconds().items()}
+
     async def _time_of_last_event(self, events):
         if isinstance(self._contender, Floor):
             return 0.0
         per_gang = GANG_SIZE + self._contender.has_gangs
         expected = (PODS // GANG_SIZE + self._arriving) * per_gang
-        return (await _times_of_lines(events, expected))[1]
+        return await _time_of_line(events, expected)
 
     async def _until_quiet(self):
         while True:
@@ -139,14 +146,11 @@ class Race:
         assert check_snapshot(obj | {"kind": kind} for kind in kinds for obj in lists[kind]) == []
 
 
-async def _times_of_lines(stream, count):
-    """When a watch gave its first event, and its last."""
-    times = []
-    async for data in stream.iter_any():
-        times += [time.perf_counter()] * data.count(b"\n")
-        if len(times) >= count:
-            return times[0], times[-1]
-    raise AssertionError(f"the watch ended after {len(times)} of {count} events")
+async def _time_of_line(watch, number):
+    async for data in watch.iter_any():
+        if (number := number - data.count(b"\n")) <= 0:
+            return time.perf_counter()
+    raise AssertionError(f"the watch ended {number} events short")
 
 
 def race(contender_type, nodes, *, arriving):
@@ -177,7 +181,7 @@ def compare(nodes, *, arriving):
         )
         yield Figure("    API writes", middle.writes_per_pod, "per pod")
         yield Figure("    peak memory, all processes", sum(middle.megabytes.values()), "MB")
-        for name, seconds in middle.cpu_seconds.items() if arriving else ():
+        for name, seconds in middle.cpu_seconds.items():
             yield Figure(f"    CPU until the last bind: {name}", 1e6 * seconds / PODS, "us/pod")
 
 

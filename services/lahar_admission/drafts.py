@@ -18,7 +18,7 @@ def draft_of(obj: Json, namespace: str, *, with_annotations: bool = True) -> Dra
         name = f"{prefix[:_LONGEST_PREFIX]}xxxxx"
     metadata = {"name": name, "annotations": given.get("annotations") if with_annotations else None}
     manifest = {field: obj.get(field) for field in ("apiVersion", "kind", "spec")}
-    return draft(Manifest(manifest | {"metadata": metadata}, ""), namespace)
+    return draft(Manifest(manifest | {"metadata": metadata}, ""), namespace, on_kubernetes=True)
 
 
 def has_same_spec(old: Json, new: Json) -> bool:

@@ -3,7 +3,9 @@
 import asyncio
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
+from typing import TypeVar
 
 import structlog
 from prometheus_client import Counter, Gauge
@@ -24,6 +26,8 @@ from lahar.store.ledger import Ledger
 from lahar.store.records import DELETED
 from lahar.store.snapshot import LONGEST_WAIT, Snapshot
 from lahar_binder.volumes import VolumeGate
+
+T = TypeVar("T")
 
 # With these the pod has changed or gone, and the mirror is about to say how.
 _OVERTAKEN = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
@@ -102,14 +106,13 @@ class Bindings:
         path, binding = f"{object_path(POD, key)}/binding", _binding(key, intent)
 
         async def send() -> Reply | None:
-            async with self._slots:
-                if self._intents.get(key) is not intent:
-                    return None
-                self._bursts.note_binding()
-                return await self._kube.send("POST", path, binding)
+            if self._intents.get(key) is not intent:
+                return None
+            self._bursts.note_binding()
+            return await self._kube.send("POST", path, binding)
 
         pauses = iter(_PAUSES_AFTER_ERRORS)
-        while reply := await until_available(send):
+        while reply := await self._in_turn(send):
             if reply.ok:
                 _BINDINGS.labels("bound").inc()
                 return None
@@ -122,6 +125,11 @@ class Bindings:
                 return reply.message
             await asyncio.sleep(pause)
         return None
+
+    async def _in_turn(self, send: Callable[[], Awaitable[T]]) -> T:
+        """The slot is kept through an outage, so that only so many requests keep knocking."""
+        async with self._slots:
+            return await until_available(send)
 
     async def _abandon(self, key: str, intent: Intent, cause: str) -> None:
         if self._intents.get(key) is intent:
@@ -141,12 +149,10 @@ class Bindings:
         }
         path = f"{object_path(POD, key)}/status"
 
-        async def send() -> Reply:
-            async with self._slots:
-                return await self._kube.send("PATCH", path, patch, STRATEGIC_PATCH)
-
         while self._intents.get(key) is intent:
-            reply = await until_available(send)
+            reply = await self._in_turn(
+                lambda: self._kube.send("PATCH", path, patch, STRATEGIC_PATCH)
+            )
             if reply.ok:
                 return
             if reply.status not in _OVERTAKEN:

@@ -37,13 +37,14 @@ async def apply(request: pb.ApplyRequest, lookup: Lookup, cluster: Cluster) -> p
     return await asyncio.to_thread(pb.ApplyResponse, results=map(_result_of, admitted))
 
 
-def drafts_of(request: pb.ApplyRequest) -> list[Draft]:
+def drafts_of(request: pb.ApplyRequest, *, on_kubernetes: bool = False) -> list[Draft]:
     check_namespace(request.namespace)
     drafts = []
     for number, given in enumerate(request.manifests, start=1):
         source = shorten(given.source, 200) or f"manifest {number}"
         try:
-            drafts.append(draft(read_json_manifest(given.json, source), request.namespace))
+            manifest = read_json_manifest(given.json, source)
+            drafts.append(draft(manifest, request.namespace, on_kubernetes=on_kubernetes))
         except InvalidError as error:
             drafts.append(Draft(Report(source, error.problems)))
     return drafts

@@ -11,7 +11,6 @@ from lahar.api.kinds import JOB, POD, POD_GROUP, find_kind
 from lahar.api.names import GROUP_NAME
 from lahar.api.objects import Json, annotations_of, controller_of, key_of, make_key
 from lahar.api.pods import PodPhase, node_of, phase_of
-from lahar.runtime.channels import Metadata
 from lahar.store.records import Record
 from lahar.v1 import gateway_pb2 as pb
 from lahar_gateway.scope import Reader, key_in, require
@@ -23,12 +22,9 @@ _PATIENCE_SECONDS = 5.0
 
 
 class Explainer:
-    def __init__(
-        self, reader: Reader, scheduler: "SchedulerAsyncStub", credentials: Metadata
-    ) -> None:
+    def __init__(self, reader: Reader, scheduler: "SchedulerAsyncStub") -> None:
         self._reader = reader
         self._scheduler = scheduler
-        self._credentials = credentials
 
     async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         kind = find_kind(request.kind or JOB)
@@ -64,9 +60,7 @@ class Explainer:
             kind=obj["kind"], namespace=metadata["namespace"], name=metadata["name"]
         )
         try:
-            return await self._scheduler.Explain(
-                question, metadata=self._credentials, timeout=_PATIENCE_SECONDS
-            )
+            return await self._scheduler.Explain(question, timeout=_PATIENCE_SECONDS)
         except grpc.aio.AioRpcError as error:
             silence = _silence(error.code())
         if obj["kind"] == POD_GROUP:

@@ -8,7 +8,6 @@ import grpc
 from lahar.api.errors import LaharError
 from lahar.api.kinds import KINDS, POD
 from lahar.api.objects import split_key
-from lahar.runtime.channels import Metadata
 from lahar.runtime.guard import RpcError
 from lahar.store.errors import UnavailableError
 from lahar.v1 import gateway_pb2 as pb
@@ -29,13 +28,12 @@ def pod_key_in(request: pb.LogsRequest) -> str:
 
 
 class LogRelay:
-    def __init__(self, runner: "RunnerAsyncStub", credentials: Metadata) -> None:
+    def __init__(self, runner: "RunnerAsyncStub") -> None:
         self._runner = runner
-        self._credentials = credentials
 
     async def stream(self, request: pb.LogsRequest) -> AsyncIterator[pb.LogsResponse]:
         request.namespace, _ = split_key(pod_key_in(request))
-        call = self._runner.Logs(request, metadata=self._credentials)
+        call = self._runner.Logs(request)
         try:
             async for response in call:
                 yield response

@@ -45,8 +45,8 @@ def _servicer(
     return Gateway(
         host.snapshot,
         host.cluster(),
-        Explainer(host.snapshot, SchedulerStub(scheduler), host.credentials),
-        LogRelay(RunnerStub(runner), host.credentials),
+        Explainer(host.snapshot, SchedulerStub(scheduler)),
+        LogRelay(RunnerStub(runner)),
     )
 
 

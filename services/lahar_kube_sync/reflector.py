@@ -64,7 +64,8 @@ class Reflector:
                 failures += 1
                 if status or failures >= _LIST_AFTER_FAILURES:
                     self._version = None
-                if failures == _LIST_AFTER_FAILURES:
+                # That the server is away is said once, by whoever renews the Lease.
+                if status and failures == _LIST_AFTER_FAILURES:
                     log.warning("cannot follow", kind=self._source.kind, cause=str(error))
                 await asyncio.sleep(min(_FIRST_PAUSE * 2 ** min(failures - 1, 10), _LONGEST_PAUSE))
 

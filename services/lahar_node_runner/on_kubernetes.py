@@ -39,7 +39,10 @@ class SimulatedFleet:
             return
         self._registration.observe(change)
         self._uids.pop(change.key, None)
-        if not change.deleted and labels_of(change.object).get(SIMULATED_NODE) in ("true", "custom"):
+        if not change.deleted and labels_of(change.object).get(SIMULATED_NODE) in (
+            "true",
+            "custom",
+        ):
             self._uids[change.key] = change.object["metadata"]["uid"]
 
     def step(self, now: float) -> list[Write]:

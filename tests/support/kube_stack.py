@@ -55,13 +55,13 @@ class KubeStack:
         token_file.write_text(self._plane.token_of(NAMESPACE, account, "lahar"))
         token = self._plane.token_of(NAMESPACE, account)
         port, metrics_port = self._ports[name]
-        settings = self._settings | {
+        settings = {
             "kubeconfig": self._plane.write_kubeconfig(account, token=token),
             "service_account_prefix": f"system:serviceaccount:{NAMESPACE}:{RELEASE}-",
             "token_file": token_file,
             "port": port,
             "metrics_port": metrics_port,
-        }
+        } | self._settings
         variables = {f"LAHAR_{key.upper()}": str(value) for key, value in settings.items()}
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
@@ -106,7 +106,9 @@ class KubeStack:
         for name, process in self.processes.items():
             log = self.log(name)
             assert process.poll() is None and "Traceback" not in log, log
-            assert f'User \\"system:serviceaccount:{NAMESPACE}' not in log, log
+            # A server that is starting denies everything, and a service then only waits.
+            denials = [line for line in log.splitlines() if "forbidden: User" in line]
+            assert [line for line in denials if "the API server at" not in line] == []
 
     def _fetch(self, name, path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

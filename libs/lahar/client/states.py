@@ -9,7 +9,14 @@ from lahar.client.errors import InvalidRequestError
 
 # Kubernetes's own Job says "Complete", and scripts written for it should work.
 _SYNONYMS = {(JOB, "complete"): JobPhase.COMPLETED}
-_POD_CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
+_POD_CONDITIONS = (
+    "PodScheduled",
+    "PodReadyToStartContainers",
+    "Initialized",
+    "ContainersReady",
+    "Ready",
+    "DisruptionTarget",
+)
 _STATES = {JOB: tuple(JobPhase), POD: (*PodPhase, *_POD_CONDITIONS)}
 
 
@@ -28,7 +35,12 @@ def has_ended(obj: Json) -> bool:
 def check_state(kind: str, state: str) -> str:
     """A mistyped state would otherwise be waited for until the time is up."""
     state = _SYNONYMS.get((kind, state.lower()), state)
-    if kind in _STATES and state.lower() not in map(str.lower, _STATES[kind]):
+    is_readiness_gate = kind == POD and "/" in state
+    if (
+        kind in _STATES
+        and not is_readiness_gate
+        and state.lower() not in map(str.lower, _STATES[kind])
+    ):
         message = unknown(f"{kind.lower()} phase or condition", state, map(str, _STATES[kind]))
         raise InvalidRequestError(message)
     return state

@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
+import re
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
 from importlib.metadata import version
@@ -54,6 +55,7 @@ class ApiError(LaharError):
 class Reply(NamedTuple):
     status: int
     body: bytes
+    warning_headers: Sequence[str] = ()
 
     @property
     def ok(self) -> bool:
@@ -74,6 +76,12 @@ class Reply(NamedTuple):
             return str(orjson.loads(self.body)["reason"])
         except (ValueError, LookupError, TypeError):
             return ""
+
+    @property
+    def warnings(self) -> list[str]:
+        """What kubectl would print, such as those of Pod Security."""
+        quoted = (header.partition('"')[2].removesuffix('"') for header in self.warning_headers)
+        return [re.sub(r"\\(.)", r"\1", text) for text in quoted]
 
     def object(self) -> Json:
         """Raises ApiError if the request was refused."""
@@ -122,7 +130,8 @@ class KubeApi:
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         async with self._request(method, path, params, headers, data) as response:
-            return Reply(response.status, await response.read())
+            warnings = response.headers.getall("Warning", ())
+            return Reply(response.status, await response.read(), warnings)
 
     async def get(self, path: str) -> Json | None:
         """None if there is no such object. Raises ApiError for any other refusal."""

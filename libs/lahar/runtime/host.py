@@ -21,7 +21,7 @@ from lahar.api.errors import LaharError
 from lahar.cluster.port import Cluster
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.access import channel_to, check_access, guard_for, listen, open_store
-from lahar.runtime.channels import SERVER_OPTIONS, Metadata, quiet_grpc
+from lahar.runtime.channels import SERVER_OPTIONS, quiet_grpc
 from lahar.runtime.home import Home
 from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
@@ -99,9 +99,8 @@ class Service(Generic[S]):
     ) -> "KubeApi | None":
         if not settings.on_kubernetes:
             return None
-        from lahar.kube.api import (
-            KubeApi,
-        )  # A second and 50 MB, which a standalone stack is spared.
+        # A second and 50 MB, which a standalone stack is spared.
+        from lahar.kube.api import KubeApi
 
         kube = KubeApi(settings.kubeconfig, self.name)
         cleanup.push_async_callback(kube.close)
@@ -142,7 +141,6 @@ class Host(Generic[S]):
         self.settings = settings
         self.kube = kube  # None in a standalone stack.
         self.home = Home(settings.home)
-        self.credentials: Metadata = ()  # Nothing: a channel adds the current token to each call.
         self._service = service
         self._store = store
         self._probes = probes

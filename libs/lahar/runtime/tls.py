@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 import grpc
-import structlog
 
 from lahar.api.errors import LaharError
 
@@ -23,6 +22,8 @@ class Followed(Generic[T]):
     """
 
     def __init__(self, load: Callable[..., T], *files: Path) -> None:
+        import structlog  # Slow to load, and most commands use no TLS.
+
         self._load = load
         self._files = files
         self._contents = self._read()

@@ -53,6 +53,10 @@ def service_programs(
     shared = {"home": home.path, "redis_url": redis_url, "host": LOOPBACK}
     # Stated either way, so that no variable in the user's shell can choose the back end.
     shared |= {"kubeconfig": options.kubeconfig or "", "in_cluster": False}
+    # On loopback, with the home's own tokens.
+    shared |= {"tls_dir": "", "service_account_prefix": ""}
+    if not options.redis_url:
+        shared["redis_password_file"] = ""
     return [
         _program(name, ports[name], shared | own_settings.get(name, {}))
         for name in options.services

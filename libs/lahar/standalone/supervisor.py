@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import orjson
 import structlog
@@ -137,7 +138,13 @@ class _Supervisor:
         prefix = os.environ.get("LAHAR_KEY_PREFIX") or DEFAULT_PREFIX
         is_mirror = bool(self._options.kubeconfig)
         if REDIS not in self._children:
-            return await Store.open(self._redis_url, prefix, is_mirror=is_mirror)
+            named = os.environ.get("LAHAR_REDIS_PASSWORD_FILE")
+            return await Store.open(
+                self._redis_url,
+                prefix,
+                is_mirror=is_mirror,
+                password_file=Path(named) if named else None,
+            )
         self._launch(REDIS)
         return await open_when_loaded(self._redis_url, prefix, is_mirror=is_mirror)
 

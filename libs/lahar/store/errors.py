@@ -1,6 +1,7 @@
 """The ways in which the store can fail its user."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import structlog
@@ -40,6 +41,8 @@ _PAUSES = wait_exponential(multiplier=0.02, max=0.5)
 
 async def until_available(attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeat a call, which must be idempotent, for as long as what it needs is unavailable."""
+    with suppress(UnavailableError):  # Setting up the retries costs more than most calls.
+        return await attempt()
     reported: set[str] = set()
 
     def report(state: RetryCallState) -> None:

@@ -66,7 +66,8 @@ class JobController:
         self._retries.begin_step()
         while len(writes) < WRITES_PER_STEP and (key := self._work.pop(now)):
             if view := self._jobs.get(key):
-                writes += self._retries.note(key, self._reconcile(key, view, now), now)
+                due = self._reconcile(key, view, now)
+                writes += self._retries.note(key, due, now) if self._on_kubernetes else due
         return writes
 
     def next_due(self) -> float | None:

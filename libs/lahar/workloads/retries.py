@@ -46,7 +46,8 @@ class Retries(Generic[Key]):
 
     def note(self, key: Key, writes: list[Write], now: float) -> list[Write]:
         """Unless the key is held back, these must be all that it needs."""
-        self._written[key] = writes
+        if writes:
+            self._written[key] = writes
         if key in self._setbacks and not self.holds_back(key, now):
             if writes:
                 self._on_trial.add(key)

@@ -57,6 +57,7 @@ class _Item:
     status: Json = field(default_factory=dict)
     refusal: Refusal | None = None
     version: int = 0
+    warnings: list[str] = field(default_factory=list)  # The server's.
 
     @property
     def path(self) -> str:
@@ -91,7 +92,7 @@ async def apply(request: pb.ApplyRequest, kube: KubeApi, mirror: Mirror) -> pb.A
 
 
 def _items_of(request: pb.ApplyRequest) -> list[_Item]:
-    drafts = drafts_of(request)
+    drafts = drafts_of(request, on_kubernetes=True)
     if problems := [problem for each in drafts for problem in each.report.problems]:
         raise InvalidError(problems)
     texts = (each.json for each in request.manifests)
@@ -196,9 +197,9 @@ async def _send_body(item: _Item, kube: KubeApi, if_version: str = "", **params:
         body["metadata"] = body["metadata"] | {"resourceVersion": if_version}
     text = _NOT_YAML.sub(lambda odd: f"\\u{ord(odd[0]):04x}", orjson.dumps(body).decode())
     params |= _MANAGER | {"force": "true"}
-    return (
-        await kube.send("PATCH", item.path, orjson.Fragment(text), APPLY_PATCH, params)
-    ).object()
+    reply = await kube.send("PATCH", item.path, orjson.Fragment(text), APPLY_PATCH, params)
+    item.warnings = reply.warnings
+    return reply.object()
 
 
 async def _send_status(item: _Item, kube: KubeApi, **params: str) -> Json:
@@ -214,6 +215,8 @@ def _raise_refusals(items: Sequence[_Item], *remarks: str) -> None:
 
 def _result_of(item: _Item, admitted: Admitted, is_dry_run: bool) -> pb.Applied:
     warnings = [each for each in admitted.warnings if not each.startswith(_ONLY_STANDALONE)]
+    # Lahar's webhooks repeat what is known here already.
+    warnings += [each for each in item.warnings if each not in admitted.warnings]
     if is_dry_run and not item.proposed:
         warnings.append(
             "the API server cannot check it before the objects that it needs are written"

@@ -85,7 +85,7 @@ class KubernetesGateway(GatewayServicer):
         # The scheduler is asked only about a pod or a PodGroup that the caller could get.
         with self._as_caller() as kube:
             view = _CallersView(kube, self._mirror)
-            return await Explainer(view, self._scheduler, credentials=()).explain(request)
+            return await Explainer(view, self._scheduler).explain(request)
 
     @contextmanager
     def _as_caller(self) -> Iterator[KubeApi]:

@@ -60,9 +60,9 @@ class Draft:
                     yield kinds.PRIORITY_CLASS, each["priorityClassName"]
 
 
-def draft(manifest: Manifest, namespace: str = "") -> Draft:
+def draft(manifest: Manifest, namespace: str = "", *, on_kubernetes: bool = False) -> Draft:
     """`namespace` is for a manifest that names none. The manifest is not modified."""
-    report = Report(manifest.source)
+    report = Report(manifest.source, on_kubernetes=on_kubernetes)
     kind = _kind_of(manifest.object, report)
     if not kind or not _is_within_bounds(manifest.object, report):
         return Draft(report)

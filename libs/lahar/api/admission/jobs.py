@@ -15,7 +15,7 @@ from lahar.api.admission.pods import (
 from lahar.api.admission.report import Report
 from lahar.api.admission.spelling import meaning_of
 from lahar.api.errors import unknown
-from lahar.api.jobs import pod_name
+from lahar.api.jobs import SVC_FLAGS, pod_name, svc_flags
 from lahar.api.limits import MAX_JOB_BYTES, MAX_JOB_PODS, MAX_OBJECT_BYTES
 from lahar.api.models.job import DEFAULT_MAX_RETRY
 from lahar.api.objects import Json
@@ -58,7 +58,7 @@ def prepare_job(job: Json, report: Report) -> None:
         mounts = enumerate(volume["mountPath"] for volume in spec["volumes"])
         report.refuse_repeats("mountPath", ((f"spec.volumes[{i}].mountPath", m) for i, m in mounts))
     warn_of_other_scheduler(spec, "spec", report)
-    report.warn_unsupported(unsupported_in_job(spec))
+    report.warn_unsupported(unsupported_in_job(spec, on_kubernetes=report.on_kubernetes))
 
 
 def review_job(job: Json, current: Json | None, context: Context, report: Report) -> Json:
@@ -206,6 +206,10 @@ def _prepare_plugins(job_name: str, spec: Json, report: Report) -> None:
             plugins.setdefault(companion, [])
     if "svc" in plugins and "." in job_name:
         report.refuse("metadata.name", "must have no '.', as the svc plugin makes it a host name")
+    for argument in svc_flags(plugins.get("svc", ()))[1][:1]:
+        report.warn(
+            "spec.plugins[svc]", unknown("argument", argument, (f"--{f}" for f in SVC_FLAGS))
+        )
     if "mpi" in plugins:
         tasks = {task["name"] for task in spec["tasks"]}
         given = dict(argument.lstrip("-").partition("=")[::2] for argument in plugins["mpi"])

@@ -37,7 +37,7 @@ def prepare_pod(pod: Json, report: Report) -> None:
     spec = pod["spec"]
     spec.setdefault("schedulerName", DEFAULT_SCHEDULER)
     prepare_pod_spec(spec, "spec", report)
-    report.warn_unsupported(unsupported_in_pod(spec))
+    report.warn_unsupported(unsupported_in_pod(spec, on_kubernetes=report.on_kubernetes))
 
 
 def review_pod(pod: Json, current: Json | None, context: Context, report: Report) -> Json:

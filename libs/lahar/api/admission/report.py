@@ -14,6 +14,7 @@ class Report:
     source: str
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    on_kubernetes: bool = False  # What Lahar can honour differs there.
 
     @property
     def is_full(self) -> bool:
