@@ -6,6 +6,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
+import orjson
 import psutil
 import uvloop
 
@@ -24,8 +25,7 @@ REPEATS = 3
 PATIENCE = 300
 
 _WRITING_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
-_WATCH = {"watch": "true", "resourceVersion": "0"}
-_BOUND = _WATCH | {"fieldSelector": "spec.nodeName!=", "labelSelector": "timed"}
+_BOUND = {"fieldSelector": "spec.nodeName!=", "labelSelector": "timed"}
 
 
 @dataclass
@@ -64,14 +64,10 @@ class Race:
         await self._until_quiet()
 
         writes, self._created = self._writes(), 0
-        async with (
-            self._kube.stream(collection_path("Pod"), _BOUND, METADATA) as bound,
-            self._kube.stream(collection_path("Event"), _WATCH, METADATA) as events,
-        ):
-            work = concurrently(self._submit, gangs) if self._arriving else contender.start()
-            _, (began, last, cpu), last_event = await asyncio.gather(
-                work, self._time_binds(bound), self._time_of_last_event(events)
-            )
+        work = concurrently(self._submit, gangs) if self._arriving else contender.start()
+        (began, last, cpu), last_event, _ = await asyncio.gather(
+            self._time_binds(), self._time_of_last_event(), work
+        )
 
         while not contender.has_reported(PODS, len(gangs)):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
@@ -110,20 +106,36 @@ class Race:
         assert reply.ok, reply.message
         self._created += 1
 
-    async def _time_binds(self, bound):
+    async def _time_binds(self):
         """The start, the last bind, and each process's CPU seconds between them."""
-        if not self._arriving:
-            await bound.readline()
-        began, before = time.perf_counter(), self._cpu_seconds()
-        last = await _time_of_line(bound, PODS if self._arriving else PODS - 1)
+        began, before = None, None
+        if self._arriving:
+            began, before = time.perf_counter(), self._cpu_seconds()
+        async for _ in self._watch("Pod", PODS, _BOUND):
+            if not began:
+                began, before = time.perf_counter(), self._cpu_seconds()
+        last = time.perf_counter()
         return began, last, {name: now - before[name] for name, now in self._cpu_seconds().items()}
 
-    async def _time_of_last_event(self, events):
+    async def _time_of_last_event(self):
         if isinstance(self._contender, Floor):
             return 0.0
-        per_gang = GANG_SIZE + self._contender.has_gangs
-        expected = (PODS // GANG_SIZE + self._arriving) * per_gang
-        return await _time_of_line(events, expected)
+        expected = (PODS // GANG_SIZE + self._arriving) * (GANG_SIZE + self._contender.has_gangs)
+        async for _ in self._watch("Event", expected, {"fieldSelector": "reason=Scheduled"}):
+            pass
+        return time.perf_counter()
+
+    async def _watch(self, kind, count, selectors):
+        """Yields as objects come, until there are so many. A busy server may end a watch."""
+        seen, version = set(), "0"
+        while len(seen) < count:
+            params = selectors | {"watch": "true", "resourceVersion": version}
+            async with self._kube.stream(collection_path(kind), params, METADATA) as stream:
+                while len(seen) < count and (line := await stream.readline()):
+                    metadata = orjson.loads(line)["object"]["metadata"]
+                    seen.add(metadata["name"])
+                    version = metadata["resourceVersion"]
+                    yield
 
     async def _until_quiet(self):
         while True:
@@ -144,13 +156,6 @@ class Race:
         kinds = ("Node", "Pod", "PodGroup") if self._contender.has_gangs else ("Node", "Pod")
         lists = {kind: self._plane.request("GET", collection_path(kind))["items"] for kind in kinds}
         assert check_snapshot(obj | {"kind": kind} for kind in kinds for obj in lists[kind]) == []
-
-
-async def _time_of_line(watch, number):
-    async for data in watch.iter_any():
-        if (number := number - data.count(b"\n")) <= 0:
-            return time.perf_counter()
-    raise AssertionError(f"the watch ended {number} events short")
 
 
 def race(contender_type, nodes, *, arriving):

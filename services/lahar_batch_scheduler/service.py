@@ -6,7 +6,6 @@ from pathlib import Path
 import grpc
 
 from lahar.api.kinds import POD, find_kind
-from lahar.cluster.news import GivingWay
 from lahar.runtime.guard import RpcError
 from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, GATEWAY, Settings, default_address
@@ -69,10 +68,10 @@ async def main(host: Host[SchedulerSettings]) -> None:
 
         async def schedule(fence: Fence) -> None:
             """Returns on a new config. The next lease's token fences any plan still in flight."""
-            config, cluster = config_file.config, host.cluster(fence)
+            config = config_file.config
             scheduler = Scheduler(config, uuid.uuid4().hex[:16], on_kubernetes=bool(host.kube))
             loop = explainer.loop = SchedulingLoop(scheduler, fence, host.snapshot, binder)
-            work = loop.run(cluster, GivingWay(cluster, host.store) if host.kube else cluster)
+            work = loop.run(host.cluster(fence), host.cluster(fence, gives_way=True))
             try:
                 await until_first_ends(work, config_file.wait_until_replaced(config))
             finally:

@@ -1,7 +1,6 @@
 """Runs the controllers while it holds their lease."""
 
 from lahar.api.changes import Reconciler
-from lahar.cluster.news import GivingWay
 from lahar.cluster.port import Cluster
 from lahar.runtime.driver import drive
 from lahar.runtime.host import Host, Service, until_first_ends
@@ -19,7 +18,7 @@ async def main(host: Host[Settings]) -> None:
     async def control(fence: Fence) -> None:
         cluster = host.cluster(fence)
         if host.kube:
-            news = GivingWay(cluster, host.store)
+            news = host.cluster(fence, gives_way=True)
             await until_first_ends(run(kubernetes_controllers(), cluster), run(Notices(), news))
         else:
             await run(standalone_controllers(), cluster)

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from http import HTTPStatus
 
@@ -28,8 +29,9 @@ _WATCH_SECONDS = (45, 60)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 # A server that was restored from a backup never reaches the watch's version, and only times out.
 _LIST_AFTER_FAILURES = 3
-# After a write, events gather for this long. Every write wakes every reader of the store.
-_GATHERING = 0.01
+# Every write wakes every reader of the store. So after one, events gather for a moment, which grows
+# for as long as they keep coming.
+_SHORTEST_GATHERING, _LONGEST_GATHERING, _GATHERING_SHARE = 0.005, 0.1, 0.1
 _LISTS = Counter("lahar_kube_lists", "Times that a kind was listed", ["kind"])
 
 log = structlog.get_logger()
@@ -92,12 +94,17 @@ class Reflector:
         accept = METADATA if self._source.is_metadata_only else JSON
         async with self._kube.stream(self._path, params, accept) as stream:
             self.is_current.set()
+            busy_since = gathered_at = 0.0
             async for events in _batches_of_events(stream):
+                if (now := time.monotonic()) - gathered_at > _SHORTEST_GATHERING:
+                    busy_since = now
                 await self._mirror([event for event in events if event["type"] != "ERROR"])
                 if events[-1]["type"] == "ERROR":
                     failure = events[-1]["object"]
                     raise ApiError(failure.get("code", HTTPStatus.GONE), failure.get("message", ""))
-                await asyncio.sleep(_GATHERING)
+                pause = _SHORTEST_GATHERING + _GATHERING_SHARE * (now - busy_since)
+                await asyncio.sleep(min(pause, _LONGEST_GATHERING))
+                gathered_at = time.monotonic()
 
     async def _mirror(self, events: Sequence[Json]) -> None:
         if not events:

@@ -9,19 +9,27 @@ from lahar.cluster.port import Receipt
 from lahar.kube.api import KubeApi
 from lahar.kube.writes import Writer, Written
 from lahar.store import mirror
+from lahar.store.bursts import Pace
 from lahar.store.connection import Store
 from lahar.store.leases import Fence, check_fence
 
 _CONCURRENT_WRITES = 16
+_NEWS_PER_TURN = 64
 # After this a writer goes on from an older view. Its preconditions keep that safe.
 _MIRROR_PATIENCE = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
 
 
 class KubernetesCluster:
-    """The API server knows no fence, so a lease that has passed on stops only the next batch."""
+    """The API server knows no fence, so a lease that has passed on stops only the next batch.
 
-    def __init__(self, kube: KubeApi, store: Store, fence: Fence | None = None) -> None:
+    A port that `gives_way` is for statuses and events. It holds them while Bindings are being sent.
+    """
+
+    def __init__(
+        self, kube: KubeApi, store: Store, fence: Fence | None = None, *, gives_way: bool = False
+    ) -> None:
+        self._pace = Pace(store) if gives_way else None
         self._writer = Writer(kube)
         self._store = store
         self._fence = fence
@@ -29,7 +37,12 @@ class KubernetesCluster:
     async def write(self, writes: Sequence[Write]) -> Receipt:
         if self._fence:
             await check_fence(self._store, self._fence)
-        results = await self._write_all(writes)
+        results: list[Written] = []
+        while (start := len(results)) < len(writes):
+            count = len(writes)
+            if self._pace:
+                count = 1 if await self._pace.wait_for_turn() else _NEWS_PER_TURN
+            results += await self._write_all(writes[start : start + count])
         return Receipt(
             outcomes=[each.outcome for each in results],
             uids=[each.uid for each in results],

@@ -9,6 +9,7 @@ from kubernetes_asyncio.config import load_incluster_config, load_kube_config
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from lahar.api.errors import LaharError, shorten
+from lahar.kube.proxies import proxy_for
 from lahar.store.errors import UnavailableError
 
 # The kubelet replaces a token minutes before it expires.
@@ -65,6 +66,9 @@ class Credentials:
             if loader._user and any(field in loader._user for field in _IMPERSONATION):
                 raise LaharError("its user impersonates another (`as`), which Lahar cannot do")
             self._loader = loader
+        # Else aiohttp reads the environment and ~/.netrc for every request, at most of its cost.
+        configuration.trust_env = False
+        configuration.proxy = configuration.proxy or proxy_for(str(configuration.host))
         return configuration
 
     def _why(self, error: Exception) -> str:

@@ -170,13 +170,16 @@ class Host(Generic[S]):
             raise LaharError(f"{self._service.name} needs --kubeconfig FILE or --in-cluster")
         return self.kube
 
-    def cluster(self, fence: Fence | None = None) -> Cluster:
-        """The write port. With a fence, it raises FencedError once that lease has passed on."""
+    def cluster(self, fence: Fence | None = None, *, gives_way: bool = False) -> Cluster:
+        """The write port. With a fence, it raises FencedError once that lease has passed on.
+
+        One that `gives_way` is for writes that nobody waits for, and lets Bindings go first.
+        """
         if not self.kube:
             return StandaloneCluster(self.store, fence)
         from lahar.cluster.kubernetes import KubernetesCluster
 
-        return KubernetesCluster(self.kube, self.store, fence)
+        return KubernetesCluster(self.kube, self.store, fence, gives_way=gives_way)
 
     def channel(self, address: str) -> grpc.aio.Channel:
         """A channel to another service, whose calls are made as this one."""

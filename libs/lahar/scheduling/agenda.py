@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from lahar.api.resources import Amounts, add
-from lahar.api.work_queue import WorkQueue
+from lahar.api.work_queue import WorkQueue, earliest
 from lahar.scheduling import healing
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE
 from lahar.scheduling.extension_points import Rule
@@ -23,11 +23,16 @@ from lahar.scheduling.waits import Reason, Wait
 
 # How long a gang that was just enqueued is taken to have its pods on their way.
 _ARRIVAL_GRACE = 5.0
+# Some operators make pods only once they see Inqueue, but most do not wait. On Kubernetes, that
+# write goes ahead of Bindings only if no pod has come in this time.
+_OPERATOR_GRACE = 0.5
 _FIRST_BIND_PAUSE, _LONGEST_BIND_PAUSE = 1.0, 60.0
 
 
 class Agenda:
-    def __init__(self, state: ClusterState, policy: Policy, rankings: Rankings) -> None:
+    def __init__(
+        self, state: ClusterState, policy: Policy, rankings: Rankings, *, on_kubernetes: bool
+    ) -> None:
         self.turns = {action: Turns(policy) for action in (ENQUEUE, ALLOCATE, BACKFILL)}
         # Gangs that may pass their queue's share, once nobody else has a use for the room.
         self.last_resorts = Turns(policy)
@@ -37,6 +42,8 @@ class Agenda:
         self._policy = policy
         self._all_turns = (*self.turns.values(), self.last_resorts)
         self._timers: WorkQueue[Gang] = WorkQueue()
+        self._spares_writes = on_kubernetes
+        self._unannounced: WorkQueue[Gang] = WorkQueue()
         self._pauses: dict[Gang, tuple[float, Wait]] = {}
 
     def next_due(self) -> float | None:
@@ -50,7 +57,7 @@ class Agenda:
             or self.overdue
         ):
             return 0.0
-        return self._timers.next_due()
+        return earliest(self._timers.next_due(), self._unannounced.next_due())
 
     def open_cycle(self, now: float) -> None:
         """Act on all that has changed since the last cycle."""
@@ -58,6 +65,9 @@ class Agenda:
         review_claims(state)
         while gang := self._timers.pop(now):
             state.unsorted_gangs[gang] = None
+        while gang := self._unannounced.pop(now):
+            if not gang.pods:
+                state.newly_enqueued[gang] = None
         while state.refused_binds:
             self._back_off(*state.refused_binds.popitem(), now)
         unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
@@ -92,7 +102,10 @@ class Agenda:
 
     def enqueue(self, gang: Gang, now: float) -> None:
         gang.enqueued, gang.arriving_until = True, now + _ARRIVAL_GRACE
-        self._state.newly_enqueued[gang] = None
+        if not self._spares_writes or not gang.group or gang.group.job:
+            self._state.newly_enqueued[gang] = None
+        elif not gang.pods:
+            self._unannounced.add_at(gang, now + _OPERATOR_GRACE)
 
     def refuse(self, gang: Gang, key: Hashable, wait: Wait) -> None:
         """Put the gang to sleep, in line with those that have the same `key`."""

@@ -46,7 +46,7 @@ class Scheduler:
         self._policy = policy = Policy(config, state)
         placer = Placer(state, policy)
         self._handlers = Intake(state, policy.pod_annotations, on_kubernetes).handlers
-        self._agenda = Agenda(state, policy, placer.rankings)
+        self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
         self._trials = Trials(state, policy, placer)
         self._reports = Reports(state, policy, _SLOW_REPORTS if on_kubernetes else _QUICK_REPORTS)
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
