@@ -49,7 +49,8 @@ class Intents:
             await until_available(self._ledger.settle_stages)
             await until_available(self.evict)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_due.wait(), _SWEEP_INTERVAL)
+                async with asyncio.timeout(_SWEEP_INTERVAL):
+                    await self._is_due.wait()
 
     async def _next_writes(self, evictions: list[Eviction]) -> list[Write]:
         pods = await self._snapshot.get_many(POD, [each.pod for each in evictions])

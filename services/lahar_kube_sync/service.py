@@ -104,7 +104,8 @@ class Sync:
             await self._mirror.vouch(seconds)
             _CURRENT.set(seconds > 0)
             with suppress(TimeoutError):
-                await asyncio.wait_for((lagging or asyncio.Event()).wait(), _VOUCH_EVERY)
+                async with asyncio.timeout(_VOUCH_EVERY):
+                    await (lagging or asyncio.Event()).wait()
 
 
 async def _main(host: Host[SyncSettings]) -> None:

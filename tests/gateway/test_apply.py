@@ -113,9 +113,9 @@ async def test_a_status_written_in_the_middle_of_an_apply_is_kept(api, cluster, 
 async def test_the_event_loop_runs_while_an_apply_is_judged(snapshot, cluster, monkeypatch, step):
     loop, real = asyncio.get_running_loop(), getattr(applying, step)
 
-    def after_a_turn_of_the_loop(*arguments):
+    def after_a_turn_of_the_loop(*arguments, **options):
         asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result(timeout=10)
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(applying, step, after_a_turn_of_the_loop)
     request = pb.ApplyRequest(manifests=[pb.Manifest(json=json.dumps(job("a")))], dry_run=True)

@@ -154,6 +154,7 @@ def test_of_many_like_jobs_only_one_more_is_tried_than_can_start(trials):
 def test_a_gang_whose_plan_was_refused_is_not_reported_as_running():
     cluster = about_to_start(*bare_gang("train", 2))
     refuse_a_cycle(cluster)
+    refuse_a_cycle(cluster)  # After the first it is tried again at once, with nothing reported.
     assert cluster.group("train")["status"]["phase"] == "Inqueue"
     assert "Scheduled" not in cluster.conditions("train")
 

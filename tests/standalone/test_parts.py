@@ -13,7 +13,9 @@ from tests.support.ports import free_ports
 
 
 def test_only_the_gateways_port_can_be_busy(monkeypatch):
-    defaults = dict(zip(addresses.SERVICES, free_ports("127.0.0.1", 5), strict=True))
+    defaults = dict(
+        zip((*addresses.SERVICES, "kube-sync"), free_ports("127.0.0.1", 6), strict=True)
+    )
     monkeypatch.setattr(addresses, "default_port", defaults.get)
     with socket.create_server(("127.0.0.1", defaults["binder"])), ExitStack() as cleanup:
         ports = addresses.reserve_ports(None, cleanup).services

@@ -200,3 +200,17 @@ async def test_an_error_never_shows_the_password(redis_url):
     with pytest.raises(LaharError) as refusal:
         await Store.open(redis_url.replace("//", "//someone:hunter2@"))
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_reader_ends_at_whatever_moment_it_is_cancelled(snapshot):
+    async def read_for_ever():
+        while True:
+            await snapshot.revision()
+
+    for turns in range(40):
+        reader = asyncio.create_task(read_for_ever())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        reader.cancel()
+        _, still_reading = await asyncio.wait([reader], timeout=10)
+        assert not still_reading

@@ -154,7 +154,9 @@ class ControlPlane:
     def install_crds(self, *arguments, input=None):
         """The arguments name the files, as for `kubectl apply`."""
         self.kubectl("apply", "--server-side", "--force-conflicts", *arguments, input=input)
-        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        # It fails, rather than waits, on a CRD that has no conditions yet.
+        established = ("wait", "--for=condition=Established", "crd", "--all")
+        eventually(lambda: self.kubectl(*established, check=False).returncode == 0)
 
     def request(self, method, path, body=None, content_type="application/json"):
         """For polling and for bulk, where kubectl is too slow. None if there is no such thing."""

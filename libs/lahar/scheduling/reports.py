@@ -74,8 +74,9 @@ class Reports:
         writes, self._events = self._events, []
         while state.unreported_gangs and len(writes) < self._gangs_per_step:
             for gang in _drain(state.unreported_gangs, self._gangs_per_step):
-                # One whose Bindings are on their way comes here again when they have landed.
-                if gang not in state.newly_enqueued and (gang.wait or not gang.binding):
+                # One whose turn is coming, or whose Bindings are on their way, comes here again.
+                is_in_motion = not gang.wait and (gang.binding or gang.batches)
+                if gang not in state.newly_enqueued and not is_in_motion:
                     writes += _status_of(gang, now)
         for queue in _drain(state.unreported_queues, len(state.unreported_queues)):
             allocated = quantities_of(queue.allocated)

@@ -124,7 +124,8 @@ class LocalPod:
                     log.exception("cannot look after a pod", pod=self.key)
                     due = time.time() + _RETRY_SECONDS
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.wake.wait(), due and due - time.time())
+                    async with asyncio.timeout(due and due - time.time()):
+                        await self.wake.wait()
         finally:
             for container in self._containers.values():
                 container.unwatch()
