@@ -141,6 +141,15 @@ def test_applying_twice_changes_nothing_whatever_the_server_has_added(admin, sit
     assert admin.actions(*exported) == ["unchanged"] * 8
 
 
+def test_the_servers_warnings_are_passed_on_and_a_claim_gets_none(admin, site):
+    labels = {"pod-security.kubernetes.io/warn": "baseline"}
+    site.patch("Namespace", site.namespace, {"metadata": {"labels": labels}})
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    risky = pod("solo", namespace=site.namespace, hostPID=True, volumes=volumes)
+    (warning,) = eventually(lambda: admin.client.apply(risky, dry_run=True)[0].warnings)
+    assert warning.startswith('would violate PodSecurity "baseline:latest"')
+
+
 def test_an_apply_removes_only_what_an_apply_has_set(admin, site):
     def team(**labels):
         return manifest("Queue", site.namespace, labels=labels, spec={})

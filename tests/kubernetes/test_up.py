@@ -103,6 +103,8 @@ def test_a_stack_runs_jobs_outlives_a_wipe_and_gives_the_cluster_back(plane, tmp
         client = stack.client
         nodes = plane.kubectl("get", "nodes", "-o", "name").stdout.split()
         assert nodes == ["node/sim-00000", "node/sim-00001"]
+        heartbeat = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/sim-00000"
+        assert eventually(lambda: plane.request("GET", heartbeat))["spec"]["renewTime"]
         assert "another Lahar has this cluster" in refusal(tmp_path / "other", plane.kubeconfig)
         client.apply(job("first", task(gpus=8)))
         stack.run("wait", "job/first", "--for=condition=Running")

@@ -155,7 +155,7 @@ def test_the_rest_of_a_gang_is_not_bound_when_the_member_it_waited_for_is_delete
 
 
 def test_a_successor_binds_one_gang_and_gives_up_that_whose_volume_never_comes(
-    site, disks, shared_lahar, monkeypatch, request
+    site, disks, shared_lahar, request
 ):
     def restore_binder():
         shared_lahar.processes["binder"].terminate()
@@ -170,9 +170,7 @@ def test_a_successor_binds_one_gang_and_gives_up_that_whose_volume_never_comes(
     provision(site, "x")
     eventually(lambda: site.status(CLAIM, "x").get("phase") == "Bound")
     request.addfinalizer(restore_binder)
-    with monkeypatch.context() as patch:
-        patch.setitem(shared_lahar._settings, "volume_bind_seconds", 2)
-        shared_lahar.start("binder")
+    shared_lahar.start("binder", volume_bind_seconds=2)
 
     lack = f"the volume claim {site.namespace}/data has no volume from the provisioner {DRIVER}"
     assert lack in why_group_waits(site, "train", "VolumeNotReady")

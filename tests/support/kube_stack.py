@@ -50,18 +50,22 @@ class KubeStack:
     def address(self, name):
         return f"127.0.0.1:{self._ports[name][0]}"
 
-    def launch(self, name):
+    def launch(self, name, **own_settings):
         account, token_file = f"{RELEASE}-{name}", self.folder / f"{name}.token"
         token_file.write_text(self._plane.token_of(NAMESPACE, account, "lahar"))
         token = self._plane.token_of(NAMESPACE, account)
         port, metrics_port = self._ports[name]
-        settings = {
-            "kubeconfig": self._plane.write_kubeconfig(account, token=token),
-            "service_account_prefix": f"system:serviceaccount:{NAMESPACE}:{RELEASE}-",
-            "token_file": token_file,
-            "port": port,
-            "metrics_port": metrics_port,
-        } | self._settings
+        settings = (
+            {
+                "kubeconfig": self._plane.write_kubeconfig(account, token=token),
+                "service_account_prefix": f"system:serviceaccount:{NAMESPACE}:{RELEASE}-",
+                "token_file": token_file,
+                "port": port,
+                "metrics_port": metrics_port,
+            }
+            | self._settings
+            | own_settings
+        )
         variables = {f"LAHAR_{key.upper()}": str(value) for key, value in settings.items()}
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
@@ -70,9 +74,9 @@ class KubeStack:
                 stderr=log,
             )
 
-    def start(self, *names):
+    def start(self, *names, **own_settings):
         for name in names or self._services:
-            self.launch(name)
+            self.launch(name, **own_settings)
         eventually(lambda: all(map(self.is_ready, names or self._services)), timeout=120)
 
     def kill(self, name):

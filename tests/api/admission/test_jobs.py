@@ -160,3 +160,9 @@ def test_a_queue_that_is_marked_invalid_takes_no_job():
     marked = manifest("Queue", "q", annotations={"lahar/invalid": "bad amount"}, spec={})
 
     assert "queue 'q' is invalid: bad amount" in refusal(job("a", queue="q"), stored=[marked])
+
+
+def test_an_argument_that_the_svc_plugin_lacks_is_warned_of():
+    arguments = ["--publish-not-ready-addresses=false", "--disable-network-polcy"]
+    (warning,) = admitted(job("train", plugins={"svc": arguments})).warnings
+    assert "--disable-network-policy" in warning

@@ -1,0 +1,97 @@
+"""Pods' conditions and events, which only Kubernetes has."""
+
+from lahar.api.changes import Change, Create, Intent, SetStatus
+from lahar.api.objects import key_of
+from lahar.workloads.notices import Notices
+from tests.scheduling.test_memory import reachable_from
+from tests.support.objects import pod, pod_group
+
+START = 1_800_000_000.0
+
+
+def change(obj, status=None, **options):
+    metadata = obj["metadata"] | {"uid": f"uid-{key_of(obj)}", "resourceVersion": "1"}
+    stored = obj | {"metadata": metadata, "status": status or {}}
+    return Change(obj["kind"], key_of(obj), stored, **options)
+
+
+def waiting(reason, message):
+    condition = {"type": "Unschedulable", "status": "True", "reason": reason, "message": message}
+    return change(pod_group("train", 1), {"phase": "Inqueue", "conditions": [condition]})
+
+
+def notices_of(*changes):
+    notices = Notices()
+    for each in changes:
+        notices.observe(each)
+    return notices
+
+
+def told(writes):
+    conditions = (each.status["conditions"][-1] for each in writes if isinstance(each, SetStatus))
+    return [(each["reason"], each["message"]) for each in conditions]
+
+
+def test_new_amounts_are_told_seldom_and_folded_but_a_new_reason_at_once():
+    notices = notices_of(change(pod("w", "train")), waiting("NotEnoughResources", "1 short"))
+    first = notices.step(START)
+    assert told(first) == [("Unschedulable", "1 short")]
+
+    notices.observe(waiting("NotEnoughResources", "2 short"))
+    assert notices.step(START + 1) == []
+    second = notices.step(notices.next_due())
+    assert told(second) == [("Unschedulable", "2 short")]
+    before, after = (
+        {key_of(each.object): each.object["count"] for each in writes if isinstance(each, Create)}
+        for writes in (first, second)
+    )
+    assert len(before) == 2
+    assert after == dict.fromkeys(before, 2)
+
+    notices.observe(waiting("QueueLimit", "over quota"))
+    assert told(notices.step(START + 31)) == [("QueueLimit", "over quota")]
+
+
+def test_a_committed_pod_is_not_written_to():
+    committed = change(pod("w", "train"), intent=Intent("a", "uid", "1", 1, False))
+    assert told(notices_of(committed, waiting("NotEnoughResources", "short")).step(START)) == []
+
+
+def test_a_missing_pod_group_is_told_only_after_it_could_have_come():
+    notices = notices_of(change(pod("w", "train")))
+    assert notices.step(START) == []
+    assert told(notices.step(notices.next_due())) == [
+        ("PodGroupNotFound", "the PodGroup default/train does not exist")
+    ]
+
+
+def test_a_refused_condition_is_tried_again_after_ever_longer_pauses():
+    notices = notices_of(change(pod("w", "train")), waiting("NotEnoughResources", "short"))
+    now, attempts = START, []
+    while len(attempts) < 4:
+        for write in notices.step(now):
+            if isinstance(write, SetStatus):
+                attempts.append(now - START)
+                notices.refused(write, "a webhook is down", now)
+        now = max(now, notices.next_due())
+    assert attempts == [0, 1, 3, 7]
+
+
+def test_a_successor_does_not_tell_again_of_pods_bound_long_ago():
+    since = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+    bound = change(pod("w", "train", nodeName="a"), {"conditions": [since]})
+    assert notices_of(bound).step(START) == []
+
+
+def test_nothing_is_remembered_of_what_has_gone():
+    objects = [pod("w", "train"), pod_group("train", 1)]
+    notices = notices_of(change(objects[0]), waiting("NotEnoughResources", "short"))
+    for write in notices.step(START):
+        notices.refused(write, "a webhook is down", START)
+    for obj in objects:
+        notices.observe(change(obj, deleted=True))
+    for later in (1, 100, 200):
+        notices.step(START + later)
+    assert [
+        each for each in reachable_from(notices) if isinstance(each, str) and "default/" in each
+    ] == []
