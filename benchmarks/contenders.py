@@ -1,9 +1,9 @@
 """Three ways to get pods bound on a real API server. All act as its administrator."""
 
-import asyncio
 from contextlib import ExitStack
 
 from lahar.api.objects import condition_of
+from lahar.kube.concurrency import for_each
 from tests.support.kube_stack import KubeStack, prepare
 from tests.support.redis_process import RedisProcess
 
@@ -11,14 +11,7 @@ CONNECTIONS = 32
 
 
 async def concurrently(work, items):
-    """Do `work` for each item, on a fixed number of connections."""
-    items = iter(items)
-
-    async def worker():
-        for item in items:
-            await work(item)
-
-    await asyncio.gather(*(worker() for _ in range(CONNECTIONS)))
+    await for_each(list(items), work, CONNECTIONS)
 
 
 class Floor:

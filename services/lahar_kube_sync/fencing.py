@@ -1,16 +1,14 @@
 """Making sure that no Binding of an earlier epoch can land."""
 
-import asyncio
 from http import HTTPStatus
 
 from lahar.api.kinds import POD
 from lahar.api.names import FENCE, SCHEDULER_NAMES
 from lahar.api.objects import Json, key_of, version_of
 from lahar.kube.api import MERGE_PATCH, METADATA_LIST, KubeApi
+from lahar.kube.concurrency import for_each
 from lahar.kube.paths import collection_path, object_path
 from lahar.store.errors import UnavailableError, until_available
-
-_CONCURRENT_PATCHES = 16
 
 
 async def fence_waiting_pods(kube: KubeApi, epoch: str) -> int:
@@ -19,13 +17,11 @@ async def fence_waiting_pods(kube: KubeApi, epoch: str) -> int:
     A Binding names the version that its binder saw, so the server then refuses it. One that lands
     before its pod is reached here is in the listing that builds the new mirror.
     """
-    slots = asyncio.Semaphore(_CONCURRENT_PATCHES)
 
     async def move(pod: Json) -> None:
         patch = {"metadata": {"resourceVersion": version_of(pod), "annotations": {FENCE: epoch}}}
-        async with slots:
-            path = f"{object_path(POD, key_of(pod))}/status"
-            reply = await kube.send("PATCH", path, patch, MERGE_PATCH)
+        path = f"{object_path(POD, key_of(pod))}/status"
+        reply = await kube.send("PATCH", path, patch, MERGE_PATCH)
         if not reply.ok and reply.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
             raise UnavailableError(f"cannot fence the pod {key_of(pod)}: {reply.message}")
 
@@ -37,11 +33,6 @@ async def fence_waiting_pods(kube: KubeApi, epoch: str) -> int:
     async def list_all() -> list[Json]:
         return [pod for name in SCHEDULER_NAMES for pod in await waiting_for(name)]
 
-    async def insist(pod: Json) -> None:
-        await until_available(lambda: move(pod))
-
     pods = await until_available(list_all)
-    async with asyncio.TaskGroup() as group:
-        for pod in pods:
-            group.create_task(insist(pod))
+    await for_each(pods, lambda pod: until_available(lambda: move(pod)))
     return len(pods)

@@ -3,18 +3,16 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from http import HTTPStatus
 
-import aiohttp
-import orjson
 import structlog
 from prometheus_client import Counter
 
 from lahar.api.errors import LaharError
 from lahar.api.kinds import ALL_KINDS
 from lahar.api.objects import Json, key_of, version_of
-from lahar.kube.api import JSON, METADATA, METADATA_LIST, ApiError, KubeApi
+from lahar.kube.api import JSON, METADATA, METADATA_LIST, ApiError, KubeApi, watch_events
 from lahar.kube.paths import collection_path
 from lahar.store.errors import UnavailableError
 from lahar.store.writer import Operation
@@ -95,7 +93,7 @@ class Reflector:
         async with self._kube.stream(self._path, params, accept) as stream:
             self.is_current.set()
             busy_since = gathered_at = 0.0
-            async for events in _batches_of_events(stream):
+            async for events in watch_events(stream):
                 if (now := time.monotonic()) - gathered_at > _SHORTEST_GATHERING:
                     busy_since = now
                 await self._mirror([event for event in events if event["type"] != "ERROR"])
@@ -128,12 +126,3 @@ class Reflector:
                 f"the cluster has no {kind.plural}.{kind.group}; install the CRDs with `{install}`"
             )
         return f"cannot mirror {kind.plural}: {error}"
-
-
-async def _batches_of_events(stream: aiohttp.StreamReader) -> AsyncIterator[list[Json]]:
-    """All that has arrived, each time. A line that a broken connection cut short is dropped."""
-    rest = b""
-    async for data in stream.iter_any():
-        *lines, rest = (rest + data).split(b"\n")
-        if lines:
-            yield [orjson.loads(line) for line in lines]

@@ -132,7 +132,7 @@ async def test_a_plan_of_an_earlier_epoch_is_refused(site, redis_url, key_prefix
     store = await Store.open(redis_url, key_prefix, is_mirror=True)
     await Mirror(store).begin("second")
     await store.close()
-    await site.assert_refused(plan, Conflict.FENCED, view=view)
+    await site.assert_refused(plan, Conflict.FENCED, "test", view=view)
 
 
 async def test_no_secret_and_none_of_a_users_config_reaches_redis(site):

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from lahar.standalone import conda
 from tests.support.ports import free_ports
+from tests.support.running import Running
 from tests.support.waiting import eventually
 
 _PACKAGES = (
@@ -38,7 +39,7 @@ def program(name):
     return str(prefix / "bin" / name)
 
 
-class ControlPlane:
+class ControlPlane(Running):
     """`kubeconfig` is an administrator's. `api_flags` are added to the API server's."""
 
     def __init__(self, folder, *api_flags, controller_manager=True):
@@ -207,14 +208,3 @@ class ControlPlane:
                 return True
         except OSError:
             return False
-
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.stop()

@@ -11,6 +11,7 @@ import yaml
 from lahar.api.crds import custom_resource_definitions
 from tests.support.chart import render
 from tests.support.ports import free_ports
+from tests.support.running import Running
 from tests.support.stack import environment
 from tests.support.waiting import eventually
 
@@ -31,7 +32,7 @@ def prepare(plane, crd_files=None):
     plane.apply(*(each for each in objects if each["kind"] in _RBAC_KINDS))
 
 
-class KubeStack:
+class KubeStack(Running):
     """`settings` are LAHAR_* variables for every service, in lower case and without the prefix."""
 
     def __init__(self, plane, folder, redis_url, services=CORE, **settings):
@@ -121,14 +122,3 @@ class KubeStack:
                 return reply.read().decode()
         except OSError:
             return None
-
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.stop()

@@ -8,12 +8,13 @@ import redis
 
 from lahar.standalone.programs import find_redis_server
 from tests.support.ports import free_ports
+from tests.support.running import Running
 from tests.support.waiting import eventually
 
 _HOST, _NAME = "127.0.0.1", "lahar"
 
 
-class SentinelGroup:
+class SentinelGroup(Running):
     """`url` has no password and names no CA. `tls_dir` is laid out as LAHAR_TLS_DIR is."""
 
     def __init__(self, folder, *, tls_dir=None, password=None, sentinel_password=None):
@@ -120,17 +121,6 @@ class SentinelGroup:
         if process := self._processes.pop(port, None):
             process.kill()
             process.wait()
-
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
 
 
 def tls_settings(port, folder):

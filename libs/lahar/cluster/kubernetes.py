@@ -2,18 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from lahar.api.changes import Outcome, Write
 from lahar.cluster.port import Receipt
 from lahar.kube.api import KubeApi
+from lahar.kube.concurrency import for_each
 from lahar.kube.writes import Writer, Written
 from lahar.store import mirror
 from lahar.store.bursts import Pace
 from lahar.store.connection import Store
 from lahar.store.leases import Fence, check_fence
 
-_CONCURRENT_WRITES = 16
 _NEWS_PER_TURN = 64
 # After this a writer goes on from an older view. Its preconditions keep that safe.
 _MIRROR_PATIENCE = 10.0
@@ -42,7 +42,7 @@ class KubernetesCluster:
             count = len(writes)
             if self._pace:
                 count = 1 if await self._pace.wait_for_turn() else _NEWS_PER_TURN
-            results += await self._write_all(writes[start : start + count])
+            results += await for_each(writes[start : start + count], self._writer.perform)
         return Receipt(
             outcomes=[each.outcome for each in results],
             uids=[each.uid for each in results],
@@ -53,22 +53,6 @@ class KubernetesCluster:
                 if each.outcome is Outcome.REFUSED and each.refusal
             },
         )
-
-    async def _write_all(self, writes: Sequence[Write]) -> list[Written]:
-        results: dict[int, Written] = {}
-
-        async def work(due: Iterator[tuple[int, Write]]) -> None:
-            for index, write in due:
-                results[index] = await self._writer.perform(write)
-
-        due = enumerate(writes)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in writes[:_CONCURRENT_WRITES]:
-                    group.create_task(work(due))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        return [results[index] for index in range(len(writes))]
 
 
 async def until_mirrored(store: Store, results: Sequence[Written]) -> int:

@@ -230,6 +230,15 @@ class KubeApi:
         return self._sessions[key]
 
 
+async def watch_events(stream: aiohttp.StreamReader) -> AsyncIterator[list[Json]]:
+    """All that has arrived, each time. A line that a broken connection cut short is dropped."""
+    rest = b""
+    async for data in stream.iter_any():
+        *lines, rest = (rest + data).split(b"\n")
+        if lines:
+            yield [orjson.loads(line) for line in lines]
+
+
 def _is_denial(forbidden: Reply) -> bool:
     """By the authorizer, and not by a quota or a webhook."""
     return 'forbidden: User "' in forbidden.message

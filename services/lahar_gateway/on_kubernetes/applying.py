@@ -5,7 +5,7 @@ It is a server-side apply that wins conflicts. So it removes only fields that an
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from itertools import groupby
@@ -19,6 +19,7 @@ from lahar.api.errors import InvalidError, Problem, shorten
 from lahar.api.manifests import Manifest
 from lahar.api.objects import Json, split_key, version_of
 from lahar.kube.api import APPLY_PATCH, MERGE_PATCH, ApiError, KubeApi
+from lahar.kube.concurrency import for_each
 from lahar.kube.paths import object_path
 from lahar.kube.writes import Written
 from lahar.runtime.guard import RpcError
@@ -30,7 +31,6 @@ from lahar_gateway.on_kubernetes.patches import body_of, is_same, status_of
 from lahar_gateway.refusals import code_of
 
 _MANAGER = {"fieldManager": "lahar-apply"}
-_CONCURRENT_REQUESTS = 16
 _MOST_REHEARSALS = 3
 _DEEPER_THAN_ANY = 16  # Queues that form a cycle are refused only later.
 _OWN_KINDS = (kinds.JOB, kinds.POD_GROUP, kinds.QUEUE)
@@ -116,20 +116,13 @@ def _waves_of(items: Sequence[_Item]) -> list[list[_Item]]:
 
 
 async def _for_each(items: Sequence[_Item], step: Callable[[_Item], Awaitable[None]]) -> None:
-    async def work(due: Iterator[_Item]) -> None:
-        for item in due:
-            try:
-                await step(item)
-            except ApiError as error:
-                item.refusal = Refusal(error.status, str(error))
+    async def attempt(item: _Item) -> None:
+        try:
+            await step(item)
+        except ApiError as error:
+            item.refusal = Refusal(error.status, str(error))
 
-    due = iter(items)
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in items[:_CONCURRENT_REQUESTS]:
-                group.create_task(work(due))
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    await for_each(items, attempt)
 
 
 async def _rehearse(item: _Item, kube: KubeApi) -> None:

@@ -7,12 +7,11 @@ from http import HTTPStatus
 from itertools import accumulate
 
 import grpc
-import orjson
 
 from lahar.api.errors import LaharError
 from lahar.api.kinds import KINDS
 from lahar.api.objects import Json, version_of
-from lahar.kube.api import ApiError, KubeApi
+from lahar.kube.api import ApiError, KubeApi, watch_events
 from lahar.kube.paths import collection_path
 from lahar.runtime.guard import RpcError
 from lahar.v1 import gateway_pb2 as pb
@@ -82,12 +81,10 @@ async def watch(
 
 
 async def _events(kube: KubeApi, path: str, params: dict[str, str]) -> AsyncIterator[Json]:
-    rest = b""
     async with kube.stream(path, params) as stream:
-        async for data in stream.iter_any():
-            *lines, rest = (rest + data).split(b"\n")
-            for line in lines:
-                yield orjson.loads(line)
+        async for events in watch_events(stream):
+            for event in events:
+                yield event
 
 
 def _response(change: str, text: str, cursor: str) -> pb.WatchResponse:
