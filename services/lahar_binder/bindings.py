@@ -12,9 +12,9 @@ from prometheus_client import Counter, Gauge
 
 from lahar.api.changes import Intent
 from lahar.api.kinds import POD
-from lahar.api.names import BOUND_WITH, FENCE
+from lahar.api.names import BOUND_WITH
 from lahar.api.objects import Json, split_key
-from lahar.api.pods import SCHEDULER_ERROR, unscheduled_condition
+from lahar.api.pods import SCHEDULER_ERROR, fence_condition, unscheduled_condition
 from lahar.kube.api import STRATEGIC_PATCH, KubeApi, Reply
 from lahar.kube.paths import object_path
 from lahar.store.bursts import Bursts
@@ -139,14 +139,10 @@ class Bindings:
     async def _move_version(self, key: str, intent: Intent) -> None:
         """Say on the pod why it is not bound. That same write outdates any Binding on its way."""
         cause = self._causes.get(key, _UNKNOWN_CAUSE)
-        patch = {
-            # The annotation makes it a change even if the cause is the same as last time.
-            "metadata": {
-                "resourceVersion": intent.version,
-                "annotations": {FENCE: uuid.uuid4().hex},
-            },
-            "status": {"conditions": [unscheduled_condition(SCHEDULER_ERROR, cause, time.time())]},
-        }
+        why = unscheduled_condition(SCHEDULER_ERROR, cause, time.time())
+        # The fence makes it a change even if the cause is the same as last time.
+        status = {"conditions": [why, fence_condition(uuid.uuid4().hex)]}
+        patch = {"metadata": {"resourceVersion": intent.version}, "status": status}
         path = f"{object_path(POD, key)}/status"
 
         while self._intents.get(key) is intent:

@@ -3,9 +3,10 @@
 from http import HTTPStatus
 
 from lahar.api.kinds import POD
-from lahar.api.names import FENCE, SCHEDULER_NAMES
+from lahar.api.names import SCHEDULER_NAMES
 from lahar.api.objects import Json, key_of, version_of
-from lahar.kube.api import MERGE_PATCH, METADATA_LIST, KubeApi
+from lahar.api.pods import fence_condition
+from lahar.kube.api import METADATA_LIST, STRATEGIC_PATCH, KubeApi
 from lahar.kube.concurrency import for_each
 from lahar.kube.paths import collection_path, object_path
 from lahar.store.errors import UnavailableError, until_available
@@ -19,9 +20,10 @@ async def fence_waiting_pods(kube: KubeApi, epoch: str) -> int:
     """
 
     async def move(pod: Json) -> None:
-        patch = {"metadata": {"resourceVersion": version_of(pod), "annotations": {FENCE: epoch}}}
+        status = {"conditions": [fence_condition(epoch)]}
+        patch = {"metadata": {"resourceVersion": version_of(pod)}, "status": status}
         path = f"{object_path(POD, key_of(pod))}/status"
-        reply = await kube.send("PATCH", path, patch, MERGE_PATCH)
+        reply = await kube.send("PATCH", path, patch, STRATEGIC_PATCH)
         if not reply.ok and reply.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
             raise UnavailableError(f"cannot fence the pod {key_of(pod)}: {reply.message}")
 

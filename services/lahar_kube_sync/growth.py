@@ -22,9 +22,10 @@ _POLL = 0.005
 
 
 class GrowthBarrier:
-    def __init__(self, kube: KubeApi, groups: Differences) -> None:
+    def __init__(self, kube: KubeApi, groups: Differences, groups_current: asyncio.Event) -> None:
         self._kube = kube
         self._groups = groups
+        self._groups_current = groups_current
         self._started: set[str] = set()  # The groups that have had a pod on a node.
         self._pruned_at = 0
 
@@ -35,11 +36,11 @@ class GrowthBarrier:
             if (group := group_key_of(pod)) and not job_of(pod):
                 if node_of(pod):
                     self._started.add(group)
-                elif group in self._started:
+                elif group in self._started and self._groups.version_of(group):
                     growing.add(group)
         if growing:
             await asyncio.gather(*map(self._until_mirrored, growing))
-        if len(self._started) > 2 * self._pruned_at:
+        if self._groups_current.is_set() and len(self._started) > 2 * self._pruned_at:
             self._started = set(filter(self._groups.version_of, self._started))
             self._pruned_at = len(self._started)
 

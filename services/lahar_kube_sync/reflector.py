@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Reflector:
-    """`barrier` is shown a watch's objects, and may hold them back, before they are mirrored."""
+    """`barrier` is shown the objects, and may hold them back, before they are mirrored."""
 
     def __init__(self, kube: KubeApi, source: Source, mirrored: Differences, write: Write) -> None:
         self.mirrored = mirrored
@@ -77,6 +77,8 @@ class Reflector:
         async for page in self._kube.pages(self._path, accept=accept):
             version, objects = version_of(page), page["items"] or ()
             listed.update(map(key_of, objects))
+            if self.barrier:
+                await self.barrier(objects)
             await self._write(kind, list(filter(None, map(self.mirrored.changed, objects))), None)
         await self._write(kind, self.mirrored.all_but(listed), version)
         self._version = version

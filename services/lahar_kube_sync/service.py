@@ -84,7 +84,8 @@ class Sync:
         for source in SOURCES:
             mirrored = Differences(source, await self._mirror.versions(source.kind))
             reflectors[source.kind] = Reflector(self._kube, source, mirrored, self._write)
-        reflectors[POD].barrier = GrowthBarrier(self._kube, reflectors[POD_GROUP].mirrored)
+        groups = reflectors[POD_GROUP]
+        reflectors[POD].barrier = GrowthBarrier(self._kube, groups.mirrored, groups.is_current)
         running = [each.run() for each in reflectors.values()]
         await until_first_ends(
             self._vouch([each.is_current for each in reflectors.values()]), *running

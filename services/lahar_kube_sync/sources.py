@@ -12,7 +12,7 @@ from lahar.api.jobs import job_of
 from lahar.api.manifests import Manifest
 from lahar.api.names import DEFAULT_QUEUE, INVALID
 from lahar.api.objects import Json, annotations_of, key_of
-from lahar.api.resources import amounts_of
+from lahar.api.quantity import parse_quantity
 from lahar.api.transitions import annotated
 from lahar.workloads.job_plugins import HOSTS_MAP_SUFFIX
 
@@ -43,13 +43,15 @@ def _defaulted_job(job: Json) -> Json:
 
 
 def _with_readable_amounts(obj: Json) -> Json:
-    """The CRDs let a quantity have any number of digits."""
+    """The CRDs let a quantity be negative, or have any number of digits."""
     spec = obj.get("spec", {})
     annotations_of(obj).pop(INVALID, None)
     try:
         for part in (spec, spec.get("guarantee", {})):
             for field in ("minResources", "capability", "deserved", "resource"):
-                amounts_of(part.get(field))
+                for resource, quantity in part.get(field, {}).items():
+                    if parse_quantity(str(quantity)) < 0:
+                        raise ValueError(f"{field} has a negative amount of {resource}")
     except ValueError as error:
         return _invalid(obj, str(error), {})
     return obj

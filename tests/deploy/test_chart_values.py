@@ -1,5 +1,6 @@
 """What the chart makes of its values, judged without a server."""
 
+import json
 import re
 from functools import cache
 from importlib.metadata import version
@@ -110,3 +111,14 @@ def test_a_bad_value_is_refused_by_name(setting, complaint):
     result = helm("template", "lahar", CHART, *IMAGE, "--set", setting, check=False)
     assert result.returncode != 0
     assert complaint in result.stderr
+
+
+def test_no_pod_of_the_chart_may_land_on_a_simulated_node():
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    real = {"key": "lahar/simulated", "operator": "DoesNotExist"}
+    own = {"key": "pool", "operator": "Exists"}
+    affinity = {"nodeAffinity": {required: {"nodeSelectorTerms": [{"matchExpressions": [own]}]}}}
+    objects = render("--set-json", f"services.binder.affinity={json.dumps(affinity)}")
+    for name, spec in pod_specs(objects).items():
+        (term,) = spec["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"]
+        assert term["matchExpressions"] == ([own, real] if name == "binder" else [real])

@@ -1,16 +1,24 @@
 """Lahar's client of the API server: pages, bookmarks, throttling and credentials."""
 
 import asyncio
+import base64
 import json
+import shutil
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
+import yaml
+from kubernetes_asyncio.config import incluster_config
 from prometheus_client import REGISTRY
 
 from lahar.api.errors import LaharError
+from lahar.kube import credentials
 from lahar.kube.api import ApiError, KubeApi
 from lahar.kube.paths import collection_path
+from lahar_certificates.issuing import make_authority
 from lahar_kube_sync import reflector
 from lahar_kube_sync.differences import Differences
 from lahar_kube_sync.sources import Source
@@ -135,11 +143,11 @@ async def test_a_token_file_is_read_again_once_its_token_is_refused(site, tmp_pa
 
 async def test_an_exec_plugin_is_run_again_once_its_token_is_refused(site, tmp_path):
     version, answers = "client.authentication.k8s.io/v1", tmp_path / "answers"
-    credentials = [
+    tokens = [
         {"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}
         for token in ("revoked", new_account(site, "from-plugin"))
     ]
-    answers.write_text("\n".join(map(json.dumps, credentials)))
+    answers.write_text("\n".join(map(json.dumps, tokens)))
     pop_a_line = (
         "import pathlib, sys; file = pathlib.Path(sys.argv[1]);"
         "first, _, rest = file.read_text().partition('\\n'); file.write_text(rest); print(first)"
@@ -151,6 +159,82 @@ async def test_an_exec_plugin_is_run_again_once_its_token_is_refused(site, tmp_p
     }
     async with connected(site.plane.write_kubeconfig(site.namespace, exec=plugin)) as kube:
         assert [await who_am_i(kube), await who_am_i(kube)] == ["from-plugin"] * 2
+
+
+async def test_in_a_pod_it_follows_the_service_accounts_token_and_authority(
+    site, tmp_path, monkeypatch
+):
+    token, authority = tmp_path / "token", tmp_path / "ca.crt"
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(authority))
+    monkeypatch.setattr(credentials, "_REREAD_AFTER", 0)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(site.plane.port))
+    token.write_text(new_account(site, "first"))
+    now = datetime.now(UTC)
+    authority.write_bytes(make_authority(now, now + timedelta(days=1)).certificate.encode())
+    async with connected(None) as kube:
+        with pytest.raises(LaharError, match="no TLS"):
+            await kube.check()
+        authority.write_bytes(site.plane.ca_file.read_bytes())
+        assert await who_am_i(kube) == "first"
+        token.write_text(new_account(site, "second"))
+        assert await who_am_i(kube) == "second"
+
+
+async def test_it_keeps_to_its_context_and_its_server_whatever_the_file_says_later(
+    site, monkeypatch
+):
+    monkeypatch.setattr(credentials, "_REREAD_AFTER", 0)
+    file = site.plane.write_kubeconfig(site.namespace, token=new_account(site, "trial"))
+    config = yaml.safe_load(file.read_text())
+    config["users"].append({"name": "admin", "user": {"token": site.plane.token}})
+    config["contexts"].append({"name": "prod", "context": {"cluster": "test", "user": "admin"}})
+    async with connected(file) as kube:
+        assert await who_am_i(kube) == "trial"
+        file.write_text(yaml.safe_dump(config | {"current-context": "prod"}))
+        assert await who_am_i(kube) == "trial"
+        config["clusters"][0]["cluster"]["server"] = f"https://localhost:{site.plane.port}"
+        file.write_text(yaml.safe_dump(config))
+        with pytest.raises(LaharError, match="its server has changed"):
+            await kube.check()
+
+
+async def test_a_plugin_beside_the_kubeconfig_is_found_and_told_of_the_cluster(site, tmp_path):
+    version, folder = "client.authentication.k8s.io/v1", tmp_path / "odd: name"
+    answer = {
+        "apiVersion": version,
+        "kind": "ExecCredential",
+        "status": {"token": site.plane.token},
+    }
+    folder.mkdir()
+    (folder / "login").write_text(
+        f'#!/bin/sh\nprintf %s "$KUBERNETES_EXEC_INFO" > "$0.info"\necho \'{json.dumps(answer)}\''
+    )
+    (folder / "login").chmod(0o700)
+    plugin = {"apiVersion": version, "command": "./login", "provideClusterInfo": True}
+    written = site.plane.write_kubeconfig(site.namespace, exec=plugin)
+    async with connected(Path(shutil.copy(written, folder))) as kube:
+        assert await who_am_i(kube) == "admin"
+    told = json.loads((folder / "login.info").read_text())["spec"]["cluster"]
+    assert told["server"] == site.plane.url
+    assert base64.b64decode(told["certificate-authority-data"]) == site.plane.ca_file.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("current-context: test", "current-context: ''", "it has no current-context"),
+        ("current-context: test", "current-context: tset", "unknown context 'tset'"),
+        ("user: admin", "user: nobody", "unknown user 'nobody'"),
+        ("    token:", "    as: root\n    token:", "impersonates"),
+    ],
+)
+async def test_what_is_wrong_with_a_kubeconfig_is_named(shared_plane, tmp_path, old, new, cause):
+    (tmp_path / "config").write_text(shared_plane.kubeconfig.read_text().replace(old, new))
+    async with connected(tmp_path / "config") as kube:
+        with pytest.raises(LaharError, match=cause):
+            await kube.check()
 
 
 async def test_an_exec_plugin_that_is_missing_is_named(site):

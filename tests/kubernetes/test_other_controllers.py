@@ -50,6 +50,48 @@ def test_a_workload_that_states_a_minimum_is_a_gang(site, kind):
     eventually(lambda: len(site.placements()) == 3)
 
 
+def test_a_deployment_scaled_below_its_minimum_keeps_its_other_pods(site):
+    site.apply(node("a", cpu=12), workload("Deployment", 3, min_member=3))
+    eventually(lambda: len(site.placements()) == 3)
+    site.kubectl("scale", "deployment/web", "--replicas=2")
+    kept = eventually(lambda: len(found := site.placements()) == 2 and found)
+
+    def verdict():
+        conditions = site.list("PodGroup")[0]["status"].get("conditions", ())
+        return {each["type"]: each["reason"] for each in conditions}
+
+    eventually(
+        lambda: "Broken" not in verdict() and verdict().get("Unschedulable") == "NotEnoughTasks"
+    )
+    assert site.placements() == kept
+
+
+def test_an_automatic_pod_group_follows_a_corrected_template(site):
+    team = f"{site.namespace}-queue"
+    web = workload("StatefulSet", 2, annotations={"scheduling.volcano.sh/queue-name": team})
+    site.apply(node("a"), queue(team, capability={"cpu": "3"}), web)
+    eventually(lambda: site.why_unscheduled("web-1")["reason"] == "ExceedsCapability")
+    site.kubectl("set", "resources", "statefulset/web", "--requests=cpu=1")
+    site.remove("Pod", "web-1")
+    eventually(lambda: "web-1" in site.placements())
+
+
+def test_a_minimum_that_is_no_number_starts_nothing_until_it_is_corrected(site):
+    site.apply(node("a"), workload("StatefulSet", 1, min_member="three"))
+    (warning,) = eventually(lambda: site.events("web-0", "FailedCreate"))
+    assert "'three', not a count" in warning["message"]
+    assert site.placements() == {}
+    site.apply(workload("StatefulSet", 1, min_member=1))
+    eventually(site.placements)
+
+
+@pytest.mark.parametrize("name", ["podgroup-1", "podgroup-a/b c", "../podgroup-a"])
+def test_no_pod_group_is_made_for_a_name_of_the_users_own(site, name):
+    site.create(node("a"), pod("bound", name, nodeName="a"), pod("named", name), pod("witness"))
+    eventually(lambda: site.placements().keys() == {"bound", "witness"})
+    assert len(site.list("PodGroup")) == 1
+
+
 def test_a_deployment_scaled_to_zero_is_charged_nothing(site):
     team = f"{site.namespace}-queue"
     in_queue = {"scheduling.volcano.sh/queue-name": team}

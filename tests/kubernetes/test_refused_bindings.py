@@ -14,7 +14,9 @@ def gate(site):
         yield gate
 
 
-def test_a_job_whose_binding_is_always_refused_shows_that_and_the_next_gets_the_gpu(site, gate):
+@pytest.mark.parametrize("code", [403, 503])
+def test_a_job_whose_binding_is_always_refused_says_so_and_the_next_gets_the_gpu(site, gate, code):
+    gate.refusal_code = code
     gate.refuses = lambda name: name.startswith("oldest")
     site.apply(node("a", gpus=1), job("oldest", task(gpus=1)))
     eventually(lambda: "policy forbids it" in site.why_unscheduled("oldest-w-0")["message"])

@@ -49,7 +49,7 @@ async def test_a_lease_that_is_given_up_is_free_at_once(site, kube):
 
 async def test_new_pods_of_a_running_gang_wait_for_its_new_minimum_to_be_mirrored(site, kube):
     groups = Differences(Source("PodGroup"), {})
-    barrier = GrowthBarrier(kube, groups)
+    barrier = GrowthBarrier(kube, groups, asyncio.Event())
     groups.changed(*site.create(pod_group("ray", 4)))
     await barrier([pod("old", "ray", site.namespace, nodeName="a")])
     grown = site.patch("PodGroup", "ray", {"spec": {"minMember": 8}})

@@ -92,7 +92,8 @@ def test_the_rights_that_are_checked_are_those_that_the_chart_grants():
 
 
 def test_a_stack_runs_jobs_outlives_a_wipe_and_gives_the_cluster_back(plane, tmp_path):
-    home, flags = tmp_path / "home", ("--kubeconfig", plane.kubeconfig)
+    kubeconfig = plane.write_kubeconfig("workstation", token=plane.token)
+    home, flags = tmp_path / "home", ("--kubeconfig", kubeconfig)
     standalone_store = home / "redis"
     standalone_store.mkdir(parents=True)
     with RedisProcess(standalone_store) as server, redis.from_url(server.url) as standalone:
@@ -125,6 +126,14 @@ def test_a_stack_runs_jobs_outlives_a_wipe_and_gives_the_cluster_back(plane, tmp
         assert [entry["restarts"] for entry in stack.services.values()] == [0] * 7
         pods.close()
         jobs.close()
+
+        # A service that restarts keeps to the context that the stack began with.
+        chosen = kubeconfig.read_text()
+        kubeconfig.write_text(chosen.replace("current-context: test", "current-context: gone"))
+        stack.crash("controllers")
+        client.apply(job("third", task(cpu=1)))
+        client.wait("job", "third", "Running", timeout=60)
+        kubeconfig.write_text(chosen)
     assert stack.process.returncode == 0
     assert not plane.request("GET", LEASE)["spec"].get("holderIdentity")
     assert files_in(standalone_store) == stored != {}
@@ -133,4 +142,5 @@ def test_a_stack_runs_jobs_outlives_a_wipe_and_gives_the_cluster_back(plane, tmp
         assert "node-runner" not in stack.services
         assert plane.kubectl("get", "nodes", "-o", "name").stdout.split() == nodes
         assert eventually(lambda: not stack.client.explain("job", "first").waiting)
-        assert "warning" not in stack.output
+        (warning,) = (line for line in stack.output.splitlines() if "warning" in line)
+        assert "the cluster has simulated nodes" in warning

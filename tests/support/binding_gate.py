@@ -23,6 +23,7 @@ class BindingGate:
     def __init__(self, site):
         self.holds = self.refuses = lambda name: False
         self.held, self.seen = set(), set()
+        self.refusal_code = 403
         self._site = site
         self._opened = threading.Event()
 
@@ -40,7 +41,7 @@ class BindingGate:
         if self.holds(name):
             self.held.add(name)
             self._opened.wait()
-        refusal = {"status": {"code": 403, "message": "policy forbids it"}}
+        refusal = {"status": {"code": self.refusal_code, "message": "policy forbids it"}}
         return {"uid": request["uid"], "allowed": not self.refuses(name)} | refusal
 
     def _serve(self):

@@ -29,8 +29,6 @@ ARRIVE_AFTER = "lahar/arrive-after"
 # On a pod bound on Kubernetes: how many of its gang were committed together, if more than one.
 BOUND_WITH = "lahar/bound-with"
 EXIT_CODE = "lahar/exit-code"
-# Set on a waiting pod only to move its version, so that a Binding on its way cannot land.
-FENCE = "lahar/fence"
 # Only in the mirror: what is wrong with an object that came in past admission.
 INVALID = "lahar/invalid"
 # On a job made by SubmitJob: what tells a repeat of that request from another.

@@ -59,6 +59,14 @@ def queue_of(pod: Json) -> str:
     return annotations.get(QUEUE_NAME) or annotations.get(POD_QUEUE_NAME) or DEFAULT_QUEUE
 
 
+def fence_condition(token: str) -> Json:
+    """It only moves a waiting pod's version, so that a Binding on its way cannot land.
+
+    An annotation would do too, but a pod may have no room for another.
+    """
+    return {"type": "lahar/fence", "status": "True", "message": token}
+
+
 def unscheduled_condition(reason: str, message: str, now: float) -> Json:
     return {
         "type": POD_SCHEDULED,

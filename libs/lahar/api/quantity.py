@@ -13,12 +13,12 @@ _SPELLING = re.compile(
 )
 _NANO = 10**9
 _LARGEST = 2**63 - 1
-_LONGEST = 128
+LONGEST_QUANTITY = 128
 
 
 def parse_quantity(text: str) -> Fraction:
     """The value of "500m", "2Gi" or "1e3". As in Kubernetes, it is rounded up to a billionth."""
-    match = _SPELLING.fullmatch(text.strip()) if len(text) <= _LONGEST else None
+    match = _SPELLING.fullmatch(text.strip()) if len(text) <= LONGEST_QUANTITY else None
     if not match:
         raise ValueError(f"{shorten(text)!r} is not a quantity, such as 2, 500m, 1.5Gi or 1e3")
     digits, exponent, suffix = match.groups()
@@ -28,7 +28,7 @@ def parse_quantity(text: str) -> Fraction:
     else:
         power = int(exponent) if exponent else _DECIMAL[suffix]
         # Clamping changes no result, and spares "1e999999999" a billion digits.
-        value *= Fraction(10) ** max(-2 * _LONGEST, min(power, 2 * _LONGEST))
+        value *= Fraction(10) ** max(-2 * LONGEST_QUANTITY, min(power, 2 * LONGEST_QUANTITY))
     size = min(Fraction(math.ceil(abs(value) * _NANO), _NANO), Fraction(_LARGEST))
     return -size if value < 0 else size
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from lahar.api.objects import Json
-from lahar.api.quantity import format_bytes, parse_quantity
+from lahar.api.quantity import LONGEST_QUANTITY, format_bytes, parse_quantity
 
 Amounts = dict[str, int]
 
@@ -21,6 +21,9 @@ MAX_NODE_AMOUNT = 2**51
 
 @lru_cache(maxsize=4096)
 def amount_of(resource: str, quantity: str | int) -> int:
+    # Lahar's admission refuses so many digits. The API server keeps them only of a huge number.
+    if len(str(quantity)) > LONGEST_QUANTITY:
+        return 2**63
     value = parse_quantity(str(quantity))
     return math.ceil(value * 1000 if resource == CPU else value)
 

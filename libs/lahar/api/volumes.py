@@ -1,6 +1,5 @@
 """Claims, volumes and storage classes, as the records that scheduling and binding read."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from lahar.api.objects import (
     make_key,
     version_of,
 )
-from lahar.api.quantity import parse_quantity
+from lahar.api.resources import amount_of
 from lahar.api.selectors import Requirement, Selector, selector_of
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -308,7 +307,4 @@ def _class_of(obj: Json) -> str:
 
 
 def _bytes(quantity: object) -> int:
-    try:
-        return math.ceil(parse_quantity(str(quantity or 0)))
-    except ValueError:
-        return 2**63  # The API server has passed it, so it only has too many digits.
+    return amount_of("storage", str(quantity or 0))

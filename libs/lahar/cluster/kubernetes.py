@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from lahar.api.changes import Outcome, Write
+from lahar.api.changes import Create, Outcome, Write
+from lahar.api.kinds import POD
+from lahar.api.objects import controller_of
 from lahar.cluster.port import Receipt
 from lahar.kube.api import KubeApi
 from lahar.kube.concurrency import for_each
@@ -37,12 +39,23 @@ class KubernetesCluster:
     async def write(self, writes: Sequence[Write]) -> Receipt:
         if self._fence:
             await check_fence(self._store, self._fence)
+        refused: dict[str, Written] = {}
+
+        async def perform(write: Write) -> Written:
+            # One refusal speaks for an owner's other pods. Each might take a webhook's timeout.
+            if (owner := _owner_of_new_pod(write)) in refused:
+                return refused[owner]
+            result = await self._writer.perform(write)
+            if owner and result.outcome is Outcome.REFUSED:
+                refused[owner] = result
+            return result
+
         results: list[Written] = []
         while (start := len(results)) < len(writes):
             count = len(writes)
             if self._pace:
                 count = 1 if await self._pace.wait_for_turn() else _NEWS_PER_TURN
-            results += await for_each(writes[start : start + count], self._writer.perform)
+            results += await for_each(writes[start : start + count], perform)
         return Receipt(
             outcomes=[each.outcome for each in results],
             uids=[each.uid for each in results],
@@ -53,6 +66,12 @@ class KubernetesCluster:
                 if each.outcome is Outcome.REFUSED and each.refusal
             },
         )
+
+
+def _owner_of_new_pod(write: Write) -> str:
+    if isinstance(write, Create) and write.object["kind"] == POD:
+        return str((controller_of(write.object) or {}).get("uid", ""))
+    return ""
 
 
 async def until_mirrored(store: Store, results: Sequence[Written]) -> int:

@@ -19,7 +19,7 @@ from prometheus_client import Counter
 
 from lahar.api.errors import LaharError, shorten
 from lahar.api.objects import Json
-from lahar.kube.credentials import Credentials, authorization
+from lahar.kube.credentials import Credentials, authorization, tls_material
 from lahar.store.errors import UnavailableError
 
 JSON = "application/json"
@@ -40,6 +40,8 @@ _LONGEST_RETRY_AFTER = 30
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=75)
 _AWAY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
 _MAY_PASS = (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS, *_AWAY)
+# A webhook or a policy may refuse with any code, also one that would else mean "later".
+_BY_ADMISSION = re.compile("denied (the )?request")
 _READINESS = "/readyz"
 _REQUESTS = Counter("lahar_kube_requests", "Requests to the API server", ["method", "code"])
 
@@ -97,12 +99,17 @@ class KubeApi:
     Raises UnavailableError while the server cannot be reached. A write may then have been made.
     """
 
-    def __init__(self, kubeconfig: Path | None, service: str) -> None:
+    def __init__(self, kubeconfig: Path | None, service: str, context: str = "") -> None:
         """With no kubeconfig, it uses the service account of the pod that it runs in."""
-        self._credentials = Credentials(kubeconfig)
+        self._credentials = Credentials(kubeconfig, context)
         self._user_agent = f"lahar-{service}/{version('lahar')}"
         self._caller_token: str | None = None
-        self._sessions: dict[tuple[str | None, float], aiohttp.ClientSession] = {}
+        self._sessions: dict[tuple[bool, tuple[bytes, ...]], aiohttp.ClientSession] = {}
+
+    @property
+    def context(self) -> str:
+        """The kubeconfig's context that it keeps to, once it has made a request."""
+        return self._credentials.context
 
     def as_caller(self, token: str) -> Self:
         """The same server, asked with someone else's token and with nothing of Lahar's own."""
@@ -193,7 +200,10 @@ class KubeApi:
                         yield response
                         return
                     refusal = Reply(status, await response.read())
-                    if status == HTTPStatus.FORBIDDEN and not (may_doubt and _is_denial(refusal)):
+                    is_doubtful = status != HTTPStatus.FORBIDDEN or (
+                        may_doubt and _is_denial(refusal)
+                    )
+                    if not is_doubtful or _BY_ADMISSION.search(refusal.message):
                         yield response
                         return
                 if status == HTTPStatus.TOO_MANY_REQUESTS:
@@ -220,7 +230,7 @@ class KubeApi:
     def _session(self, configuration: Configuration) -> aiohttp.ClientSession:
         # The server would go by a client certificate, and ignore a caller's token.
         certificate = configuration.cert_file if self._caller_token is None else None
-        key = (certificate, Path(certificate).stat().st_mtime if certificate else 0.0)
+        key = (bool(certificate), tls_material(configuration))
         if key not in self._sessions:
             own = copy.copy(configuration)
             own.cert_file = certificate

@@ -102,7 +102,7 @@ class Service(Generic[S]):
         # A second and 50 MB, which a standalone stack is spared.
         from lahar.kube.api import KubeApi
 
-        kube = KubeApi(settings.kubeconfig, self.name)
+        kube = KubeApi(settings.kubeconfig, self.name, settings.kube_context)
         cleanup.push_async_callback(kube.close)
         await kube.check()
         return kube

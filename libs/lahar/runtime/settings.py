@@ -59,6 +59,8 @@ class ProcessSettings(BaseSettings):
     """Where the tokens and the state are kept."""
     kubeconfig: Path | None = None
     """Run on the Kubernetes cluster of this file's current context."""
+    kube_context: str = ""
+    """Another context of that file."""
     in_cluster: bool = False
     """Run on Kubernetes, with the service account of this process's pod."""
     host: Annotated[str, AfterValidator(_an_ip_address)] = LOOPBACK

@@ -183,8 +183,13 @@ class Agenda:
                 self._remind(gang, until)
             else:
                 healing.lay_ghosts(gang, self._state)
+                self._watch_over(
+                    gang, lacks_pods, now
+                )  # With no replacement, it may be a scale-down.
+                return
         self.overdue.pop(gang, None)
-        if since is None or gang.binding:
+        may_be_scaled_down = gang.ghosts and gang.group and gang.group.is_replenished
+        if since is None or gang.binding or may_be_scaled_down:
             return
         if now >= since + self._policy.release_after:
             self.overdue[gang] = None

@@ -22,7 +22,8 @@ def update_health(gang: Gang, now: float) -> None:
         return
     if (strength := _strength(gang)) == group.min_member:
         gang.whole_at = strength
-    if strength < gang.whole_at:
+    is_scaled_down = group.is_replenished and not (gang.unplaced or gang.binding or gang.ghosts)
+    if strength < gang.whole_at and not is_scaled_down:
         gang.broken_since = now if gang.broken_since is None else gang.broken_since
     # Only bound pods heal. Else a member that is always refused would put off the deadline.
     elif not gang.binding:

@@ -8,7 +8,15 @@ from lahar.api import names
 from lahar.api.changes import Change, Intent
 from lahar.api.jobs import job_of
 from lahar.api.kinds import NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
-from lahar.api.objects import Json, annotations_of, condition_of, labels_of, make_key, version_of
+from lahar.api.objects import (
+    Json,
+    annotations_of,
+    condition_of,
+    controller_of,
+    labels_of,
+    make_key,
+    version_of,
+)
 from lahar.api.pods import (
     POD_SCHEDULED,
     SCHEDULER_ERROR,
@@ -108,6 +116,7 @@ class Intake:
             obj, spec = change.object, change.object.get("spec", {})
             queue.version, queue.status = version_of(obj), obj.get("status", {})
             queue.is_open, queue.capability = is_open(obj), capability_of(obj)
+            queue.problem = annotations_of(obj).get(names.INVALID)
             queue.weight, queue.priority = spec.get("weight") or 1, spec.get("priority", 0)
             queue.guarantee = amounts_of(spec.get("guarantee", {}).get("resource"))
             state.unreported_queues[queue] = None
@@ -301,7 +310,15 @@ class Intake:
 
 def _terms_of(queue: Queue) -> tuple[object, ...]:
     exists = bool(queue.version)
-    return exists, queue.is_open, queue.weight, queue.priority, queue.capability, queue.guarantee
+    return (
+        exists,
+        queue.is_open,
+        queue.problem,
+        queue.weight,
+        queue.priority,
+        queue.capability,
+        queue.guarantee,
+    )
 
 
 def _read_group(obj: Json) -> Group:
@@ -315,6 +332,7 @@ def _read_group(obj: Json) -> Group:
     owner = job_of(obj)
     return Group(
         job=(make_key(metadata["namespace"], owner["name"]), owner["uid"]) if owner else None,
+        is_replenished=(controller_of(obj) or {}).get("apiVersion") == "apps/v1",
         uid=metadata["uid"],
         version=version_of(obj),
         generation=metadata["generation"],

@@ -42,7 +42,7 @@ def read_node(node: Json) -> NodeSpec:
         image_sizes={
             name: image.get("sizeBytes", 0)
             for image in node.get("status", {}).get("images", ())
-            for name in image.get("names", ())
+            for name in image.get("names") or ()  # Null for a dangling image.
         },
     )
 

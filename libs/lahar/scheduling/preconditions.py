@@ -37,6 +37,10 @@ def check_entry(gang: Gang, state: ClusterState) -> Wait | None:
         return stall(Reason.NO_POD_GROUP, f"the PodGroup {gang.key} does not exist", "create it")
     if not queue.version:
         return stall(Reason.QUEUE_NOT_FOUND, f"the queue {queue.name} does not exist", "create it")
+    if queue.problem:
+        return stall(
+            Reason.INVALID, f"the queue {queue.name} is invalid: {queue.problem}", "correct it"
+        )
     if not queue.is_open:
         return stall(Reason.QUEUE_CLOSED, f"the queue {queue.name} is closed", "open it")
     if not group:

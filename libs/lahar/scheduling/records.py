@@ -64,6 +64,7 @@ class Group:
     version: str
     generation: int
     job: tuple[str, str] | None  # The key and UID of the Job that owns it.
+    is_replenished: bool  # Its owner replaces a lost pod at once, and scales without telling.
     min_member: int
     role_minimums: dict[str, int]
     min_resources: Amounts
@@ -81,6 +82,7 @@ class Queue:
     version: str = ""
     status: Json = field(default_factory=dict)
     is_open: bool = False
+    problem: str | None = None  # As a PodGroup's. Such a queue is not open.
     weight: int = 1
     priority: int = 0
     capability: Amounts = field(default_factory=dict)

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lahar.api.errors import LaharError
-from lahar.api.kinds import JOB, KINDS, POD_GROUP, QUEUE
+from lahar.api.kinds import JOB, KINDS, NODE, POD_GROUP, QUEUE
+from lahar.api.names import SIMULATED_NODE
 from lahar.kube.api import KubeApi
 from lahar.kube.leases import lease_path
-from lahar.kube.paths import group_path
+from lahar.kube.paths import collection_path, group_path
+from lahar.standalone.terminal import tell
 
 _PATIENCE = 90.0  # An exec plugin may wait a minute for its user to log in.
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -56,9 +58,9 @@ class Right(NamedTuple):
     name: str = ""
 
 
-async def check_cluster(kubeconfig: Path, simulated_nodes: int) -> None:
-    """Raises LaharError unless Lahar could run there."""
-    kube = KubeApi(kubeconfig, "up")
+async def check_cluster(kubeconfig: Path, simulated_nodes: int) -> str:
+    """Raises LaharError unless Lahar could run there. Returns the context that was checked."""
+    kube = KubeApi(kubeconfig, "up", os.environ.get("LAHAR_KUBE_CONTEXT", ""))
     lease_namespace = os.environ.get("LAHAR_LEASE_NAMESPACE") or "kube-system"
     try:
         async with asyncio.timeout(_PATIENCE):
@@ -66,6 +68,9 @@ async def check_cluster(kubeconfig: Path, simulated_nodes: int) -> None:
             await _check_crds(kube)
             await _check_rights(kube, list(rights_needed(lease_namespace, simulated_nodes)))
         await _check_lease(kube, lease_namespace)
+        if not simulated_nodes:
+            await _warn_of_simulated_nodes(kube)
+        return kube.context
     except TimeoutError:
         raise LaharError(f"the cluster in {kubeconfig} does not answer") from None
     finally:
@@ -81,6 +86,14 @@ async def _check_crds(kube: KubeApi) -> None:
     if missing:
         install = "lahar crds | kubectl apply --server-side -f -"
         raise LaharError(f"the cluster has no {', '.join(missing)}; install them with `{install}`")
+
+
+async def _warn_of_simulated_nodes(kube: KubeApi) -> None:
+    selector = f"{SIMULATED_NODE}=true"
+    query = {"labelSelector": selector, "limit": "1"}
+    if (await kube.send("GET", collection_path(NODE), params=query)).object()["items"]:
+        remedy = f"pass --simulated-nodes, or run `kubectl delete nodes -l {selector}`"
+        tell(f"warning: the cluster has simulated nodes, where pods will never start; {remedy}")
 
 
 def rights_needed(lease_namespace: str, simulated_nodes: int) -> Iterator[Right]:

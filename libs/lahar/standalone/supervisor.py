@@ -110,7 +110,9 @@ class _Supervisor:
             if kubeconfig := self._options.kubeconfig:
                 from lahar.standalone.preflight import check_cluster
 
-                await check_cluster(kubeconfig, self._options.simulated_nodes)
+                context = await check_cluster(kubeconfig, self._options.simulated_nodes)
+                # For the services: one that restarts must not follow `kubectl config use-context`.
+                os.environ["LAHAR_KUBE_CONTEXT"] = context
             store = await self._open_store()
             try:
                 async with asyncio.timeout(_START_PATIENCE):

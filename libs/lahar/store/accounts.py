@@ -34,7 +34,7 @@ def ledger_entry(obj: Json) -> Json | None:
     if kind == QUEUE:
         return {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
     if kind == POD_GROUP:
-        return {"queue": obj.get("spec", {}).get("queue") or DEFAULT_QUEUE}
+        return {"queue": _as_field(obj.get("spec", {}).get("queue") or DEFAULT_QUEUE)}
     return None
 
 
@@ -87,10 +87,16 @@ def _demand(pod: Json) -> str:
 
 def _payer(pod: Json) -> Json:
     """Whose queue to charge when no plan names one. Other schedulers' lone pods have none."""
-    if group := group_key_of(pod):
-        return {"queue": queue_of(pod), "group": group}
+    queue, group = _as_field(queue_of(pod)), _as_field(group_key_of(pod))
+    if group:
+        return {"queue": queue, "group": group}
     is_ours = pod["spec"].get("schedulerName") in SCHEDULER_NAMES
-    return {"queue": queue_of(pod) if is_ours else ""}
+    return {"queue": queue if is_ours else ""}
+
+
+def _as_field(name: str) -> str:
+    """Tabs part a charge's fields, and a user may write one. No real name has a space either."""
+    return name.replace("\t", " ")
 
 
 def _label_texts(pods: PodMatcher) -> list[str]:

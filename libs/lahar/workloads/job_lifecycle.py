@@ -113,7 +113,8 @@ def _after_the_end(stored: Json, progress: Progress) -> Json:
     """What the job achieved stays on record when its pods are deleted. The rest is kept current."""
     by_task = {key: count for key, count in progress.by_task.items() if key[1] not in ENDED_PHASES}
     for task, counts in stored.get("taskStatusCount", {}).items():
-        by_task |= {(task, each): n for each, n in counts["phase"].items() if each in ENDED_PHASES}
+        by_phase = counts.get("phase", {})
+        by_task |= {(task, each): n for each, n in by_phase.items() if each in ENDED_PHASES}
     kept = {key: value for key, value in stored.items() if key not in _LIVE_COUNTERS}
     return kept | _counts(progress, _LIVE_COUNTERS) | {"taskStatusCount": _task_counts(by_task)}
 

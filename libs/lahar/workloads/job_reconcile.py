@@ -89,7 +89,8 @@ def expiry_of(job: Json) -> float | None:
     ttl = job["spec"].get("ttlSecondsAfterFinished")
     if ttl is None or job_phase(job) not in FINAL_PHASES:
         return None
-    return parse_timestamp(job["status"]["state"]["lastTransitionTime"]) + float(ttl)
+    ended = job["status"]["state"].get("lastTransitionTime") or job["metadata"]["creationTimestamp"]
+    return parse_timestamp(ended) + float(ttl)
 
 
 def reconcile(view: JobView, around: Surroundings, now: float) -> tuple[list[Write], list[str]]:

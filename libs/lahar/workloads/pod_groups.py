@@ -1,10 +1,12 @@
 """Automatic PodGroups, for the pods of Kubernetes' own controllers and for plain pods."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from lahar.api import kinds, names
 from lahar.api.changes import WRITES_PER_STEP, Annotate, Change, Create, Delete, Replace, Write
+from lahar.api.errors import shorten
 from lahar.api.events import warning_event
 from lahar.api.kinds import ALL_KINDS, NAMESPACE, POD, POD_GROUP
 from lahar.api.objects import (
@@ -23,8 +25,10 @@ from lahar.api.work_queue import WorkQueue
 from lahar.workloads.retries import Retries
 
 _PREFIX = "podgroup-"
+_AUTOMATIC_NAME = re.compile(f"{_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
 _OWNER_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 _OWNER_TYPES = {(ALL_KINDS[kind].api_version, ALL_KINDS[kind].api_name) for kind in _OWNER_KINDS}
+_KEPT_CURRENT = ("minMember", "minResources", "priorityClassName", "queue")
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 _TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 _LARGEST_NUMBER = 2**31 - 1
@@ -89,7 +93,7 @@ class PodGroupController:
         self._retries.begin_step()
         while len(writes) < WRITES_PER_STEP and (key := self._work.pop(now)):
             if not self._retries.holds_back(key, now):
-                writes += self._retries.note(key, list(self._reconcile(key)), now)
+                writes += self._retries.note(key, list(self._reconcile(key, now)), now)
         return writes
 
     def next_due(self) -> float | None:
@@ -97,13 +101,16 @@ class PodGroupController:
 
     def refused(self, write: Write, message: str, now: float) -> None:
         if (key := self._retries.refused(write, message, now)) and key in self._members:
-            pod_key, pod = next(iter(self._members[key].items()))
-            message = f"cannot give it a PodGroup: {message}"
-            self._events.append(
-                Create(warning_event(POD, pod_key, pod.uid, "FailedCreate", message, now))
-            )
+            self._warn(key, message, now)
 
-    def _reconcile(self, key: str) -> Iterator[Write]:
+    def _warn(self, key: str, cause: str, now: float) -> None:
+        pod_key, pod = next(reversed(self._members[key].items()))
+        message = f"cannot give it a PodGroup: {cause}"
+        self._events.append(
+            Create(warning_event(POD, pod_key, pod.uid, "FailedCreate", message, now))
+        )
+
+    def _reconcile(self, key: str, now: float) -> Iterator[Write]:
         members, group = self._members.get(key, {}), self._groups.get(key)
         if not members:
             if group:
@@ -119,12 +126,20 @@ class PodGroupController:
         ] not in self._owners:
             return  # It may state a minimum, and its watch may be behind that of pods.
 
-        wanted = self._wanted(key, pod)
+        given = {**self._owners.get(owner["uid"], {}), **pod.annotations}
+        if not _is_count(minimum := given.get(names.GROUP_MIN_MEMBER, "1")):
+            # Guessing 1 would start part of a gang.
+            self._warn(key, f"{names.GROUP_MIN_MEMBER} is {shorten(minimum)!r}, not a count", now)
+            return
+        wanted = self._wanted(key, pod, given)
         if not group:
             yield Create(wanted)
             return
-        if any(group.spec.get(field) != wanted["spec"][field] for field in ("minMember", "queue")):
-            changed = {"metadata": group.metadata, "spec": group.spec | wanted["spec"]}
+        if any(group.spec.get(field) != wanted["spec"].get(field) for field in _KEPT_CURRENT):
+            others = {
+                field: value for field, value in group.spec.items() if field not in _KEPT_CURRENT
+            }
+            changed = {"metadata": group.metadata, "spec": others | wanted["spec"]}
             self._groups[key] = group._replace(is_outdated=True)
             yield Replace(wanted | changed, group.version)
             return
@@ -132,10 +147,8 @@ class PodGroupController:
             if member.is_live and not member.is_annotated:
                 yield Annotate(POD, pod_key, {names.GROUP_NAME: split_key(key)[1]}, member.version)
 
-    def _wanted(self, key: str, pod: _Member) -> Json:
+    def _wanted(self, key: str, pod: _Member, given: dict[str, str]) -> Json:
         namespace, name = split_key(key)
-        inherited = dict(self._owners.get(pod.owner["uid"], {}))
-        given = inherited | dict(pod.annotations)
         min_member = _number(given.get(names.GROUP_MIN_MEMBER)) or 1
         min_resources: Amounts = {}
         add(min_resources, pod.request, min_member)
@@ -162,7 +175,7 @@ class PodGroupController:
 
     def _on_group(self, change: Change) -> None:
         key = change.key
-        if f"/{_PREFIX}" not in key:
+        if not _AUTOMATIC_NAME.fullmatch(split_key(key)[1]):
             return
         if change.update:
             if group := self._groups.get(key):
@@ -172,8 +185,7 @@ class PodGroupController:
             return
         self._groups.pop(key, None)
         obj = change.object
-        owner = None if change.deleted else controller_of(obj)
-        if owner and key == _group_key(split_key(key)[0], owner["uid"]):
+        if not change.deleted:
             metadata = obj["metadata"]
             self._groups[key] = _Group(
                 metadata["uid"], version_of(obj), obj.get("spec", {}), metadata
@@ -213,7 +225,7 @@ def _read_member(pod: Json) -> _Member | None:
     group = _group_key(metadata["namespace"], by["uid"])
     # An orphaned pod keeps the group of the owner that it had.
     if named and named != group:
-        if f"/{_PREFIX}" not in named:
+        if not _AUTOMATIC_NAME.fullmatch(annotations_of(pod)[names.GROUP_NAME]):
             return None
         group = named
     return _Member(
@@ -227,6 +239,10 @@ def _read_member(pod: Json) -> _Member | None:
         request=pod_request(spec),
         priority_class=spec.get("priorityClassName", ""),
     )
+
+
+def _is_count(text: str) -> bool:
+    return is_integer(text) and int(text) >= 0
 
 
 def _number(text: str | None) -> int | None:

@@ -6,11 +6,22 @@
 securityContext: {{- toYaml $security | nindent 2 }}
 {{- /* Else a Service named `lahar` would set LAHAR_PORT. */}}
 enableServiceLinks: false
-{{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- range $key := list "priorityClassName" "nodeSelector" "tolerations" }}
 {{- with get $workload $key }}
 {{ toYaml (dict $key .) }}
 {{- end }}
 {{- end }}
+{{- /* Simulated nodes are large and empty, and would draw these pods and run nothing. */}}
+{{- $affinity := $workload.affinity | default dict }}
+{{- $onNodes := $affinity.nodeAffinity | default dict }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $terms := dig $required "nodeSelectorTerms" (list dict) $onNodes }}
+{{- range $term := $terms }}
+{{- $isReal := dict "key" "lahar/simulated" "operator" "DoesNotExist" }}
+{{- $_ := set $term "matchExpressions" (append ($term.matchExpressions | default list) $isReal) }}
+{{- end }}
+{{- $_ := set $onNodes $required (dict "nodeSelectorTerms" $terms) }}
+affinity: {{- set $affinity "nodeAffinity" $onNodes | toYaml | nindent 2 }}
 topologySpreadConstraints:
 - maxSkew: 1
   topologyKey: kubernetes.io/hostname
