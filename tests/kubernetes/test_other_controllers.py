@@ -76,6 +76,22 @@ def test_an_automatic_pod_group_follows_a_corrected_template(site):
     eventually(lambda: "web-1" in site.placements())
 
 
+def test_an_automatic_pod_group_changes_queue_only_while_it_has_no_pod_on_a_node(site):
+    def state(queue_name, min_member):
+        annotations = {"scheduling.volcano.sh/queue-name": queue_name, MIN_MEMBER: min_member}
+        site.patch("StatefulSet", "web", {"metadata": {"annotations": annotations}})
+
+    site.apply(workload("StatefulSet", 2))
+    state("mistyped", "2")
+    eventually(lambda: site.why_unscheduled("web-0")["reason"] == "QueueNotFound")
+    site.apply(node("a"))
+    state("default", "2")
+    eventually(lambda: site.list("PodGroup")[0]["status"].get("running") == 2)
+    state("elsewhere", "1")
+    eventually(lambda: site.list("PodGroup")[0]["spec"]["minMember"] == 1)
+    assert site.list("PodGroup")[0]["spec"]["queue"] == "default"
+
+
 def test_a_minimum_that_is_no_number_starts_nothing_until_it_is_corrected(site):
     site.apply(node("a"), workload("StatefulSet", 1, min_member="three"))
     (warning,) = eventually(lambda: site.events("web-0", "FailedCreate"))

@@ -18,7 +18,7 @@ from lahar.api.objects import (
     split_key,
     version_of,
 )
-from lahar.api.pods import ENDED_PHASES, group_key_of, is_terminating, phase_of
+from lahar.api.pods import ENDED_PHASES, group_key_of, is_terminating, node_of, phase_of
 from lahar.api.resources import Amounts, add, pod_request, quantities_of
 from lahar.api.selectors import is_integer
 from lahar.api.work_queue import WorkQueue
@@ -40,6 +40,7 @@ class _Member(NamedTuple):
     group: str
     is_annotated: bool
     is_live: bool
+    has_node: bool
     owner: Json  # The pod itself, if nothing controls it.
     annotations: Mapping[str, str]
     request: Amounts
@@ -121,9 +122,8 @@ class PodGroupController:
         if not pod:
             return
         owner = pod.owner
-        if (owner["apiVersion"], owner["kind"]) in _OWNER_TYPES and owner[
-            "uid"
-        ] not in self._owners:
+        is_mirrored_kind = (owner["apiVersion"], owner["kind"]) in _OWNER_TYPES
+        if is_mirrored_kind and owner["uid"] not in self._owners:
             return  # It may state a minimum, and its watch may be behind that of pods.
 
         given = {**self._owners.get(owner["uid"], {}), **pod.annotations}
@@ -135,6 +135,9 @@ class PodGroupController:
         if not group:
             yield Create(wanted)
             return
+        # Moving placed pods could take their new queue past its capability.
+        if any(each.has_node for each in members.values()):
+            wanted["spec"]["queue"] = group.spec.get("queue", names.DEFAULT_QUEUE)
         if any(group.spec.get(field) != wanted["spec"].get(field) for field in _KEPT_CURRENT):
             others = {
                 field: value for field, value in group.spec.items() if field not in _KEPT_CURRENT
@@ -198,7 +201,8 @@ class PodGroupController:
             new = None if change.deleted else _read_member(change.object)
         elif old:
             is_live = old.is_live and change.update.pod_phase not in ENDED_PHASES
-            new = old._replace(version=change.update.version, is_live=is_live)
+            has_node = bool(change.update.node)
+            new = old._replace(version=change.update.version, is_live=is_live, has_node=has_node)
         else:
             return
         if old and (not new or new.group != old.group):
@@ -234,6 +238,7 @@ def _read_member(pod: Json) -> _Member | None:
         group=group,
         is_annotated=bool(named),
         is_live=not is_terminating(pod) and phase_of(pod) not in ENDED_PHASES,
+        has_node=bool(node_of(pod)),
         owner=owner_reference(by["apiVersion"], by["kind"], by["name"], by["uid"]),
         annotations={k: v for k, v in annotations_of(pod).items() if "volcano.sh/" in k},
         request=pod_request(spec),
