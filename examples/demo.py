@@ -15,12 +15,12 @@ LAHAR = (sys.executable, "-m", "lahar")
 def main() -> None:
     os.chdir(Path(__file__).parents[1])
     with running_stack():
-        say("A queue has room for one gang of three ranks. The first gang takes it.")
-        lahar("apply -f examples/allreduce/setup.yaml -f examples/allreduce/first.yaml")
+        say("A queue has room for one gang of three ranks. The first of two gangs takes it.")
+        lahar("apply -f examples/allreduce/setup.yaml")
+        lahar("apply -f examples/allreduce/first.yaml -f examples/allreduce/second.yaml")
         lahar("wait job/first --for=condition=Running")
 
-        say("One rank of a second gang would fit, but a gang starts whole or not at all.")
-        lahar("apply -f examples/allreduce/second.yaml")
+        say("One rank of the second gang would fit, but a gang starts whole or not at all.")
         lahar("get jobs")
         lahar("explain job/second")
 

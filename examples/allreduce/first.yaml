@@ -22,7 +22,7 @@ spec:
               envFrom:
                 - configMapRef: {name: allreduce}
               env:
-                - {name: STEP_SECONDS, value: "4"}
+                - {name: STEP_SECONDS, value: "6"}
                 - name: GANG
                   valueFrom:
                     fieldRef:
