@@ -29,8 +29,6 @@ from lahar_binder.volumes import VolumeGate
 
 T = TypeVar("T")
 
-# With these the pod has changed or gone, and the mirror is about to say how.
-_OVERTAKEN = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
 # A server error may pass, but a webhook that is down gives one too.
 _PAUSES_AFTER_ERRORS = (0.25, 1.0, 2.0)
 _MIRROR_PATIENCE = 10.0
@@ -116,7 +114,7 @@ class Bindings:
             if reply.ok:
                 _BINDINGS.labels("bound").inc()
                 return None
-            if reply.status in _OVERTAKEN:
+            if reply.is_overtaken:
                 # A webhook may refuse with any code, and then the mirror has nothing to say.
                 await asyncio.sleep(_MIRROR_PATIENCE)
                 return reply.message if self._intents.get(key) is intent else None
@@ -151,7 +149,7 @@ class Bindings:
             )
             if reply.ok:
                 return
-            if reply.status not in _OVERTAKEN:
+            if not reply.is_overtaken:
                 log.warning("cannot give a pod's room back", pod=key, cause=reply.message)
             await asyncio.sleep(_MIRROR_PATIENCE)
 

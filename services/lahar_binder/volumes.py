@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from http import HTTPStatus
 
 import structlog
 
@@ -23,8 +22,6 @@ from lahar.store.snapshot import Snapshot
 from lahar_binder.cohorts import Cohort, Patch, VolumeError
 
 _CONCURRENT_PATCHES = 16
-# With these the object has changed or gone, and the mirror is about to say how.
-_OVERTAKEN = (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
 _CLAIM_MARKS = [f'"{source}"'.encode() for source in CLAIM_SOURCES]
 
 log = structlog.get_logger()
@@ -155,7 +152,7 @@ class VolumeGate:
         for patch, reply in zip(patches, replies, strict=True):
             if reply.ok:
                 cohort.note_written(patch)
-            elif reply.status not in _OVERTAKEN:
+            elif not reply.is_overtaken:
                 refusal = f"a write for the volume claim {patch.claim} was refused"
                 raise VolumeError(f"{refusal}: {reply.message}")
 

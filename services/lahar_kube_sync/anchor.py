@@ -9,10 +9,9 @@ import structlog
 
 from lahar.api.objects import Json, annotations_of, version_of
 from lahar.kube.api import KubeApi
-from lahar.kube.leases import LEASE_API_VERSION, lease_path, lease_time
+from lahar.kube.leases import LEASE_API_VERSION, LEASE_NAME, lease_path, lease_time
 from lahar.store.errors import FencedError, UnavailableError, until_available
 
-LEASE_NAME = "lahar"
 EPOCH = "lahar/epoch"
 
 # The holder trusts its lease for less long than others honour it, as clocks run at unlike rates.

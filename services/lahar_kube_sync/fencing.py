@@ -1,7 +1,5 @@
 """Making sure that no Binding of an earlier epoch can land."""
 
-from http import HTTPStatus
-
 from lahar.api.kinds import POD
 from lahar.api.names import SCHEDULER_NAMES
 from lahar.api.objects import Json, key_of, version_of
@@ -24,7 +22,7 @@ async def fence_waiting_pods(kube: KubeApi, epoch: str) -> int:
         patch = {"metadata": {"resourceVersion": version_of(pod)}, "status": status}
         path = f"{object_path(POD, key_of(pod))}/status"
         reply = await kube.send("PATCH", path, patch, STRATEGIC_PATCH)
-        if not reply.ok and reply.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+        if not reply.ok and not reply.is_overtaken:
             raise UnavailableError(f"cannot fence the pod {key_of(pod)}: {reply.message}")
 
     async def waiting_for(scheduler: str) -> list[Json]:

@@ -13,6 +13,7 @@ from pydantic import Field
 from lahar.api.errors import LaharError
 from lahar.api.kinds import POD, POD_GROUP
 from lahar.kube.api import KubeApi
+from lahar.kube.leases import DEFAULT_LEASE_NAMESPACE
 from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import KUBE_SYNC, Settings, default_port
 from lahar.store.errors import FencedError, StoreReplacedError
@@ -34,7 +35,7 @@ log = structlog.get_logger()
 
 
 class SyncSettings(Settings):
-    lease_namespace: str = "kube-system"
+    lease_namespace: str = DEFAULT_LEASE_NAMESPACE
     """Where the Lease `lahar` is. Every Lahar that may meet on a cluster must name the same."""
     lease_seconds: int = Field(default=10, ge=1, le=600)
     """How long a standby waits for a holder that has gone silent."""

@@ -64,6 +64,11 @@ class Reply(NamedTuple):
         return self.status < HTTPStatus.MULTIPLE_CHOICES
 
     @property
+    def is_overtaken(self) -> bool:
+        """Whether the object has changed or gone, so that the mirror is about to say how."""
+        return self.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+
+    @property
     def message(self) -> str:
         """Why the request was refused, in the server's words."""
         try:

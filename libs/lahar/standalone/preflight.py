@@ -11,13 +11,13 @@ from lahar.api.errors import LaharError
 from lahar.api.kinds import JOB, KINDS, NODE, POD_GROUP, QUEUE
 from lahar.api.names import SIMULATED_NODE
 from lahar.kube.api import KubeApi
-from lahar.kube.leases import lease_path
+from lahar.kube.leases import DEFAULT_LEASE_NAMESPACE, LEASE_NAME, lease_path
 from lahar.kube.paths import collection_path, group_path
 from lahar.standalone.terminal import tell
 
 _PATIENCE = 90.0  # An exec plugin may wait a minute for its user to log in.
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_LEASES, _LEASE = "leases.coordination.k8s.io", "lahar"
+_LEASES = "leases.coordination.k8s.io"
 _POLL = 0.2
 # What the chart grants the services between them, with resources named as by kubectl.
 _RIGHTS = {
@@ -61,7 +61,7 @@ class Right(NamedTuple):
 async def check_cluster(kubeconfig: Path, simulated_nodes: int) -> str:
     """Raises LaharError unless Lahar could run there. Returns the context that was checked."""
     kube = KubeApi(kubeconfig, "up", os.environ.get("LAHAR_KUBE_CONTEXT", ""))
-    lease_namespace = os.environ.get("LAHAR_LEASE_NAMESPACE") or "kube-system"
+    lease_namespace = os.environ.get("LAHAR_LEASE_NAMESPACE") or DEFAULT_LEASE_NAMESPACE
     try:
         async with asyncio.timeout(_PATIENCE):
             await kube.check()
@@ -100,7 +100,7 @@ def rights_needed(lease_namespace: str, simulated_nodes: int) -> Iterator[Right]
     for resource, verbs in _RIGHTS.items():
         yield from (Right(verb, resource) for verb in verbs.split())
     yield Right("create", _LEASES, lease_namespace)
-    yield from (Right(verb, _LEASES, lease_namespace, _LEASE) for verb in ("get", "update"))
+    yield from (Right(verb, _LEASES, lease_namespace, LEASE_NAME) for verb in ("get", "update"))
     if simulated_nodes:
         yield from (Right(verb, "nodes") for verb in ("create", "delete"))
         yield from (Right(verb, _LEASES, "kube-node-lease") for verb in ("create", "patch"))
@@ -129,7 +129,7 @@ async def _check_lease(kube: KubeApi, namespace: str) -> None:
     """A live holder renews several times in a term. The Lease of a dead one soon lapses."""
 
     async def read() -> tuple[str, str, int]:
-        spec = (await kube.get(lease_path(namespace, _LEASE)) or {}).get("spec", {})
+        spec = (await kube.get(lease_path(namespace, LEASE_NAME)) or {}).get("spec", {})
         seconds = spec.get("leaseDurationSeconds", 0)
         return spec.get("holderIdentity", ""), spec.get("renewTime", ""), seconds
 
@@ -141,6 +141,6 @@ async def _check_lease(kube: KubeApi, namespace: str) -> None:
         holder, renewal, _ = await read()
         if holder and renewal != first_renewal:
             raise LaharError(
-                f"another Lahar has this cluster: {holder!r} holds the Lease {_LEASE} "
+                f"another Lahar has this cluster: {holder!r} holds the Lease {LEASE_NAME} "
                 f"in {namespace}; stop it first"
             )
