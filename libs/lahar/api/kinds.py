@@ -32,6 +32,7 @@ EVENT = "Event"
 JOB = "Job"
 NAMESPACE = "Namespace"
 NODE = "Node"
+NODE_SHARD = "NodeShard"
 POD = "Pod"
 POD_GROUP = "PodGroup"
 PRIORITY_CLASS = "PriorityClass"
@@ -51,6 +52,9 @@ STORAGE_CLASS = "StorageClass"
 VOLUME = "PersistentVolume"
 VOLUME_CLAIM = "PersistentVolumeClaim"
 
+# Only in a mirror: a pod that has its room, and is about to be created on the API server.
+RESERVATION = "Reservation"
+
 # What others refer to comes first. Objects are listed, and written, in this order.
 KINDS = {
     kind.name: kind
@@ -58,6 +62,7 @@ KINDS = {
         Kind(NAMESPACE, "v1", "namespaces", False, ("ns",)),
         Kind(PRIORITY_CLASS, "scheduling.k8s.io/v1", "priorityclasses", False, ("pc",)),
         Kind(NODE, "v1", "nodes", False, ("no",)),
+        Kind(NODE_SHARD, "shard.volcano.sh/v1alpha1", "nodeshards", False, ("nsh",)),
         Kind(QUEUE, "scheduling.volcano.sh/v1beta1", "queues", False, ("q",)),
         Kind(CONFIG_MAP, "v1", "configmaps", True, ("cm",)),
         Kind(SECRET, "v1", "secrets", True),

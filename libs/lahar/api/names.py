@@ -3,7 +3,10 @@
 DEFAULT_QUEUE = "default"
 ROOT_QUEUE = "root"
 DEFAULT_SCHEDULER = "volcano"
+AGENT_SCHEDULER = "agent-scheduler"
+# The batch scheduler's; and then those of all pods that Lahar places, and charges to a queue.
 SCHEDULER_NAMES = frozenset({DEFAULT_SCHEDULER, "lahar"})
+ALL_SCHEDULER_NAMES = SCHEDULER_NAMES | {AGENT_SCHEDULER}
 SYSTEM_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
     "system-node-critical": 2_000_001_000,
@@ -20,10 +23,12 @@ JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
 JOB_VERSION = "volcano.sh/job-version"
 POD_QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 QUEUE_NAME = "volcano.sh/queue-name"
+SCHEDULING_PRIORITY = "volcano.sh/scheduling-priority"
 TASK_INDEX = "volcano.sh/task-index"
 TASK_PRIORITY = "volcano.sh/task-priority"
 TASK_SPEC = "volcano.sh/task-spec"
 TEMPLATE_UID = "volcano.sh/template-uid"
+WARMUP = "node.volcano.sh/warmup"
 
 ARRIVE_AFTER = "lahar/arrive-after"
 # On a pod bound on Kubernetes: how many of its gang were committed together, if more than one.
@@ -31,9 +36,15 @@ BOUND_WITH = "lahar/bound-with"
 EXIT_CODE = "lahar/exit-code"
 # Only in the mirror: what is wrong with an object that came in past admission.
 INVALID = "lahar/invalid"
-# On a job made by SubmitJob: what tells a repeat of that request from another.
+# On an agent pod: the time at which it is deleted if it has no node yet.
+PLACE_BY = "lahar/place-by"
+# On a pod that the agent scheduler created on Kubernetes with its node already chosen.
+PLACED_AHEAD = "lahar/placed-ahead"
+# On a job made by SubmitJob, or a pod made by Place: what tells a repeat from another request.
 REQUEST_DIGEST = "lahar/request-digest"
 RUN_FOR = "lahar/run-for"
+# "true" on a queue whose jobs may go to different replicas of the batch scheduler.
+SPREAD_BY_JOB = "lahar/spread-by-job"
 # "true" on the node whose pods are real processes. Standalone, every other node is simulated.
 LOCAL_NODE = "lahar/local"
 # "true" on the nodes that `--simulated-nodes` made, and that a smaller number removes again.

@@ -7,20 +7,23 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from lahar.api import names
 from lahar.runtime.home import default_home
 from lahar.store.connection import DEFAULT_PREFIX
 
 GATEWAY = "gateway"
 BINDER = "binder"
 BATCH_SCHEDULER = "batch-scheduler"
+AGENT_SCHEDULER = names.AGENT_SCHEDULER
 CONTROLLERS = "controllers"
 NODE_RUNNER = "node-runner"
 KUBE_SYNC = "kube-sync"
 ADMISSION = "admission"
 CERTIFICATES = "certificates"
+SHARDING_CONTROLLER = "sharding-controller"
 # Those of a standalone stack; and then all, in the order of their default ports.
 SERVICES = (GATEWAY, BINDER, BATCH_SCHEDULER, CONTROLLERS, NODE_RUNNER)
-ALL_SERVICES = (*SERVICES, KUBE_SYNC, ADMISSION, CERTIFICATES)
+ALL_SERVICES = (*SERVICES, KUBE_SYNC, ADMISSION, CERTIFICATES, AGENT_SCHEDULER, SHARDING_CONTROLLER)
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 7410

@@ -1,0 +1,1 @@
+"""The agent scheduler: places lone pods within milliseconds, from manifests or over gRPC."""

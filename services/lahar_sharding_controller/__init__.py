@@ -1,0 +1,1 @@
+"""The sharding controller: divides the nodes among the schedulers."""
