@@ -84,6 +84,7 @@ SOURCES = (
     Source(kinds.NAMESPACE),
     Source(kinds.PRIORITY_CLASS),
     Source(kinds.NODE),
+    Source(kinds.NODE_SHARD),
     Source(kinds.QUEUE, _with_readable_amounts),
     Source(kinds.JOB, _defaulted_job),
     Source(kinds.POD_GROUP, _with_readable_amounts),

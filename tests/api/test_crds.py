@@ -81,8 +81,8 @@ def test_there_is_no_rule_or_default_that_volcanos_lack(theirs, kind):
     assert more == set()
 
 
-@pytest.mark.parametrize("kind", ["PodGroup", "Queue"])
-def test_pod_groups_and_queues_are_held_to_all_of_volcanos_rules(theirs, kind):
+@pytest.mark.parametrize("kind", ["PodGroup", "Queue", "NodeShard"])
+def test_all_but_jobs_are_held_to_all_of_volcanos_rules(theirs, kind):
     ours = fields_of(OURS[kind])
     fewer = {
         (path, rule)

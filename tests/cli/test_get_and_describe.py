@@ -32,11 +32,13 @@ def test_jobs_and_pods_are_shown_as_tables(lahar, client, namespace):
 def test_every_kind_has_a_table(stack, client, namespace):
     priority = manifest("PriorityClass", namespace, value=77)
     client.apply(priority, manifest("Namespace", namespace), manifest("Secret", "s", namespace))
+    client.apply(manifest("NodeShard", namespace, spec={"nodesDesired": ["far-1", "far-2"]}))
     every_kind = ",".join(kind.plural for kind in KINDS.values())
     rows = cells(stack.run("get", every_kind, "-A", "-o", "wide"))
     starts = [row[:3] for row in rows]
     assert ["sim-00001", "Ready", "simulated"] in starts
     assert ["default", "Open", "root"] in starts
+    assert [namespace, "2", "0"] in starts
     assert [namespace, "77", "false"] in starts
     assert [namespace, "s", "Opaque"] in starts
 

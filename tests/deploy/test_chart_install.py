@@ -78,7 +78,12 @@ def create(plane, obj, *flags):
 
 def test_the_chart_installs_the_crds(plane):
     crds = plane.request("GET", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
-    assert {each["spec"]["names"]["kind"] for each in crds["items"]} >= {"Job", "Queue", "PodGroup"}
+    assert {each["spec"]["names"]["kind"] for each in crds["items"]} >= {
+        "Job",
+        "Queue",
+        "PodGroup",
+        "NodeShard",
+    }
 
 
 def test_kube_sync_may_list_and_watch_all_that_it_mirrors(plane):

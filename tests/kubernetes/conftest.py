@@ -6,7 +6,12 @@ from tests.support.control_plane import ControlPlane
 from tests.support.kube_site import Site
 from tests.support.kube_stack import KubeStack, prepare
 
-_CRDS = ("batch.volcano.sh_jobs", "scheduling.volcano.sh_podgroups", "scheduling.volcano.sh_queues")
+_CRDS = (
+    "batch.volcano.sh_jobs",
+    "scheduling.volcano.sh_podgroups",
+    "scheduling.volcano.sh_queues",
+    "shard.volcano.sh_nodeshards",
+)
 _CONFIG = """
 actions: enqueue, allocate, backfill
 tiers:

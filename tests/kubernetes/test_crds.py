@@ -15,7 +15,7 @@ from tests.support import objects
 from tests.support.control_plane import ControlPlane
 from tests.support.waiting import eventually
 
-OUR_KINDS = ("Job", "PodGroup", "Queue")
+OUR_KINDS = ("Job", "PodGroup", "Queue", "NodeShard")
 TOPOLOGY = {"mode": "hard", "highestTierAllowed": 1}
 NOW = "2025-01-31T12:00:00Z"
 
@@ -106,7 +106,7 @@ def test_every_field_of_volcanos_survives_a_switch_and_the_way_back(
     given += [objects.job("bare"), objects.manifest("PodGroup", "bare", spec={})]
     given += [objects.manifest("Queue", "bare", spec={})]
     stored = [create(plane, obj) for obj in given]
-    assert [content(obj) for obj in stored[:3]] == [content(obj) for obj in given[:3]]
+    assert [content(obj) for obj in stored[:4]] == [content(obj) for obj in given[:4]]
 
     install(lahars)
     assert [rewritten(plane, obj, "lahar") for obj in stored] == [*map(content, stored)]
@@ -152,6 +152,9 @@ def test_the_schemas_are_structural_and_kubectl_shows_volcanos_columns(plane, in
     )
     assert header == ["NAME", "STATUS", "MINAVAILABLE", "RUNNINGS", "AGE", "QUEUE"]
     assert [*row[:4], row[5]] == ["shown", "Running", "3", "2", "default"]
+
+    create(plane, objects.manifest("NodeShard", "shown", spec={"nodesDesired": []}))
+    assert plane.kubectl("get", "nsh", "shown").stdout.split()[:3] == ["NAME", "AGE", "shown"]
 
 
 def test_a_tasks_topology_and_the_pod_fields_of_a_later_kubernetes_are_kept(plane, install, lahars):

@@ -30,6 +30,7 @@ kube-sync:
   - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
+  - {apiGroups: [shard.volcano.sh], resources: [nodeshards], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   rulesNamespace: {{ quote .Values.leaseNamespace }}
   rules:

@@ -27,6 +27,7 @@ _LEFT_TO_ADMISSION: dict[str, Collection[str]] = {
     "LabelRequirement.operator": {"enum"},
     "LabelRequirement.values": {"pattern"},
     "LabelSelector.matchLabels": {"pattern"},
+    "NodeShardSpec.nodesDesired": {"maxLength", "pattern"},
     "PodGroupSpec.minMember": {"default"},
     "PodGroupSpec.minTaskMember": {"minimum"},
     "PodGroupSpec.priorityClassName": {"pattern"},
@@ -57,9 +58,10 @@ class _Resource:
     more_short_names: tuple[str, ...] = ()
 
 
+_AGE = _Column("AGE", "date", ".metadata.creationTimestamp")
 _LAST_COLUMNS = (
     _Column("RUNNINGS", "integer", ".status.running"),
-    _Column("AGE", "date", ".metadata.creationTimestamp"),
+    _AGE,
     _Column("QUEUE", "string", ".spec.queue", is_wide=True),
 )
 _RESOURCES = (
@@ -88,6 +90,9 @@ _RESOURCES = (
         "A share of the cluster, which the Jobs and PodGroups that name it draw on.",
         (_Column("PARENT", "string", ".spec.parent"),),
         more_short_names=("queue-v1beta1",),
+    ),
+    _Resource(
+        kinds.NODE_SHARD, "The nodes that are set aside for the scheduler of this name.", (_AGE,)
     ),
 )
 

@@ -69,6 +69,10 @@ def _count(name: str) -> Cell:
     return _at("status", name, default=0)
 
 
+def _length(section: str, name: str) -> Cell:
+    return lambda obj: len(obj.get(section, {}).get(name) or ())
+
+
 def _amounts(section: str, name: str) -> Cell:
     def cell(obj: Json) -> str:
         amounts = obj.get(section, {}).get(name) or {}
@@ -185,6 +189,14 @@ _LAYOUTS = {
             "GPUS": _at("status", "allocatable", GPU, default=0),
         },
         {"ALLOCATABLE": _amounts("status", "allocatable")},
+    ),
+    kinds.NODE_SHARD: _Layout(
+        {
+            "DESIRED": _length("spec", "nodesDesired"),
+            "IN-USE": _length("status", "nodesInUse"),
+            "TO-ADD": _length("status", "nodesToAdd"),
+        },
+        {"UPDATED": _at("status", "lastUpdateTime")},
     ),
     kinds.POD: _Layout(
         {"READY": _pod_ready, "STATUS": _pod_status, "RESTARTS": _pod_restarts},

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lahar.api.errors import LaharError
-from lahar.api.kinds import JOB, KINDS, NODE, POD_GROUP, QUEUE
+from lahar.api.kinds import JOB, KINDS, NODE, NODE_SHARD, POD_GROUP, QUEUE
 from lahar.api.names import SIMULATED_NODE
 from lahar.kube.api import KubeApi
 from lahar.kube.leases import DEFAULT_LEASE_NAMESPACE, LEASE_NAME, lease_path
@@ -48,6 +48,7 @@ _RIGHTS = {
     "podgroups.scheduling.volcano.sh/status": "patch",
     "queues.scheduling.volcano.sh": "list watch create",
     "queues.scheduling.volcano.sh/status": "patch",
+    "nodeshards.shard.volcano.sh": "list watch",
 }
 
 
@@ -79,7 +80,7 @@ async def check_cluster(kubeconfig: Path, simulated_nodes: int) -> str:
 
 async def _check_crds(kube: KubeApi) -> None:
     missing = []
-    for kind in (KINDS[JOB], KINDS[POD_GROUP], KINDS[QUEUE]):
+    for kind in (KINDS[JOB], KINDS[POD_GROUP], KINDS[QUEUE], KINDS[NODE_SHARD]):
         served = await kube.get(group_path(kind.api_version)) or {}
         if all(each["name"] != kind.plural for each in served.get("resources", ())):
             missing.append(f"{kind.plural}.{kind.group}")

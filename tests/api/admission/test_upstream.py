@@ -57,7 +57,9 @@ def lacking(theirs, ours, definitions, path=""):
 
 
 @pytest.mark.parametrize(
-    "kind", [KINDS[name] for name in ("Job", "PodGroup", "Queue")], ids=lambda k: k.name
+    "kind",
+    [KINDS[name] for name in ("Job", "PodGroup", "Queue", "NodeShard")],
+    ids=lambda k: k.name,
 )
 def test_the_models_have_every_field_of_the_crds_and_of_their_pod_template(shared, kind):
     file = shared / f"upstream/volcano/crds/{kind.group}_{kind.plural}.yaml"

@@ -1,4 +1,4 @@
-{{- /* Kubernetes folds view into edit, and edit into admin. Only a cluster's administrator edits queues. */}}
+{{- /* Kubernetes folds view into edit, and edit into admin. Only a cluster's administrator edits queues and shards. */}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,6 +9,7 @@ metadata:
 rules:
 - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [get, list, watch]}
+- {apiGroups: [shard.volcano.sh], resources: [nodeshards], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

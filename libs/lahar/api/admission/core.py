@@ -1,4 +1,4 @@
-"""Defaults and rules for nodes, namespaces, priority classes, config maps and secrets."""
+"""Defaults and rules for nodes, shards, namespaces, priority classes, config maps and secrets."""
 
 import base64
 
@@ -37,6 +37,11 @@ def review_node(node: Json, current: Json | None, _context: Context, report: Rep
     if not node_allocatable((current or {}) | node).get(PODS):
         report.warn(f"status.allocatable[{PODS}]", "is 0 or not set, so no pod fits on this node")
     return node
+
+
+def prepare_node_shard(shard: Json, report: Report) -> None:
+    nodes = enumerate(shard["spec"]["nodesDesired"])
+    report.refuse_repeats("node", ((f"spec.nodesDesired[{index}]", name) for index, name in nodes))
 
 
 def prepare_priority_class(priority: Json, report: Report) -> None:

@@ -23,6 +23,7 @@ _PREPARE: dict[str, Callable[[Json, Report], None]] = {
     kinds.JOB: jobs.prepare_job,
     kinds.NAMESPACE: core.prepare_namespace,
     kinds.NODE: core.prepare_node,
+    kinds.NODE_SHARD: core.prepare_node_shard,
     kinds.POD: pods.prepare_pod,
     kinds.POD_GROUP: queues.prepare_pod_group,
     kinds.PRIORITY_CLASS: core.prepare_priority_class,
@@ -76,7 +77,7 @@ def draft(manifest: Manifest, namespace: str = "", *, on_kubernetes: bool = Fals
 
     obj = conform(kind.name, given, report)
     if obj is not None:
-        check_metadata(obj["metadata"], "metadata", report, of_pod=kind.name == kinds.POD)
+        check_metadata(obj["metadata"], "metadata", kind.name, report)
         _PREPARE[kind.name](obj, report)
         _is_within_bounds(obj, report)
     return Draft(report, kind.name, key, obj, if_version)

@@ -16,6 +16,7 @@ from lahar.api.admission.report import Report
 from lahar.api.admission.spelling import meaning_of
 from lahar.api.errors import unknown
 from lahar.api.jobs import SVC_FLAGS, pod_name, svc_flags
+from lahar.api.kinds import POD
 from lahar.api.limits import MAX_JOB_BYTES, MAX_JOB_PODS, MAX_OBJECT_BYTES
 from lahar.api.models.job import DEFAULT_MAX_RETRY
 from lahar.api.objects import Json
@@ -57,7 +58,7 @@ def prepare_job(job: Json, report: Report) -> None:
     if "volumes" in spec:
         mounts = enumerate(volume["mountPath"] for volume in spec["volumes"])
         report.refuse_repeats("mountPath", ((f"spec.volumes[{i}].mountPath", m) for i, m in mounts))
-    warn_of_other_scheduler(spec, "spec", report)
+    warn_of_other_scheduler(spec, "spec", report, in_gang=True)
     report.warn_unsupported(unsupported_in_job(spec, on_kubernetes=report.on_kubernetes))
 
 
@@ -112,11 +113,11 @@ def _prepare_task(task: Json, path: str, report: Report) -> None:
 
     template = task["template"]
     if "metadata" in template:
-        check_metadata(template["metadata"], f"{path}.template.metadata", report, of_pod=True)
+        check_metadata(template["metadata"], f"{path}.template.metadata", POD, report)
     spec, spec_path = template["spec"], f"{path}.template.spec"
     if spec.get("hostNetwork"):
         spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
-    prepare_pod_spec(spec, spec_path, report)
+    prepare_pod_spec(spec, spec_path, report, in_gang=True)
     if task.get("topologyPolicy", "none") != "none":
         _check_whole_cpus(spec, spec_path, report)
 

@@ -9,12 +9,21 @@ from pydantic import TypeAdapter, ValidationError
 from lahar.api import names
 from lahar.api.admission.report import Report
 from lahar.api.errors import shorten
-from lahar.api.models.values import DnsLabel, Name
+from lahar.api.kinds import POD, QUEUE
+from lahar.api.models.values import DnsLabel, Name, check_timestamp
 from lahar.api.objects import Json
 from lahar.api.selectors import is_integer
 from lahar.api.times import parse_duration
 
-_POD_ANNOTATIONS = (names.RUN_FOR, names.EXIT_CODE, names.TASK_PRIORITY)
+_MEANT_FOR = {
+    names.EXIT_CODE: POD,
+    names.PLACE_BY: POD,
+    names.RUN_FOR: POD,
+    names.SCHEDULING_PRIORITY: POD,
+    names.SPREAD_BY_JOB: QUEUE,
+    names.TASK_PRIORITY: POD,
+}
+_IN_WORDS = {POD: "a pod or a pod template", QUEUE: "a Queue"}
 # What Lahar notes on an object, which its author cannot be expected to repeat.
 _NOTED_ANNOTATIONS = (names.GROUP_NAME, names.REQUEST_DIGEST)
 
@@ -51,18 +60,27 @@ def _check_integer(lowest: int, highest: int, text: str) -> None:
         raise ValueError(f"{shorten(text)!r} is not a whole number from {lowest} to {highest}")
 
 
+def _check_boolean(text: str) -> None:
+    if text not in ("true", "false"):
+        raise ValueError(f"{shorten(text)!r} is neither 'true' nor 'false'")
+
+
+_check_int32 = partial(_check_integer, -(2**31), 2**31 - 1)
 _ANNOTATION_CHECKS: dict[str, Callable[[str], object]] = {
     names.RUN_FOR: parse_duration,
     names.ARRIVE_AFTER: parse_duration,
     names.EXIT_CODE: partial(_check_integer, 0, 255),
-    names.TASK_PRIORITY: partial(_check_integer, -(2**31), 2**31 - 1),
+    names.TASK_PRIORITY: _check_int32,
+    names.SCHEDULING_PRIORITY: _check_int32,
+    names.PLACE_BY: check_timestamp,
+    names.SPREAD_BY_JOB: _check_boolean,
     names.GROUP_NAME: _check_name,
     names.QUEUE_NAME: _check_name,
     names.POD_QUEUE_NAME: _check_name,
 }
 
 
-def check_metadata(metadata: Json, path: str, report: Report, *, of_pod: bool) -> None:
+def check_metadata(metadata: Json, path: str, kind: str, report: Report) -> None:
     for key, value in metadata.get("annotations", {}).items():
         if check := _ANNOTATION_CHECKS.get(key):
             where = f"{path}.annotations[{key}]"
@@ -70,8 +88,8 @@ def check_metadata(metadata: Json, path: str, report: Report, *, of_pod: bool) -
                 check(value)
             except ValueError as error:
                 report.refuse(where, str(error))
-            if key in _POD_ANNOTATIONS and not of_pod:
-                report.warn(where, "has an effect only on a pod or a pod template")
+            if (meant_for := _MEANT_FOR.get(key, kind)) != kind:
+                report.warn(where, f"has an effect only on {_IN_WORDS[meant_for]}")
     if metadata.get("finalizers"):
         report.warn(f"{path}.finalizers", "kept, but a deletion does not wait for them")
 

@@ -8,11 +8,12 @@ from lahar.api.admission.report import Report
 from lahar.api.errors import shorten, unknown
 from lahar.api.limits import MAX_RESOURCE_NAMES
 from lahar.api.names import (
+    AGENT_SCHEDULER,
+    ALL_SCHEDULER_NAMES,
     DEFAULT_SCHEDULER,
     GROUP_NAME,
     POD_QUEUE_NAME,
     QUEUE_NAME,
-    SCHEDULER_NAMES,
 )
 from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import host_ports
@@ -36,7 +37,7 @@ value_of = lru_cache(maxsize=4096)(parse_quantity)
 def prepare_pod(pod: Json, report: Report) -> None:
     spec = pod["spec"]
     spec.setdefault("schedulerName", DEFAULT_SCHEDULER)
-    prepare_pod_spec(spec, "spec", report)
+    prepare_pod_spec(spec, "spec", report, in_gang=GROUP_NAME in annotations_of(pod))
     report.warn_unsupported(unsupported_in_pod(spec, on_kubernetes=report.on_kubernetes))
 
 
@@ -64,15 +65,19 @@ def review_pod(pod: Json, current: Json | None, context: Context, report: Report
     return pod
 
 
-def warn_of_other_scheduler(spec: Json, path: str, report: Report) -> None:
-    name = spec.get("schedulerName", DEFAULT_SCHEDULER)
-    if name not in SCHEDULER_NAMES and "nodeName" not in spec:
-        ours = " and ".join(sorted(SCHEDULER_NAMES))
-        message = f"Lahar answers to {ours}, so this will wait for a scheduler named {name!r}"
-        report.warn(f"{path}.schedulerName", message)
+def warn_of_other_scheduler(spec: Json, path: str, report: Report, *, in_gang: bool) -> None:
+    if "nodeName" in spec:
+        return
+    name, where = spec.get("schedulerName", DEFAULT_SCHEDULER), f"{path}.schedulerName"
+    if name not in ALL_SCHEDULER_NAMES:
+        ours = ", ".join(sorted(ALL_SCHEDULER_NAMES))
+        report.warn(where, f"will wait for a scheduler named {name!r}; Lahar answers to {ours}")
+    elif name == AGENT_SCHEDULER and in_gang:
+        remedy = f"a Job, or a pod of a PodGroup, needs {DEFAULT_SCHEDULER}"
+        report.warn(where, f"the agent scheduler places no gangs; {remedy}")
 
 
-def prepare_pod_spec(spec: Json, path: str, report: Report) -> None:
+def prepare_pod_spec(spec: Json, path: str, report: Report, *, in_gang: bool) -> None:
     containers = list(containers_in(spec, path))
     if len(containers) > 1:
         names = ((f"{where}.name", container["name"]) for where, container in containers)
@@ -95,6 +100,7 @@ def prepare_pod_spec(spec: Json, path: str, report: Report) -> None:
     if "overhead" in spec:
         check_amounts(spec["overhead"], f"{path}.overhead", report)
     _check_placement(spec, path, report)
+    warn_of_other_scheduler(spec, path, report, in_gang=in_gang)
 
 
 def containers_in(spec: Json, path: str) -> Iterator[tuple[str, Json]]:
@@ -123,7 +129,6 @@ def _check_placement(spec: Json, path: str, report: Report) -> None:
         report.refuse(f"{path}.nodeName", "cannot be set while the pod has schedulingGates")
     if spec.get("ephemeralContainers"):
         report.refuse(f"{path}.ephemeralContainers", "cannot be set in a manifest")
-    warn_of_other_scheduler(spec, path, report)
 
 
 def _prepare_resources(resources: Json, path: str, report: Report) -> None:

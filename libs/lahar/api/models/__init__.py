@@ -9,6 +9,7 @@ from lahar.api.models.core import ConfigMap, Event, Namespace, Node, PriorityCla
 from lahar.api.models.job import Job
 from lahar.api.models.pod import Pod
 from lahar.api.models.scheduling import PodGroup, Queue
+from lahar.api.models.shard import NodeShard
 
 MODELS: dict[str, type] = {
     kinds.CONFIG_MAP: ConfigMap,
@@ -16,6 +17,7 @@ MODELS: dict[str, type] = {
     kinds.JOB: Job,
     kinds.NAMESPACE: Namespace,
     kinds.NODE: Node,
+    kinds.NODE_SHARD: NodeShard,
     kinds.POD: Pod,
     kinds.POD_GROUP: PodGroup,
     kinds.PRIORITY_CLASS: PriorityClass,

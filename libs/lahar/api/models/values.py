@@ -96,7 +96,7 @@ def _check_address(text: str) -> None:
     ipaddress.ip_address(text)
 
 
-def _check_timestamp(text: str) -> None:
+def check_timestamp(text: str) -> None:
     try:
         has_zone = datetime.fromisoformat(text).tzinfo is not None
     except ValueError:
@@ -114,7 +114,7 @@ def _check_base64(text: str) -> None:
 
 IpAddress = Annotated[str, checked(_check_address)]
 Timestamp = Annotated[
-    str, Field(json_schema_extra={"format": "date-time"}), checked(_check_timestamp)
+    str, Field(json_schema_extra={"format": "date-time"}), checked(check_timestamp)
 ]
 Duration = Annotated[str, checked(parse_duration)]
 Base64 = Annotated[str, AfterValidator(lambda text: "".join(text.split())), checked(_check_base64)]
