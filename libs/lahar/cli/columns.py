@@ -12,6 +12,7 @@ from lahar.api.pods import PodPhase, is_terminating, node_of, phase_of
 from lahar.api.resources import CPU, GPU, MEMORY, is_sidecar
 from lahar.api.times import parse_timestamp
 from lahar.client.states import is_in_state, phase
+from lahar.workloads.sharding.shards import warnings_on
 
 Cell = Callable[[Json], object]
 
@@ -195,6 +196,7 @@ _LAYOUTS = {
             "DESIRED": _length("spec", "nodesDesired"),
             "IN-USE": _length("status", "nodesInUse"),
             "TO-ADD": _length("status", "nodesToAdd"),
+            "WARNINGS": lambda shard: ",".join(sorted(warnings_on(shard))),
         },
         {"UPDATED": _at("status", "lastUpdateTime")},
     ),

@@ -1,0 +1,1 @@
+"""The decisions of the sharding controller: which scheduler is to have which nodes."""
