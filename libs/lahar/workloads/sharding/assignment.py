@@ -125,6 +125,7 @@ class _Market:
                 self._standing(name, shard),
                 self._drawbacks(node, shard),
                 self._before.get(name) != shard,
+                self._before.get(name) in self._configs,
                 self._distances[name][shard],
                 -node.utilisation,
                 name,
