@@ -125,6 +125,19 @@ def one_of_each(name):
     ]
 
 
+def test_a_node_shard_is_applied_changed_listed_and_deleted(admin, site):
+    def shard(*nodes):
+        return manifest("NodeShard", site.namespace, spec={"nodesDesired": list(nodes)})
+
+    assert admin.actions(shard("a", "b")) == ["created"]
+    site.patch("NodeShard", site.namespace, {"status": {"nodesInUse": ["a", "b"]}}, "/status")
+    assert admin.actions(shard("a", "b")) == ["unchanged"]
+    assert admin.actions(shard()) == ["configured"]
+    eventually(lambda: admin.run("get", "nsh").stdout.split()[6:9] == [site.namespace, "0", "2"])
+    admin.delete("nsh", site.namespace)
+    assert not site.list("NodeShard")
+
+
 def test_applying_twice_changes_nothing_whatever_the_server_has_added(admin, site):
     name = site.namespace
     assert admin.actions(*one_of_each(name), dry_run=True) == ["created"] * 8
