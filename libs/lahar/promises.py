@@ -137,7 +137,7 @@ class PromiseChecker:
             queue = old.queue
         elif group in self._groups:
             queue = self._groups[group].get("queue", names.DEFAULT_QUEUE)
-        is_ours = group or pod["spec"].get("schedulerName") in names.SCHEDULER_NAMES
+        is_ours = group or pod["spec"].get("schedulerName") in names.ALL_SCHEDULER_NAMES
         has_ended, node = phase_of(pod) in ENDED_PHASES, node_of(pod)
         return _Pod(
             key=key_of(pod),

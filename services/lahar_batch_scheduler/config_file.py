@@ -7,6 +7,7 @@ import structlog
 from prometheus_client import Gauge
 
 from lahar.api.errors import LaharError
+from lahar.runtime.scheduler_settings import read_config_file
 from lahar.scheduling.config import SchedulerConfig, load_config
 
 # The content is compared, not watched: that also follows editors' renames and ConfigMaps' links.
@@ -27,7 +28,7 @@ class ConfigFile:
         _IS_CURRENT.set(1)
 
     async def follow(self) -> None:
-        """Keep `config` current for ever, so that a standby too has it when its turn comes."""
+        """Keep `config` current for ever."""
         while True:
             await asyncio.sleep(_POLL_INTERVAL)
             if self.reload():
@@ -57,10 +58,7 @@ class ConfigFile:
         return True
 
     def _read(self, path: Path) -> bytes:
-        try:
-            self._seen = path.read_bytes()
-        except OSError as error:
-            raise LaharError(f"cannot read {path}: {error.strerror}") from None
+        self._seen = read_config_file(path)
         return self._seen
 
     def _load(self, data: bytes, path: Path) -> SchedulerConfig:

@@ -53,7 +53,7 @@ class Bindings:
         self._kube = kube
         self._fence = fence
         self._ledger = Ledger(store)
-        self._feed = Feed(Snapshot(store), {POD, *volumes.kinds})
+        self._feed = Feed(Snapshot(store), {POD, *volumes.kinds}, rest=0)
         self._volumes = volumes
         self._bursts = Bursts(store)
         self._slots = asyncio.Semaphore(concurrency)

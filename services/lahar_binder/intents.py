@@ -47,6 +47,7 @@ class Intents:
         while True:
             self._is_due.clear()
             await until_available(self._ledger.settle_stages)
+            await until_available(self._ledger.lapse_reservations)
             await until_available(self.evict)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SWEEP_INTERVAL):

@@ -6,14 +6,15 @@ from pydantic import Field
 from lahar.api.errors import LaharError
 from lahar.api.plans import Plan
 from lahar.runtime.host import Host, Service
-from lahar.runtime.plan_messages import decode_plan, encode_verdict
-from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, Settings
+from lahar.runtime.plan_messages import decode_new_pods, decode_plan, encode_verdict
+from lahar.runtime.settings import AGENT_SCHEDULER, BATCH_SCHEDULER, BINDER, Settings
 from lahar.store.leases import Fence
 from lahar.store.ledger import Ledger
 from lahar.v1 import binder_pb2, binder_pb2_grpc
 from lahar_binder.intents import Intents
 
 _PLANS = Counter("lahar_plans", "Plans, by how they ended", ["outcome"])
+_COMMITTED = _PLANS.labels("committed")
 _PODS = Counter("lahar_pods_bound", "Pods in committed plans")
 
 
@@ -34,8 +35,8 @@ class Binder(binder_pb2_grpc.BinderServicer):
         self, request: binder_pb2.CommitRequest, context: object
     ) -> binder_pb2.CommitResponse:
         plans = [decode_plan(plan) for plan in request.plans]
-        _check_request(plans, request.revision)
-        fence = Fence(request.epoch, request.lease, request.fencing_token)
+        fence = _fence_of(request)
+        _check_plans(plans)
         verdicts, revision = await self._ledger.commit(fence, request.revision, plans)
         if any(plan.evictions for plan in plans):
             if self._evicts_at_once:
@@ -47,10 +48,32 @@ class Binder(binder_pb2_grpc.BinderServicer):
             _PODS.inc(0 if verdict.conflict else len(plan.placements))
         return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
 
+    async def Create(
+        self, request: binder_pb2.CreateRequest, context: object
+    ) -> binder_pb2.CommitResponse:
+        pods = [decode_new_pods(each) for each in request.pods]
+        verdicts, revision = await self._ledger.create(_fence_of(request), request.revision, pods)
+        refused = [each.conflict for each in verdicts if each.conflict]
+        for conflict in refused:
+            _PLANS.labels(conflict).inc()
+        _COMMITTED.inc(len(verdicts) - len(refused))
+        _PODS.inc(len(verdicts) - len(refused))
+        return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
 
-def _check_request(plans: list[Plan], revision: int) -> None:
-    if revision < 0:
-        raise LaharError(f"the revision of the proposer's view cannot be {revision}")
+    async def Release(
+        self, request: binder_pb2.ReleaseRequest, context: object
+    ) -> binder_pb2.ReleaseResponse:
+        await self._ledger.release(request.pod, request.uid)
+        return binder_pb2.ReleaseResponse()
+
+
+def _fence_of(request: binder_pb2.CommitRequest | binder_pb2.CreateRequest) -> Fence:
+    if request.revision < 0:
+        raise LaharError(f"the revision of the proposer's view cannot be {request.revision}")
+    return Fence(request.epoch, request.lease, request.fencing_token)
+
+
+def _check_plans(plans: list[Plan]) -> None:
     ids = {plan.id for plan in plans}
     if "" in ids or len(ids) < len(plans):
         raise LaharError("every plan needs an id of its own, by which a repeat is known")
@@ -77,4 +100,10 @@ async def main(host: Host[BinderSettings]) -> None:
     await host.serve(intents.sweep_for_ever(), host.lead(bind))
 
 
-SERVICE = Service(BINDER, BinderSettings, main, frozenset({BATCH_SCHEDULER}), ("lahar.v1.Binder",))
+SERVICE = Service(
+    BINDER,
+    BinderSettings,
+    main,
+    frozenset({BATCH_SCHEDULER, AGENT_SCHEDULER}),
+    ("lahar.v1.Binder",),
+)

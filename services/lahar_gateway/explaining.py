@@ -1,6 +1,6 @@
 """Explain: the scheduler's answer, or what the store knows when the scheduler has none."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import grpc
 
@@ -8,9 +8,9 @@ from lahar.api.admission import is_name
 from lahar.api.errors import LaharError
 from lahar.api.jobs import STOPPED_PHASES, STOPPING_PHASES, job_phase, pod_group_name
 from lahar.api.kinds import JOB, POD, POD_GROUP, find_kind
-from lahar.api.names import GROUP_NAME
+from lahar.api.names import AGENT_SCHEDULER, GROUP_NAME
 from lahar.api.objects import Json, annotations_of, controller_of, key_of, make_key
-from lahar.api.pods import PodPhase, node_of, phase_of
+from lahar.api.pods import POD_SCHEDULED, UNSCHEDULABLE, PodPhase, node_of, phase_of
 from lahar.store.records import Record
 from lahar.v1 import gateway_pb2 as pb
 from lahar_gateway.scope import Reader, key_in, require
@@ -19,12 +19,18 @@ if TYPE_CHECKING:
     from lahar.v1.scheduler_pb2_grpc import SchedulerAsyncStub
 
 _PATIENCE_SECONDS = 5.0
+_WAITING_CONDITIONS = ((UNSCHEDULABLE, "True"), (POD_SCHEDULED, "False"))
+
+
+class Schedulers(NamedTuple):
+    batch: "SchedulerAsyncStub"
+    agent: "SchedulerAsyncStub"
 
 
 class Explainer:
-    def __init__(self, reader: Reader, scheduler: "SchedulerAsyncStub") -> None:
+    def __init__(self, reader: Reader, schedulers: Schedulers) -> None:
         self._reader = reader
-        self._scheduler = scheduler
+        self._schedulers = schedulers
 
     async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
         kind = find_kind(request.kind or JOB)
@@ -59,10 +65,12 @@ class Explainer:
         question = pb.ExplainRequest(
             kind=obj["kind"], namespace=metadata["namespace"], name=metadata["name"]
         )
+        is_agent = obj["kind"] == POD and obj["spec"].get("schedulerName") == AGENT_SCHEDULER
+        scheduler = self._schedulers.agent if is_agent else self._schedulers.batch
         try:
-            return await self._scheduler.Explain(question, timeout=_PATIENCE_SECONDS)
+            return await scheduler.Explain(question, timeout=_PATIENCE_SECONDS)
         except grpc.aio.AioRpcError as error:
-            silence = _silence(error.code())
+            silence = _silence("agent" if is_agent else "batch", error.code())
         if obj["kind"] == POD_GROUP:
             return _last_recorded(obj, silence)
         if node := node_of(obj):
@@ -112,15 +120,15 @@ def _from_its_controller(job: Json) -> pb.ExplainResponse:
     )
 
 
-def _silence(code: grpc.StatusCode) -> pb.ExplainResponse:
+def _silence(which: str, code: grpc.StatusCode) -> pb.ExplainResponse:
     if code == grpc.StatusCode.NOT_FOUND:
-        message = "the batch scheduler has not seen it yet"
+        message = f"the {which} scheduler has not seen it yet"
         return pb.ExplainResponse(waiting=True, reason="NotSeenYet", message=message, remedy="wait")
     return pb.ExplainResponse(
         waiting=True,
         reason="SchedulerAway",
-        message=f"the batch scheduler does not answer ({code.name})",
-        remedy="check that the batch scheduler is running",
+        message=f"the {which} scheduler does not answer ({code.name})",
+        remedy=f"check that the {which} scheduler is running",
     )
 
 
@@ -133,7 +141,7 @@ def _last_recorded(group: Json, silence: pb.ExplainResponse) -> pb.ExplainRespon
 
 def _unschedulable(obj: Json, silence: pb.ExplainResponse) -> pb.ExplainResponse | None:
     for condition in obj.get("status", {}).get("conditions", ()):
-        if (condition.get("type"), condition.get("status")) == ("Unschedulable", "True"):
+        if (condition.get("type"), condition.get("status")) in _WAITING_CONDITIONS:
             return pb.ExplainResponse(
                 waiting=True,
                 reason=condition.get("reason") or "Unschedulable",

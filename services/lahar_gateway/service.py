@@ -6,13 +6,20 @@ import grpc
 
 from lahar.runtime.home import USER
 from lahar.runtime.host import Host, Service
-from lahar.runtime.settings import BATCH_SCHEDULER, GATEWAY, NODE_RUNNER, Settings, default_address
+from lahar.runtime.settings import (
+    AGENT_SCHEDULER,
+    BATCH_SCHEDULER,
+    GATEWAY,
+    NODE_RUNNER,
+    Settings,
+    default_address,
+)
 from lahar.store.errors import until_available
 from lahar.store.snapshot import Snapshot
 from lahar.v1.gateway_pb2_grpc import GatewayServicer, add_GatewayServicer_to_server
 from lahar.v1.runner_pb2_grpc import RunnerStub
 from lahar.v1.scheduler_pb2_grpc import SchedulerStub
-from lahar_gateway.explaining import Explainer
+from lahar_gateway.explaining import Explainer, Schedulers
 from lahar_gateway.logs import LogRelay
 from lahar_gateway.servicer import Gateway
 
@@ -22,30 +29,34 @@ _EPOCH_CHECK_SECONDS = 1.0
 class GatewaySettings(Settings):
     batch_scheduler_address: str = default_address(BATCH_SCHEDULER)
     """The host:port of the batch scheduler, which explains waits."""
+    agent_scheduler_address: str = default_address(AGENT_SCHEDULER)
+    """The same of the agent scheduler."""
     node_runner_address: str = default_address(NODE_RUNNER)
     """The host:port of the node runner, which has the logs of a standalone stack."""
 
 
 async def _main(host: Host[GatewaySettings]) -> None:
     async with (
-        host.channel(host.settings.batch_scheduler_address) as scheduler,
+        host.channel(host.settings.batch_scheduler_address) as batch,
+        host.channel(host.settings.agent_scheduler_address) as agent,
         host.channel(host.settings.node_runner_address) as runner,
     ):
-        add_GatewayServicer_to_server(_servicer(host, scheduler, runner), host.server)
+        schedulers = Schedulers(SchedulerStub(batch), SchedulerStub(agent))
+        add_GatewayServicer_to_server(_servicer(host, schedulers, runner), host.server)
         await host.serve(_until_store_is_replaced(host.snapshot))
 
 
 def _servicer(
-    host: Host[GatewaySettings], scheduler: grpc.aio.Channel, runner: grpc.aio.Channel
+    host: Host[GatewaySettings], schedulers: Schedulers, runner: grpc.aio.Channel
 ) -> GatewayServicer:
     if host.kube:
         from lahar_gateway.on_kubernetes.servicer import KubernetesGateway
 
-        return KubernetesGateway(host.kube, host.store, SchedulerStub(scheduler))
+        return KubernetesGateway(host.kube, host.store, schedulers)
     return Gateway(
         host.snapshot,
         host.cluster(),
-        Explainer(host.snapshot, SchedulerStub(scheduler)),
+        Explainer(host.snapshot, schedulers),
         LogRelay(RunnerStub(runner)),
     )
 

@@ -13,8 +13,8 @@ from lahar.api.names import REQUEST_DIGEST
 from lahar.api.objects import Json, annotations_of
 from lahar.cluster.port import Cluster
 from lahar.runtime.guard import RpcError
+from lahar.runtime.refusals import error_of
 from lahar.v1 import gateway_pb2 as pb
-from lahar_gateway.refusals import error_of
 from lahar_gateway.typed_jobs import job_of, request_path
 
 

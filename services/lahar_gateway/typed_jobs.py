@@ -1,9 +1,6 @@
 """From a SubmitJobRequest to a Job, and from the Job's field paths back to the request's."""
 
 import re
-from hashlib import sha256
-
-import orjson
 
 from lahar.api.decoding.bounds import TOO_LARGE
 from lahar.api.errors import InvalidError, Problem
@@ -11,9 +8,9 @@ from lahar.api.kinds import JOB, KINDS
 from lahar.api.limits import MAX_OBJECT_BYTES
 from lahar.api.names import DEFAULT_QUEUE, REQUEST_DIGEST
 from lahar.api.objects import DEFAULT_NAMESPACE, Json
+from lahar.api.typed_pods import digest_of, metadata_of, spec_of, those_set
 from lahar.v1 import gateway_pb2 as pb
 
-_CONTAINER = "main"
 _RENAMED = {
     "minAvailable": "min_available",
     "priorityClassName": "priority_class",
@@ -46,10 +43,10 @@ def job_of(request: pb.SubmitJobRequest) -> Json:
         spec["plugins"] = {name: [] for name in request.plugins}
     metadata = {
         "namespace": request.namespace or DEFAULT_NAMESPACE,
-        "name": request.name or f"job-{_digest(request.request_id)[:16]}",
-        **_metadata_of(request),
+        "name": request.name or f"job-{digest_of(request.request_id)[:16]}",
+        **metadata_of(request),
     }
-    digest = _digest([request.request_id, metadata, spec])
+    digest = digest_of([request.request_id, metadata, spec])
     metadata["annotations"] = {**request.annotations, REQUEST_DIGEST: digest}
     return {"apiVersion": KINDS[JOB].api_version, "kind": JOB, "metadata": metadata, "spec": spec}
 
@@ -63,32 +60,10 @@ def request_path(path: str, request: pb.SubmitJobRequest) -> str:
     return path
 
 
-def _digest(value: object) -> str:
-    return sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
-
-
-def _metadata_of(part: pb.SubmitJobRequest | pb.Task) -> Json:
-    return _those_set(labels=dict(part.labels), annotations=dict(part.annotations))
-
-
 def _task_of(task: pb.Task) -> Json:
-    container = _those_set(
-        name=_CONTAINER,
-        image=task.image,
-        command=list(task.command),
-        workingDir=task.working_dir,
-        env=[{"name": name, "value": value} for name, value in sorted(task.env.items())],
-        resources=_those_set(requests=dict(task.resources)),
-    )
-    spec = _those_set(
-        restartPolicy="Never", containers=[container], nodeSelector=dict(task.node_selector)
-    )
-    result = _those_set(name=task.name, template=_those_set(metadata=_metadata_of(task), spec=spec))
+    template = those_set(metadata=metadata_of(task), spec=spec_of(task))
+    result = those_set(name=task.name, template=template)
     result["replicas"] = task.replicas if task.HasField("replicas") else 1
     if task.HasField("min_available"):
         result["minAvailable"] = task.min_available
     return result
-
-
-def _those_set(**fields: object) -> Json:
-    return {name: value for name, value in fields.items() if value}

@@ -1,7 +1,7 @@
 """Making sure that no Binding of an earlier epoch can land."""
 
 from lahar.api.kinds import POD
-from lahar.api.names import SCHEDULER_NAMES
+from lahar.api.names import ALL_SCHEDULER_NAMES
 from lahar.api.objects import Json, key_of, version_of
 from lahar.api.pods import fence_condition
 from lahar.kube.api import METADATA_LIST, STRATEGIC_PATCH, KubeApi
@@ -31,7 +31,7 @@ async def fence_waiting_pods(kube: KubeApi, epoch: str) -> int:
         return [pod async for page in pages for pod in page["items"] or ()]
 
     async def list_all() -> list[Json]:
-        return [pod for name in SCHEDULER_NAMES for pod in await waiting_for(name)]
+        return [pod for name in ALL_SCHEDULER_NAMES for pod in await waiting_for(name)]
 
     pods = await until_available(list_all)
     await for_each(pods, lambda pod: until_available(lambda: move(pod)))

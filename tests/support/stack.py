@@ -68,6 +68,7 @@ class Stack:
             self.stop()
             raise
         self.address = Home(self.home).address_file.read_text().strip()
+        self.agent_address = Home(self.home).agent_address_file.read_text().strip()
         self.token = Home(self.home).token()
         self.client = Client(self.address, self.token)
 

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+# On Kubernetes: how long room is kept for a new pod that the mirror has not shown.
+RESERVATION_SECONDS = 30.0
+
 
 @dataclass(slots=True)
 class Placement:
@@ -33,9 +36,19 @@ class Plan:
     evictions: Sequence[Eviction] = ()
 
 
+@dataclass(slots=True)
+class NewPods:
+    """Like pods that exist only once they are placed. Each is committed on its own."""
+
+    queue: str
+    template: bytes  # The admitted pod as JSON, with no name.
+    placements: list[Placement]
+
+
 class Conflict(StrEnum):
     FENCED = "fenced"  # The proposer's epoch or lease has ended.
     GROUP_CHANGED = "group-changed"
+    POD_EXISTS = "pod-exists"  # A new pod's name is taken.
     POD_GONE = "pod-gone"
     POD_PLACED = "pod-placed"
     QUEUE_CLOSED = "queue-closed"

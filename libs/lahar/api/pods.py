@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from lahar.api.names import DEFAULT_QUEUE, GROUP_NAME, POD_QUEUE_NAME, QUEUE_NAME
-from lahar.api.objects import Json, annotations_of, make_key
+from lahar.api.objects import Json, annotations_of, condition_of, make_key, with_condition
 from lahar.api.resources import is_sidecar
 from lahar.api.times import format_timestamp
 
@@ -13,6 +13,13 @@ DEFAULT_GRACE_SECONDS = 30
 ANY_ADDRESS = "0.0.0.0"
 POD_SCHEDULED = "PodScheduled"
 UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
+# Autoscalers add nodes for pods that are Unschedulable, so no other wait may be called that.
+_CONDITION_REASONS = {
+    "NotEnoughResources": UNSCHEDULABLE,
+    "DoesNotFitCluster": UNSCHEDULABLE,
+    "BindRefused": SCHEDULER_ERROR,
+    "CommitRefused": SCHEDULER_ERROR,
+}
 
 
 class PodPhase(StrEnum):
@@ -75,6 +82,21 @@ def unscheduled_condition(reason: str, message: str, now: float) -> Json:
         "message": message,
         "lastTransitionTime": format_timestamp(now),
     }
+
+
+def condition_reason(wait_reason: str) -> str:
+    return _CONDITION_REASONS.get(wait_reason, str(wait_reason))
+
+
+def status_with_wait(status: Json, wait_reason: str, message: str, now: float) -> Json | None:
+    """A waiting pod's status with why it waits; None if it says that already."""
+    reason, old = condition_reason(wait_reason), condition_of(status, POD_SCHEDULED) or {}
+    if (old.get("reason"), old.get("message")) == (reason, message):
+        return None
+    condition = unscheduled_condition(reason, message, now)
+    if old.get("status") == "False" and old.get("lastTransitionTime"):
+        condition["lastTransitionTime"] = old["lastTransitionTime"]
+    return with_condition(status, condition)
 
 
 def host_ports(spec: Json) -> Iterator[HostPort]:

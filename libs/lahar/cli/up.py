@@ -1,7 +1,7 @@
 """`lahar up`: the whole stack in the foreground."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -32,6 +32,19 @@ def up(
         Path | None,
         Option(metavar="FILE", help="Schedule for the Kubernetes cluster of this file."),
     ] = None,
+    scheduler_replicas: Annotated[
+        int, Option(min=1, max=64, metavar="N", help="How many batch schedulers share the queues.")
+    ] = 1,
+    agent_workers: Annotated[
+        int, Option(min=1, max=64, metavar="N", help="How many processes place agent pods.")
+    ] = 1,
+    agent_config: Annotated[
+        Path | None, Option(metavar="FILE", help="The agent scheduler's config.")
+    ] = None,
+    sharding_mode: Annotated[
+        Literal["none", "soft", "hard"],
+        Option(help="Divide the nodes between the schedulers, by LAHAR_SCHEDULER_CONFIGS."),
+    ] = "none",
 ) -> None:
     """Run Lahar on this machine, until Ctrl-C."""
     if kubeconfig and local_node:
@@ -49,5 +62,9 @@ def up(
             local_node=local_node or not (simulated_nodes or kubeconfig),
             scheduler_config=config.absolute() if config else None,
             kubeconfig=kubeconfig.absolute() if kubeconfig else None,
+            scheduler_replicas=scheduler_replicas,
+            agent_workers=agent_workers,
+            agent_config=agent_config.absolute() if agent_config else None,
+            sharding_mode=sharding_mode,
         )
     )

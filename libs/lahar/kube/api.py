@@ -206,7 +206,7 @@ class KubeApi:
                         return
                     refusal = Reply(status, await response.read())
                     is_doubtful = status != HTTPStatus.FORBIDDEN or (
-                        may_doubt and _is_denial(refusal)
+                        may_doubt and is_denial(refusal)
                     )
                     if not is_doubtful or _BY_ADMISSION.search(refusal.message):
                         yield response
@@ -254,9 +254,9 @@ async def watch_events(stream: aiohttp.StreamReader) -> AsyncIterator[list[Json]
             yield [orjson.loads(line) for line in lines]
 
 
-def _is_denial(forbidden: Reply) -> bool:
+def is_denial(reply: Reply) -> bool:
     """By the authorizer, and not by a quota or a webhook."""
-    return 'forbidden: User "' in forbidden.message
+    return reply.status == HTTPStatus.FORBIDDEN and 'forbidden: User "' in reply.message
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> int:

@@ -1,6 +1,6 @@
 """How a service knows its callers, and how it proves itself to them, to its peers and to Redis."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,11 +43,18 @@ def check_access(settings: ProcessSettings) -> None:
         raise LaharError(f"{flag} needs --service-account-prefix, by which services are known")
 
 
-def guard_for(settings: ProcessSettings, kube: "KubeApi | None", callers: Collection[str]) -> Guard:
+def guard_for(
+    settings: ProcessSettings,
+    kube: "KubeApi | None",
+    callers: Collection[str],
+    callers_of: Mapping[str, Collection[str]] | None = None,
+) -> Guard:
     if kube and (prefix := settings.service_account_prefix):
-        return Guard(TokenReviews(kube, prefix, expects_users=USER in callers), callers)
+        return Guard(TokenReviews(kube, prefix, expects_users=USER in callers), callers, callers_of)
     home = Home(settings.home)
-    return Guard(LocalTokens({each: home.token(each) for each in (USER, *ALL_SERVICES)}), callers)
+    return Guard(
+        LocalTokens({each: home.token(each) for each in (USER, *ALL_SERVICES)}), callers, callers_of
+    )
 
 
 def listen(server: grpc.aio.Server, address: str, settings: ProcessSettings) -> None:

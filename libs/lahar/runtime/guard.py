@@ -1,7 +1,7 @@
 """What stands before every RPC: authentication, metrics, and errors turned into status codes."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from lahar.store.errors import CursorExpiredError, StoreReplacedError, Unavailab
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
+INTERNAL_ERROR = "an internal error; the service's log has the details"
 _OPEN_TO_ANY_CALLER = ("/grpc.health.", "/grpc.reflection.")
 _CODES = {
     UnavailableError: grpc.StatusCode.UNAVAILABLE,
@@ -37,9 +38,18 @@ class RpcError(LaharError):
 
 
 class Guard(grpc.aio.ServerInterceptor):
-    """Anyone who is known may ask for health and reflection; the roles in `callers`, the rest."""
+    """Anyone who is known may ask for health and reflection; the roles in `callers`, the rest.
 
-    def __init__(self, authenticator: Authenticator, callers: Collection[str]) -> None:
+    A gRPC service that is named in `callers_of` has its own callers instead.
+    """
+
+    def __init__(
+        self,
+        authenticator: Authenticator,
+        callers: Collection[str],
+        callers_of: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
+        self._callers_of = callers_of or {}
         self._authenticator = authenticator
         self._callers = callers
         self._observed: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
@@ -55,10 +65,10 @@ class Guard(grpc.aio.ServerInterceptor):
         try:
             caller = await self._identify(handler_call_details)
         except LaharError as error:
-            return _refusal(_code_of(error), str(error))
+            return _refusal(code_of(error), str(error))
         if method.startswith(_OPEN_TO_ANY_CALLER):
             return await continuation(handler_call_details)
-        if caller.role not in self._callers:
+        if caller.role not in self._callers_of.get(method[1:].partition("/")[0], self._callers):
             message = f"{shorten(caller.name, 200)} may not call {shorten(method)}"
             return _refusal(grpc.StatusCode.PERMISSION_DENIED, message)
         KUBE_USER.set(caller.kube_user)  # gRPC gives each call a context, which its handler shares.
@@ -76,7 +86,7 @@ class Guard(grpc.aio.ServerInterceptor):
         raise RpcError(grpc.StatusCode.UNAUTHENTICATED, f"no valid token; {hint}")
 
 
-def _code_of(error: LaharError) -> grpc.StatusCode:
+def code_of(error: LaharError) -> grpc.StatusCode:
     if isinstance(error, RpcError):
         return error.code
     return _CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT)
@@ -94,7 +104,7 @@ def _refusal(code: grpc.StatusCode, message: str) -> "grpc.RpcMethodHandler[Any,
 def _observed(
     handler: "grpc.RpcMethodHandler[Any, Any]", method: str
 ) -> "grpc.RpcMethodHandler[Any, Any]":
-    behaviour: Any = handler.unary_unary or handler.unary_stream
+    behaviour: Any = handler.unary_unary or handler.unary_stream or handler.stream_stream
     codecs: Any = (handler.request_deserializer, handler.response_serializer)
 
     async def unary(request: object, context: Context) -> object:
@@ -108,6 +118,8 @@ def _observed(
 
     if handler.unary_unary:
         return grpc.unary_unary_rpc_method_handler(unary, *codecs)
+    if handler.stream_stream:
+        return grpc.stream_stream_rpc_method_handler(stream, *codecs)
     return grpc.unary_stream_rpc_method_handler(stream, *codecs)
 
 
@@ -119,12 +131,12 @@ async def _reporting(method: str, context: Context) -> AsyncIterator[None]:
         yield
         code = grpc.StatusCode.OK
     except LaharError as error:
-        code = _code_of(error)
+        code = code_of(error)
         await context.abort(code, str(error))
     except Exception:
         code = grpc.StatusCode.INTERNAL
         log.exception("call failed", method=method)
-        await context.abort(code, "an internal error; the service's log has the details")
+        await context.abort(code, INTERNAL_ERROR)
     finally:
         _CALLS.labels(method, code.name).inc()
         _SECONDS.labels(method).observe(time.perf_counter() - started)

@@ -26,6 +26,11 @@ class Home:
         """The gateway's host:port, while a stack runs."""
         return self.path / "address"
 
+    @property
+    def agent_address_file(self) -> Path:
+        """The same of the agent scheduler."""
+        return self.path / "agent-address"
+
     def token_file(self, caller: str = USER) -> Path:
         return self.path / "token" if caller == USER else self.path / "service-tokens" / caller
 

@@ -4,9 +4,9 @@ import asyncio
 import gc
 import signal
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -27,9 +27,11 @@ from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
 from lahar.runtime.probes import Probes
 from lahar.runtime.settings import METRICS_PORT_OFFSET, ProcessSettings, Settings, default_port
+from lahar.runtime.workers import report_to_parent, supervise
 from lahar.store.connection import Store
 from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError, until_available
 from lahar.store.leases import Fence, Lease
+from lahar.store.roster import Roster
 from lahar.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -61,24 +63,36 @@ class Service(Generic[S]):
     rpc_services: tuple[str, ...] = ()
     builds_mirror: bool = False
     serves_grpc: bool = True  # If not, it listens only for probes and metrics.
+    callers_of: Mapping[str, frozenset[str]] = field(default_factory=dict)  # As Guard's.
+    most_calls: Callable[[S], int] = lambda settings: _MOST_CONCURRENT_CALLS
+    server_options: Mapping[str, int] = field(default_factory=dict)
 
-    def run(self, settings: S) -> None:
-        """Serve until SIGTERM or SIGINT."""
+    def run(self, settings: S, worker: int | None = None) -> None:
+        """Serve until SIGTERM or SIGINT. `worker` tells apart the processes that share a port."""
         if self.serves_grpc:
             check_access(settings)
         configure_logs(self.name, settings.log_level)
         quiet_grpc()
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
-        uvloop.run(self._run(settings))
+        uvloop.run(self._run(settings, worker))
 
-    async def _run(self, settings: S) -> None:
+    async def _run(self, settings: S, worker: int | None) -> None:
         stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         probes, port = Probes(), settings.port or default_port(self.name)
-        probes.start(settings.host, settings.metrics_port or port + METRICS_PORT_OFFSET)
+        metrics_port = settings.metrics_port or port + METRICS_PORT_OFFSET
+        if worker is None and settings.processes > 1:
+            require_free_port(settings.host, port)
+            await supervise(self.name, settings, metrics_port, stopping)
+            return
         async with AsyncExitStack() as cleanup:
+            if worker is None:
+                probes.start(settings.host, metrics_port)
+            else:
+                structlog.contextvars.bind_contextvars(worker=worker)
+                cleanup.callback(asyncio.create_task(report_to_parent(probes, stopping)).cancel)
             kube = await self._connect_to_kubernetes(settings, cleanup)
             store = await self._connect_to_redis(settings, cleanup, stopping)
             while not stopping.is_set():
@@ -86,7 +100,7 @@ class Service(Generic[S]):
                     await until_first_ends(store.join_mirror(), _until_set(stopping))
                 try:
                     if not stopping.is_set():
-                        await self.main(Host(self, settings, store, kube, stopping, probes))
+                        await self.main(Host(self, settings, store, kube, stopping, probes, worker))
                     break
                 except StoreReplacedError as error:
                     if not kube:
@@ -137,6 +151,7 @@ class Host(Generic[S]):
         kube: "KubeApi | None",
         stopping: asyncio.Event,
         probes: Probes,
+        worker: int | None = None,
     ) -> None:
         self.settings = settings
         self.kube = kube  # None in a standalone stack.
@@ -147,13 +162,16 @@ class Host(Generic[S]):
         self._stopping = stopping
         self._port = settings.port or default_port(service.name)
         self._address = join_address(settings.host, self._port)
+        self._shares_port = worker is not None
+        self._holder = f"{socket.gethostname()} {self._address}" + f" {worker}" * self._shares_port
 
     @cached_property
     def server(self) -> grpc.aio.Server:
+        service, reuse = self._service, {"grpc.so_reuseport": int(self._shares_port)}
         return grpc.aio.server(
-            interceptors=[guard_for(self.settings, self.kube, self._service.callers)],
-            options=SERVER_OPTIONS,
-            maximum_concurrent_rpcs=_MOST_CONCURRENT_CALLS,
+            interceptors=[guard_for(self.settings, self.kube, service.callers, service.callers_of)],
+            options=[*{**dict(SERVER_OPTIONS), **service.server_options, **reuse}.items()],
+            maximum_concurrent_rpcs=service.most_calls(self.settings),
         )
 
     @property
@@ -185,6 +203,11 @@ class Host(Generic[S]):
         """A channel to another service, whose calls are made as this one."""
         return channel_to(address, self.settings, self._service.name)
 
+    async def prepare(self, work: Work) -> bool:
+        """Run what must be done before `serve`. Returns False if it is told to stop first."""
+        await until_first_ends(_until_set(self._stopping), work)
+        return not self._stopping.is_set()
+
     async def serve(self, *work: Work) -> None:
         """Answer calls and run `work`. Returns when told to stop, and raises if the work fails."""
         async with AsyncExitStack() as cleanup:
@@ -203,8 +226,7 @@ class Host(Generic[S]):
 
     async def lead(self, work: Callable[[Fence], Work]) -> None:
         """Run `work` whenever this process holds the service's lease, from scratch each time."""
-        holder = f"{socket.gethostname()} {self._address}"
-        lease = Lease(self.store, self._service.name, holder)
+        lease = Lease(self.store, self._service.name, self._holder)
         while True:
             fence = await lease.acquire()
             log.info("leading", token=fence.token)
@@ -213,11 +235,20 @@ class Host(Generic[S]):
             except FencedError as error:
                 log.warning("no longer leading", cause=str(error))
             finally:
-                with suppress(UnavailableError, StoreReplacedError, TimeoutError):
-                    await asyncio.wait_for(lease.release(fence), _STOP_GRACE)
+                await _if_quick(lease.release(fence))
+
+    @asynccontextmanager
+    async def roster(self) -> AsyncIterator[Roster]:
+        """This process's place among the service's replicas. It joins when it first renews it."""
+        roster = Roster(self.store, self._service.name, self._holder)
+        try:
+            yield roster
+        finally:
+            await _if_quick(roster.leave())
 
     async def _start(self, cleanup: AsyncExitStack) -> None:
-        require_free_port(self.settings.host, self._port)
+        if not self._shares_port:
+            require_free_port(self.settings.host, self._port)
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, self.server)
         names = (*self._service.rpc_services, health.SERVICE_NAME, reflection.SERVICE_NAME)
@@ -229,6 +260,12 @@ class Host(Generic[S]):
         cleanup.push_async_callback(self.server.stop, _STOP_GRACE)
         cleanup.push_async_callback(checks.enter_graceful_shutdown)
         log.info("serving", address=self._address)
+
+
+async def _if_quick(farewell: Work) -> None:
+    """A lease that cannot be given up runs out."""
+    with suppress(UnavailableError, StoreReplacedError, TimeoutError):
+        await asyncio.wait_for(farewell, _STOP_GRACE)
 
 
 async def _until_set(event: asyncio.Event) -> None:

@@ -1,6 +1,8 @@
 """Plans and verdicts, to and from the binder's messages."""
 
-from lahar.api.plans import Conflict, Eviction, Placement, Plan, Verdict
+from collections.abc import Sequence
+
+from lahar.api.plans import Conflict, Eviction, NewPods, Placement, Plan, Verdict
 from lahar.v1 import binder_pb2
 
 
@@ -9,10 +11,7 @@ def encode_plan(plan: Plan, message: binder_pb2.Plan) -> None:
     message.id, message.queue = plan.id, plan.queue
     message.group, message.group_uid = plan.group, plan.group_uid
     message.group_generation = plan.group_generation
-    for each in plan.placements:
-        message.placements.add(
-            pod=each.pod, uid=each.uid, node=each.node, fallback_nodes=each.fallback_nodes
-        )
+    _encode_placements(plan.placements, message)
     for eviction in plan.evictions:
         message.evictions.add(pod=eviction.pod, uid=eviction.uid, cause=eviction.cause)
 
@@ -24,9 +23,30 @@ def decode_plan(message: binder_pb2.Plan) -> Plan:
         message.group,
         message.group_uid,
         message.group_generation,
-        [Placement(p.pod, p.uid, p.node, p.fallback_nodes[:]) for p in message.placements],
+        _decode_placements(message),
         [Eviction(each.pod, each.uid, each.cause) for each in message.evictions],
     )
+
+
+def encode_new_pods(pods: NewPods, message: binder_pb2.NewPods) -> None:
+    message.queue, message.template = pods.queue, pods.template
+    _encode_placements(pods.placements, message)
+
+
+def decode_new_pods(message: binder_pb2.NewPods) -> NewPods:
+    return NewPods(message.queue, message.template, _decode_placements(message))
+
+
+def _encode_placements(
+    placements: Sequence[Placement], message: binder_pb2.Plan | binder_pb2.NewPods
+) -> None:
+    add = message.placements.add
+    for each in placements:
+        add(pod=each.pod, uid=each.uid, node=each.node, fallback_nodes=each.fallback_nodes)
+
+
+def _decode_placements(message: binder_pb2.Plan | binder_pb2.NewPods) -> list[Placement]:
+    return [Placement(p.pod, p.uid, p.node, p.fallback_nodes[:]) for p in message.placements]
 
 
 def encode_verdict(verdict: Verdict) -> binder_pb2.Verdict:

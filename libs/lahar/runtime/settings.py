@@ -21,9 +21,12 @@ KUBE_SYNC = "kube-sync"
 ADMISSION = "admission"
 CERTIFICATES = "certificates"
 SHARDING_CONTROLLER = "sharding-controller"
-# Those of a standalone stack; and then all, in the order of their default ports.
-SERVICES = (GATEWAY, BINDER, BATCH_SCHEDULER, CONTROLLERS, NODE_RUNNER)
-ALL_SERVICES = (*SERVICES, KUBE_SYNC, ADMISSION, CERTIFICATES, AGENT_SCHEDULER, SHARDING_CONTROLLER)
+# Those of every standalone stack; and then all, in the order of their default ports.
+SERVICES = (GATEWAY, BINDER, BATCH_SCHEDULER, AGENT_SCHEDULER, CONTROLLERS, NODE_RUNNER)
+ALL_SERVICES = (
+    *(GATEWAY, BINDER, BATCH_SCHEDULER, CONTROLLERS, NODE_RUNNER),
+    *(KUBE_SYNC, ADMISSION, CERTIFICATES, AGENT_SCHEDULER, SHARDING_CONTROLLER),
+)
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 7410
@@ -82,6 +85,11 @@ class ProcessSettings(BaseSettings):
     """This service's account token for the audience `lahar`, which is read again as it rotates."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least level that is logged."""
+
+    @property
+    def processes(self) -> int:
+        """How many share the gRPC port."""
+        return 1
 
     @property
     def on_kubernetes(self) -> bool:

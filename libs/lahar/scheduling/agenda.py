@@ -8,10 +8,11 @@ from lahar.scheduling import healing
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE
 from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.preconditions import check_entry, check_pods, stall
+from lahar.scheduling.preconditions import check_capability, check_entry, check_pods, stall
 from lahar.scheduling.ranking import Rankings
-from lahar.scheduling.records import Claim, Gang
+from lahar.scheduling.records import Claim, Gang, Need
 from lahar.scheduling.state import ClusterState, Openings
+from lahar.scheduling.status import is_enqueued, recorded_wait
 from lahar.scheduling.turns import Turns
 from lahar.scheduling.volumes.readiness import (
     minimum_awaits_volumes,
@@ -40,6 +41,8 @@ class Agenda:
         self.waiting_room = WaitingRoom(state.nodes, rankings)
         self._state = state
         self._policy = policy
+        self._rankings = rankings
+        self._foreign_lone: dict[Gang, None] = {}  # Other replicas' pods that wait with no group.
         self._all_turns = (*self.turns.values(), self.last_resorts)
         self._timers: WorkQueue[Gang] = WorkQueue()
         self._spares_writes = on_kubernetes
@@ -70,14 +73,19 @@ class Agenda:
                 state.newly_enqueued[gang] = None
         while state.refused_binds:
             self._back_off(*state.refused_binds.popitem(), now)
+        if state.openings.changed_rows:
+            state.unsorted_gangs |= self._foreign_lone
         unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
         for gang in unsorted:
             room.leave(gang)
         for gang in unsorted:
             self.sort(gang, now)
 
-        if not state.openings:
-            return
+        if state.openings:
+            self._wake(now)
+
+    def _wake(self, now: float) -> None:
+        state, room = self._state, self.waiting_room
         openings, state.openings = state.openings, Openings()
         for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
@@ -136,11 +144,20 @@ class Agenda:
         self._timers.cancel_timer(gang)
         need = self._policy.need_of(gang)
         lacking = check_pods(gang, need) if need.pods or gang.unplaced else None
-        self._watch_over(gang, lacking is not None, now)
+        is_own = self._state.owns(gang)
+        # The room that another replica's broken gang has lost is kept until that one has acted.
+        self._watch_over(gang, lacking is not None or not is_own, now)
+        self._foreign_lone.pop(gang, None)
         if not gang.group and not gang.pods:
-            self._forget(gang)
+            self._pauses.pop(gang, None)
+            self._state.forget(gang)
             return False
+        if not is_own:
+            self._stand_by(gang, is_stalled=lacking is not None)
+            return False
+        return self._sort_own(gang, need, lacking, now)
 
+    def _sort_own(self, gang: Gang, need: Need, lacking: Wait | None, now: float) -> bool:
         has_work = gang.unplaced or need.pods or not gang.enqueued
         pause = self._current_pause(gang, now)
         wait = (check_entry(gang, self._state) or pause) if has_work else None
@@ -162,6 +179,29 @@ class Agenda:
         self._settle(gang, wait or lacking or wait_for_volumes(gang, self._state))
         return False
 
+    def _stand_by(self, gang: Gang, *, is_stalled: bool) -> None:
+        """Of another replica's gang, only keep what it claims, and what taking it over needs."""
+        self.overdue.pop(gang, None)
+        self._pauses.pop(gang, None)
+        gang.wait, gang.arriving_until = None, 0.0
+        if gang.group:
+            gang.enqueued |= is_enqueued(gang.group.status)
+        elif gang.batches:
+            self._foreign_lone[gang] = None
+        is_stalled = is_stalled or not gang.batches or self._is_hopeless(gang)
+        self._set_claim(gang, has_claim=not is_stalled)
+
+    def _is_hopeless(self, gang: Gang) -> bool:
+        """As far as can be told with no trial."""
+        if check_entry(gang, self._state) or not gang.queue:
+            return True
+        if gang.group:
+            return bool((wait := recorded_wait(gang)) and wait.stalled)
+        ((_, shape),) = gang.batches
+        slots = self._state.nodes.slots(shape.request, if_empty=True)
+        has_node = (slots * self._rankings.eligibility(shape.constraints).mask).any()
+        return not has_node or bool(check_capability(gang.queue, shape.request))
+
     def _give_turn(self, gang: Gang, action: str) -> bool:
         if action not in self._policy.actions:
             message = f"its pods are for the action {action}, which the scheduler's config lacks"
@@ -178,14 +218,12 @@ class Agenda:
             gang.broken_since = None
         since = gang.broken_since
         if gang.ghosts:
-            until = gang.ghosts_until = gang.ghosts_until or now + healing.REPLACEMENT_GRACE
-            if since is not None and lacks_pods and now < until:
+            if (until := healing.ghosts_stay_until(gang, now)) and lacks_pods:
                 self._remind(gang, until)
             else:
                 healing.lay_ghosts(gang, self._state)
-                self._watch_over(
-                    gang, lacks_pods, now
-                )  # With no replacement, it may be a scale-down.
+                # With no replacement, it may be a scale-down.
+                self._watch_over(gang, lacks_pods, now)
                 return
         self.overdue.pop(gang, None)
         may_be_scaled_down = gang.ghosts and gang.group and gang.group.is_replenished
@@ -213,19 +251,15 @@ class Agenda:
         self._restate_claim(gang, is_stalled=wait is None or wait.stalled)
 
     def _restate_claim(self, gang: Gang, *, is_stalled: bool) -> None:
+        is_live = bool(gang.arriving_until) or not is_stalled
+        self._set_claim(gang, has_claim=gang.enqueued and is_live)
+
+    def _set_claim(self, gang: Gang, *, has_claim: bool) -> None:
         claim = None
-        if gang.queue and gang.enqueued and (gang.arriving_until or not is_stalled):
+        if gang.queue and has_claim:
             demand: Amounts = {}
             for batch in gang.batches.values():
                 add(demand, batch.shape.request, len(batch.pods))
             backlog = gang.group.min_resources if gang.group and not gang.members else {}
             claim = Claim(gang.queue, gang.priority, demand, backlog, bool(gang.arriving_until))
         self._state.set_claim(gang, claim)
-
-    def _forget(self, gang: Gang) -> None:
-        state = self._state
-        state.set_claim(gang, None)
-        state.join_queue(gang, None)
-        self._pauses.pop(gang, None)
-        if state.gangs.get(gang.key) is gang:
-            del state.gangs[gang.key]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from lahar.api.errors import Problem, shorten, unknown
+from lahar.api.selectors import is_integer
 from lahar.api.times import parse_duration
 
 _LARGEST_NUMBER = 10**6
@@ -26,6 +27,13 @@ class Arguments:
             if least <= (number := float(str(value))) <= _LARGEST_NUMBER:
                 return number
         self._refuse(key, f"a number from {least} to {_LARGEST_NUMBER}")
+        return default
+
+    def count(self, key: str, default: int, most: int) -> int:
+        text = str(self._get(key, default))
+        if is_integer(text) and 1 <= int(text) <= most:
+            return int(text)
+        self._refuse(key, f"a whole number from 1 to {most}")
         return default
 
     def flag(self, key: str, default: bool) -> bool:

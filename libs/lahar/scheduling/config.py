@@ -25,6 +25,13 @@ tiers:
      {name: binpack}]
 """
 
+DEFAULT_AGENT_CONFIG = b"""
+actions: allocate
+tiers:
+- plugins: [{name: predicates}, {name: nodeorder}, {name: binpack}]
+"""
+
+_CANDIDATES = 3
 _SWITCHES = (
     *("enableJobOrder", "enableJobReady", "enableJobPipelined", "enableJobEnqueued"),
     *("enableJobStarving", "enableTaskOrder", "enableQueueOrder", "enablePreemptable"),
@@ -36,6 +43,9 @@ _SWITCHES = (
 )
 _EXTENSION_POINTS = tuple(
     each for _, each in getmembers(extension_points, isclass) if Protocol in each.__bases__
+)
+_NODE_POINTS = tuple(
+    each for each in _EXTENSION_POINTS if each.__name__.startswith(("Node", "Neighbour"))
 )
 # Volcano has these. Running without one that a config names would not be what the config says.
 _UNSUPPORTED = {
@@ -66,18 +76,29 @@ class SchedulerConfig:
     actions: tuple[str, ...]
     plugins: tuple[PluginConfig, ...]
     warnings: tuple[str, ...]
+    candidates: int = _CANDIDATES  # The nodes that the agent scheduler proposes for a pod.
 
 
 def load_config(
     data: bytes = DEFAULT_CONFIG, source: str = "the default config"
 ) -> SchedulerConfig:
     """Raises InvalidError, with every problem that the file has."""
-    reader = _Reader()
+    return _load(_Reader(), data, source)
+
+
+def load_agent_config(
+    data: bytes = DEFAULT_AGENT_CONFIG, source: str = "the default config"
+) -> SchedulerConfig:
+    """The same format, with only what bears on choosing a node."""
+    return _load(_Reader(for_agents=True), data, source)
+
+
+def _load(reader: "_Reader", data: bytes, source: str) -> SchedulerConfig:
     actions, plugins = reader.read(_the_document(read_documents(data, source), source))
     if reader.problems:
         raise InvalidError(replace(problem, source=source) for problem in reader.problems)
     warnings = tuple(str(replace(warning, source=source)) for warning in reader.warnings)
-    return SchedulerConfig(actions, plugins, warnings)
+    return SchedulerConfig(actions, plugins, warnings, reader.candidates)
 
 
 def _the_document(documents: list[Any], source: str) -> Json:
@@ -97,6 +118,8 @@ def _the_document(documents: list[Any], source: str) -> Json:
 
 @dataclass(slots=True)
 class _Reader:
+    for_agents: bool = False
+    candidates: int = _CANDIDATES
     installed: EntryPoints = field(default_factory=lambda: entry_points(group=PLUGIN_ENTRY_POINTS))
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -125,13 +148,21 @@ class _Reader:
             return ()
         actions = tuple(filter(None, map(str.strip, text.split(","))))
         for action in actions:
-            self._is_available("action", action, ACTIONS, "actions")
+            self._is_action(action, "actions")
         return actions
+
+    def _is_action(self, name: object, path: str) -> bool:
+        if self.for_agents and name != ALLOCATE:
+            self.problems.append(Problem(path, f"the agent scheduler's one action is {ALLOCATE}"))
+            return False
+        return self._is_available("action", name, ACTIONS, path)
 
     def _read_action_arguments(self, item: Json, path: str) -> None:
         fields = self._fields(item, path, ("name", "arguments"))
-        if self._is_available("action", fields.get("name"), ACTIONS, f"{path}.name"):
+        if self._is_action(fields.get("name"), f"{path}.name"):
             arguments = self._arguments(fields, path)
+            if self.for_agents:
+                self.candidates = arguments.count("candidateNodeCount", _CANDIDATES, most=16)
             why = "filter results are always kept for each shape"
             arguments.no_effect("predicateErrorCacheEnable", why, unless=True)
             self._check(arguments)
@@ -155,6 +186,9 @@ class _Reader:
             return None
         if not isinstance(plugin, _EXTENSION_POINTS):
             self.problems.append(Problem(path, f"the plugin {name} implements no extension point"))
+        elif self.for_agents and not isinstance(plugin, _NODE_POINTS):
+            message = f"the plugin {name} chooses no nodes, and the agent scheduler does only that"
+            self.problems.append(Problem(path, message))
         self._check(arguments)
         return PluginConfig(name, factory, fields.get("arguments", {}), switched_off)
 

@@ -58,6 +58,12 @@ def _strength(gang: Gang) -> int:
     return min(gang.members, group.min_member - short_in_roles)
 
 
+def ghosts_stay_until(gang: Gang, now: float) -> float | None:
+    """None once the room of its deleted members is to be given up."""
+    until = gang.ghosts_until = gang.ghosts_until or now + REPLACEMENT_GRACE
+    return until if gang.broken_since is not None and now < until else None
+
+
 def lay_ghosts(gang: Gang, state: ClusterState) -> None:
     gang.ghosts_until = None
     while gang.ghosts:

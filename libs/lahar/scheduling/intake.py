@@ -7,7 +7,7 @@ from dataclasses import replace
 from lahar.api import names
 from lahar.api.changes import Change, Intent
 from lahar.api.jobs import job_of
-from lahar.api.kinds import NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
+from lahar.api.kinds import NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, RESERVATION
 from lahar.api.objects import (
     Json,
     annotations_of,
@@ -56,10 +56,15 @@ class Intake:
     """Assumes no order between kinds: a pod may come before its node, its group or its queue."""
 
     def __init__(
-        self, state: ClusterState, annotation_keys: Collection[str], on_kubernetes: bool = False
+        self,
+        state: ClusterState,
+        annotation_keys: Collection[str],
+        on_kubernetes: bool = False,
+        for_agents: bool = False,
     ) -> None:
         self._state = state
         self._on_kubernetes = on_kubernetes
+        self._for_agents = for_agents
         self._shapes = ShapeCatalog(annotation_keys)
         self._note_keys = (*_NOTE_KEYS, *annotation_keys)
         self._arrivals = itertools.count()
@@ -72,7 +77,7 @@ class Intake:
             NAMESPACE: self._on_namespace,
         }
         if on_kubernetes:
-            self.handlers |= state.volumes.handlers
+            self.handlers |= state.volumes.handlers | {RESERVATION: self._on_pod}
 
     def _on_node(self, change: Change) -> None:
         nodes, openings = self._state.nodes, self._state.openings
@@ -117,6 +122,7 @@ class Intake:
             queue.version, queue.status = version_of(obj), obj.get("status", {})
             queue.is_open, queue.capability = is_open(obj), capability_of(obj)
             queue.problem = annotations_of(obj).get(names.INVALID)
+            queue.is_spread = annotations_of(obj).get(names.SPREAD_BY_JOB) == "true"
             queue.weight, queue.priority = spec.get("weight") or 1, spec.get("priority", 0)
             queue.guarantee = amounts_of(spec.get("guarantee", {}).get("resource"))
             state.unreported_queues[queue] = None
@@ -133,12 +139,12 @@ class Intake:
             return
         if change.update and gang and gang.group:
             gang.group.version, gang.group.status = change.update.version, change.update.status
-            state.unreported_gangs[gang] = None
+            (state.unreported_gangs if state.owns(gang) else state.unsorted_gangs)[gang] = None
             return
         obj = change.object
         metadata, spec = obj["metadata"], obj.get("spec", {})
         gang = gang or self._new_gang(change.key, obj, is_lone=False)
-        state.unreported_gangs[gang] = None
+        (state.unreported_gangs if state.owns(gang) else state.unsorted_gangs)[gang] = None
         old = gang.group
         if old and (old.uid, old.generation) == (metadata["uid"], metadata["generation"]):
             old.version, old.status = version_of(obj), obj.get("status", {})
@@ -184,13 +190,14 @@ class Intake:
         if pod:
             self._advance(pod, *progress)
             return
-        pod = self._read_pod(change.key, obj)
+        pod = self.read_pod(change.key, obj, self._gang_of(change.key, obj))
         pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
         pod.is_binding = intent is not None and pod.standing is Standing.PLACED
         pod.is_abandoned = intent is not None and intent.is_abandoned
         state.add_pod(pod)
         state.unsorted_gangs[pod.gang] = None
         if is_new and pod.standing is Standing.PLACED:
+            state.rivals_placed |= not pod.bar
             recall_commit(pod.gang, intent.together if intent else _bound_with(obj))
 
     def _note_refused_bind(self, pod: Pod, status: Json) -> None:
@@ -211,6 +218,7 @@ class Intake:
             pod.running = running
             state.unreported_gangs[gang] = None
         if standing is not pod.standing or row != pod.row:
+            state.rivals_placed |= pod.standing is Standing.WAITING and row != NO_ROW
             state.move_pod(pod, standing, row)
             state.unsorted_gangs[gang] = None
         if (is_binding := intent is not None and standing is Standing.PLACED) != pod.is_binding:
@@ -263,20 +271,28 @@ class Intake:
             standing = Standing.BARRED if pod.bar else Standing.WAITING
         return standing, row, phase == PodPhase.RUNNING
 
-    def _read_pod(self, key: str, obj: Json) -> Pod:
-        state, metadata, spec = self._state, obj["metadata"], obj["spec"]
+    def _gang_of(self, key: str, obj: Json) -> Gang:
+        state, group_key = self._state, group_key_of(obj)
+        if gang := state.gangs.get(group_key):
+            return gang
+        is_charged = group_key or obj["spec"].get("schedulerName") in names.ALL_SCHEDULER_NAMES
+        queue = state.queue_named(queue_of(obj)) if is_charged else None
+        if not group_key and node_of(obj):
+            return state.residents_of(queue)
+        gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
+        gang.priority = self.priority_in(obj["spec"])
+        state.join_queue(gang, queue)
+        return gang
+
+    def priority_in(self, spec: Json) -> int:
+        if "priority" in spec:
+            return int(spec["priority"])
+        return self._priority_of(spec.get("priorityClassName", ""))
+
+    def read_pod(self, key: str, obj: Json, gang: Gang) -> Pod:
+        """The record of a pod that waits. The state is left as it is."""
+        metadata, spec = obj["metadata"], obj["spec"]
         labels, annotations = labels_of(obj), annotations_of(obj)
-        priority_class = spec.get("priorityClassName", "")
-        priority = spec["priority"] if "priority" in spec else self._priority_of(priority_class)
-
-        group_key = group_key_of(obj)
-        gang = state.gangs.get(group_key)
-        if gang is None:
-            gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
-            gang.priority = priority
-            if group_key or spec.get("schedulerName") in names.SCHEDULER_NAMES:
-                state.join_queue(gang, state.queue_named(queue_of(obj)))
-
         task_priority = annotations.get(names.TASK_PRIORITY)
         mounts = mounts_of(obj) if self._on_kubernetes else ()
         return Pod(
@@ -291,9 +307,14 @@ class Intake:
             shape=self._shapes.shape_of(obj, bool(mounts)),
             priority=int(task_priority)
             if task_priority and is_integer(task_priority)
-            else priority,
-            priority_class=priority_class,
-            bar=bar_of(spec, on_kubernetes=self._on_kubernetes, has_group=bool(group_key)),
+            else self.priority_in(spec),
+            priority_class=spec.get("priorityClassName", ""),
+            bar=bar_of(
+                spec,
+                on_kubernetes=self._on_kubernetes,
+                has_group=not gang.is_lone,
+                for_agents=self._for_agents,
+            ),
             mounts=mounts,
         )
 
@@ -314,6 +335,7 @@ def _terms_of(queue: Queue) -> tuple[object, ...]:
         exists,
         queue.is_open,
         queue.problem,
+        queue.is_spread,
         queue.weight,
         queue.priority,
         queue.capability,

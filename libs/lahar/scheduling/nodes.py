@@ -1,8 +1,9 @@
 """The nodes, as NumPy columns with one row a node."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from zlib import crc32
 
 import numpy as np
 
@@ -55,6 +56,7 @@ class NodeColumns:
         self.count = 0
         self.version = 0  # Moves when anything but usage changes.
         self.names: list[str] = []
+        self.digests: Rows = np.zeros(0, np.intp)  # Of the names, and the same in every process.
         self.total: Amounts = {}
         self.total_used: Amounts = {}
         self.exists: Mask = np.zeros(0, bool)
@@ -126,8 +128,16 @@ class NodeColumns:
             if not self._spare_rows:
                 self._grow()
             row = self._row_of[name] = self._spare_rows.pop()
-            self.names[row] = name
+            self.names[row], self.digests[row] = name, crc32(name.encode())
         return self._row_of[name]
+
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        """Of those that have one."""
+        return [self._row_of[name] for name in names if name in self._row_of]
+
+    def outdate(self) -> None:
+        """Have all filters and preferences asked again."""
+        self.version += 1
 
     def set_node(self, name: str, spec: NodeSpec | None) -> int:
         row = self.row_for(name)
@@ -208,7 +218,7 @@ class NodeColumns:
         self._specs += [_ABSENT] * (size - old)
         self._spare_rows = list(reversed(range(old, size)))
         self.exists, self.cordoned = padded(self.exists, size), padded(self.cordoned, size)
-        self._zeros = np.zeros(size)
+        self._zeros, self.digests = np.zeros(size), padded(self.digests, size)
         for columns in (self._allocatable, self._used):
             columns.update({name: padded(column, size) for name, column in columns.items()})
         self.taints.grow(size)

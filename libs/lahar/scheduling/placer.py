@@ -6,6 +6,7 @@ import numpy as np
 
 from lahar.scheduling.arrays import Mask
 from lahar.scheduling.extension_points import Candidate, Rejection
+from lahar.scheduling.lanes import Lane
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.ranking import INFEASIBLE, MOST_AT_ONCE, Rankings, rounded
 from lahar.scheduling.records import Batch, Pod
@@ -16,7 +17,8 @@ from lahar.scheduling.volumes.filters import VolumeFilters
 
 class Placer:
     def __init__(self, state: ClusterState, policy: Policy) -> None:
-        self.rankings = Rankings(state.nodes, policy)
+        self.lane = Lane(state)
+        self.rankings = Rankings(state.nodes, policy, self.lane)
         self.volume_filters = VolumeFilters(state, policy)
         self._state = state
         self._policy = policy

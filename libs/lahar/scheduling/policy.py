@@ -8,6 +8,7 @@ from lahar.scheduling import extension_points as points
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.extension_points import Limit, Rule
 from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue
+from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Wait
 
@@ -16,10 +17,11 @@ NO_NEED = Need(0)
 
 
 class Policy:
-    def __init__(self, config: SchedulerConfig, state: ClusterState) -> None:
+    def __init__(self, config: SchedulerConfig, state: ClusterState, shard: Shard) -> None:
         self.actions = config.actions
         self._state = state
         plugins = [(each.build(), each.switched_off) for each in config.plugins]
+        plugins.append((shard, frozenset()))
 
         def having(point: type, switch: str = "") -> list[Any]:
             return [each for each, off in plugins if isinstance(each, point) and switch not in off]

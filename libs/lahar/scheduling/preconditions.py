@@ -1,6 +1,8 @@
 """The waits that come from a gang itself or from its queue, and need no look at the nodes."""
 
-from lahar.api.names import SCHEDULER_NAMES
+from functools import lru_cache
+
+from lahar.api.names import AGENT_SCHEDULER, SCHEDULER_NAMES
 from lahar.api.objects import Json
 from lahar.api.resources import Amounts, format_amount
 from lahar.api.unsupported import cannot_honour, unsupported_in_pod
@@ -9,11 +11,12 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait, plural
 
 
-def bar_of(spec: Json, *, on_kubernetes: bool, has_group: bool) -> Wait | None:
+def bar_of(spec: Json, *, on_kubernetes: bool, has_group: bool, for_agents: bool) -> Wait | None:
     """What in a pod's own spec keeps this scheduler from placing it."""
-    if (scheduler := spec.get("schedulerName")) not in SCHEDULER_NAMES:
-        message = f"its pods are for the scheduler {scheduler or 'default-scheduler'}"
-        return stall(Reason.OTHER_SCHEDULER, message, "set schedulerName to volcano")
+    scheduler = spec.get("schedulerName")
+    is_for_agents = scheduler == AGENT_SCHEDULER and not has_group
+    if not (is_for_agents if for_agents else scheduler in SCHEDULER_NAMES):
+        return _for_another(scheduler)
     if gates := spec.get("schedulingGates"):
         listed = ", ".join(gate["name"] for gate in gates)
         return stall(
@@ -22,7 +25,7 @@ def bar_of(spec: Json, *, on_kubernetes: bool, has_group: bool) -> Wait | None:
     if fields := list(unsupported_in_pod(spec, on_kubernetes=on_kubernetes)):
         return _unsupported(fields)
     # There every pod gets a PodGroup, whose minimum may be more than the one pod.
-    if on_kubernetes and not has_group:
+    if on_kubernetes and not has_group and not for_agents:
         remedy = "wait a moment; if this lasts, see the pod's events and the controllers' log"
         return stall(Reason.NO_POD_GROUP, "its automatic PodGroup has yet to be made", remedy)
     return None
@@ -91,6 +94,14 @@ def check_pods(gang: Gang, need: Need) -> Wait | None:
 
 def stall(reason: Reason, message: str, remedy: str) -> Wait:
     return Wait(reason, message, remedy, stalled=True)
+
+
+@lru_cache(maxsize=16)
+def _for_another(scheduler: str | None) -> Wait:
+    message = f"its pods are for the scheduler {scheduler or 'default-scheduler'}"
+    if scheduler == AGENT_SCHEDULER:
+        message += ", which places no pod that has a PodGroup"
+    return stall(Reason.OTHER_SCHEDULER, message, "set schedulerName to volcano")
 
 
 def _unsupported(fields: list[str]) -> Wait:

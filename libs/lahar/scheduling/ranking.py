@@ -11,6 +11,7 @@ import numpy as np
 
 from lahar.scheduling.arrays import Floats, Mask, Rows
 from lahar.scheduling.extension_points import Rejection
+from lahar.scheduling.lanes import Lane
 from lahar.scheduling.nodes import NodeColumns, NodeUsage
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.shapes import Constraints, Shape, Taint
@@ -46,7 +47,8 @@ class _Ranking:
 
 
 class Rankings:
-    def __init__(self, nodes: NodeColumns, policy: Policy) -> None:
+    def __init__(self, nodes: NodeColumns, policy: Policy, lane: Lane) -> None:
+        self._lane = lane
         self._nodes = nodes
         self._policy = policy
         self._version = nodes.version
@@ -82,6 +84,10 @@ class Rankings:
             heapq.heapreplace(heap, (table[cell + 1], row, cell + 1))
         return chosen
 
+    def runners_up(self, shape: Shape, count: int) -> list[int]:
+        """The best nodes as they were last scored, which is cheaper than scoring them again."""
+        return _top_rows(self._cached(self._rankings, shape, self._start_ranking).scores, count)
+
     def _refreshed(self, shape: Shape) -> _Ranking:
         ranking = self._cached(self._rankings, shape, self._start_ranking)
         touched, ranking.mark = self._nodes.touched_since(ranking.mark)
@@ -106,6 +112,7 @@ class Rankings:
         fixed = np.where(self.eligibility(shape.constraints).mask, 0.0, INFEASIBLE)
         for preference in self._policy.preferences:
             fixed += preference.prefer(shape, self._nodes)
+        fixed = self._lane.steer(shape, fixed)
         return _Ranking(fixed, fixed)
 
     def _filter(self, constraints: Constraints) -> Eligibility:

@@ -83,6 +83,7 @@ class Queue:
     status: Json = field(default_factory=dict)
     is_open: bool = False
     problem: str | None = None  # As a PodGroup's. Such a queue is not open.
+    is_spread: bool = False  # Over the replicas, job by job.
     weight: int = 1
     priority: int = 0
     capability: Amounts = field(default_factory=dict)
@@ -114,7 +115,10 @@ class Claim(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Gang:
-    """A PodGroup with its pods, either of which may come first; or one pod that names no group."""
+    """A PodGroup with its pods, either of which may come first; or one pod that names no group.
+
+    Lone pods that are first seen on a node need no decision, and share one for each queue.
+    """
 
     key: str
     is_lone: bool

@@ -6,12 +6,13 @@ from typing import TypeVar
 
 from lahar.api.changes import Create, SetStatus, Write
 from lahar.api.events import warning_event
-from lahar.api.kinds import JOB, POD, POD_GROUP, QUEUE
+from lahar.api.kinds import JOB, NODE_SHARD, POD, POD_GROUP, QUEUE
 from lahar.api.plans import Plan
 from lahar.api.resources import quantities_of
 from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang
+from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import group_status
 
@@ -19,7 +20,10 @@ T = TypeVar("T")
 
 
 class Reports:
-    def __init__(self, state: ClusterState, policy: Policy, gangs_per_step: int) -> None:
+    def __init__(
+        self, state: ClusterState, policy: Policy, shard: Shard, gangs_per_step: int
+    ) -> None:
+        self._shard = shard
         self._gangs_per_step = gangs_per_step
         self._state = state
         self._policy = policy
@@ -27,7 +31,7 @@ class Reports:
 
     def __bool__(self) -> bool:
         state = self._state
-        return any(
+        return self._shard.is_unreported or any(
             (state.newly_enqueued, state.unreported_gangs, state.unreported_queues, self._events)
         )
 
@@ -49,14 +53,14 @@ class Reports:
                 self.warn(gang, "NotEnforced", message, now)
 
     def take_enqueued(self, now: float) -> list[Write]:
-        """The statuses that controllers wait for before they make pods."""
+        """The statuses that others wait for: controllers to make pods, and shards for nodes."""
         state = self._state
-        writes: list[Write] = []
+        writes = self._shard.report(now)
         while state.newly_enqueued and not writes:
             for gang in _drain(state.newly_enqueued, self._gangs_per_step):
                 if gang.group and len(gang.pods) < max(gang.group.min_member, 1):
                     state.unreported_gangs.pop(gang, None)
-                    writes += _status_of(gang, now)
+                    writes += self._status_of(gang, now)
                 else:
                     state.unreported_gangs[gang] = None
         return writes
@@ -64,9 +68,13 @@ class Reports:
     def take_again(self, write: Write) -> None:
         """For a status that was refused. An event is not worth a second try."""
         state = self._state
-        if isinstance(write, SetStatus) and write.kind == QUEUE and write.key in state.queues:
+        if not isinstance(write, SetStatus):
+            return
+        if write.kind == NODE_SHARD:
+            self._shard.is_unreported = True
+        elif write.kind == QUEUE and write.key in state.queues:
             state.unreported_queues[state.queues[write.key]] = None
-        elif isinstance(write, SetStatus) and write.key in state.gangs:
+        elif write.key in state.gangs:
             state.unreported_gangs[state.gangs[write.key]] = None
 
     def take_news(self, now: float) -> list[Write]:
@@ -77,20 +85,25 @@ class Reports:
                 # One whose turn is coming, or whose Bindings are on their way, comes here again.
                 is_in_motion = not gang.wait and (gang.binding or gang.batches)
                 if gang not in state.newly_enqueued and not is_in_motion:
-                    writes += _status_of(gang, now)
+                    writes += self._status_of(gang, now)
+        return writes
+
+    def take_queues(self) -> list[Write]:
+        state = self._state
+        writes: list[Write] = []
         for queue in _drain(state.unreported_queues, len(state.unreported_queues)):
             allocated = quantities_of(queue.allocated)
-            if queue.version and allocated != queue.status.get("allocated", {}):
+            is_news = queue.version and allocated != queue.status.get("allocated", {})
+            if is_news and state.replicas.owns(queue.name):
                 status = queue.status | {"allocated": allocated}
                 writes.append(SetStatus(QUEUE, queue.name, status, queue.version))
         return writes
 
-
-def _status_of(gang: Gang, now: float) -> Iterator[Write]:
-    if group := gang.group:
-        status = group_status(gang, group.status, group.min_member, now)
-        if status != group.status:
-            yield SetStatus(POD_GROUP, gang.key, status, group.version)
+    def _status_of(self, gang: Gang, now: float) -> Iterator[Write]:
+        if (group := gang.group) and self._state.owns(gang):
+            status = group_status(gang, group.status, group.min_member, now)
+            if status != group.status:
+                yield SetStatus(POD_GROUP, gang.key, status, group.version)
 
 
 def _drain(items: dict[T, None], most: int) -> Iterator[T]:

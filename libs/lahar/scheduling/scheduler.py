@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from lahar.api.changes import Change, Write
+from lahar.api.kinds import NODE_SHARD
 from lahar.api.plans import Plan, Verdict
+from lahar.api.replicas import Replicas
 from lahar.scheduling import healing
 from lahar.scheduling.actions.allocate import allocate, backfill
 from lahar.scheduling.actions.enqueue import enqueue
@@ -17,20 +19,21 @@ from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_entry, check_pods
 from lahar.scheduling.records import NO_ROW, Gang, Need, Standing
 from lahar.scheduling.reports import Reports
+from lahar.scheduling.shards import NO_SHARDING, Shard, Sharding
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.status import recorded_wait
 from lahar.scheduling.trial import Refusal, Shares, Trials
 from lahar.scheduling.volumes.readiness import (
     minimum_awaits_volumes,
     review_claims,
     wait_for_volumes,
 )
-from lahar.scheduling.waits import Reason, Wait, plural
+from lahar.scheduling.waits import IN_TURN, Reason, Wait, plural
 
 _ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 # Statuses in one batch. An API server takes so long over many that the last would be outdated.
 _QUICK_REPORTS, _SLOW_REPORTS = 1024, 64
-_IN_TURN = Wait(Reason.IN_TURN, "nothing is in its way, and its turn is coming", "")
 
 
 class Scheduler:
@@ -40,21 +43,40 @@ class Scheduler:
     """
 
     def __init__(
-        self, config: SchedulerConfig, plan_prefix: str = "plan", *, on_kubernetes: bool = False
+        self,
+        config: SchedulerConfig,
+        plan_prefix: str = "plan",
+        *,
+        on_kubernetes: bool = False,
+        sharding: Sharding = NO_SHARDING,
     ) -> None:
         self.state = state = ClusterState()
-        self._policy = policy = Policy(config, state)
+        self._shard = shard = Shard(state, sharding)
+        self._policy = policy = Policy(config, state, shard)
         placer = Placer(state, policy)
+        self._lane = placer.lane
         self._handlers = Intake(state, policy.pod_annotations, on_kubernetes).handlers
+        self._handlers[NODE_SHARD] = shard.observe
         self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
         self._trials = Trials(state, policy, placer)
-        self._reports = Reports(state, policy, _SLOW_REPORTS if on_kubernetes else _QUICK_REPORTS)
+        at_once = _SLOW_REPORTS if on_kubernetes else _QUICK_REPORTS
+        self._reports = Reports(state, policy, shard, at_once)
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
         self._proposed: list[Proposal] = []
         self.kinds = frozenset(self._handlers)
 
     def observe(self, change: Change) -> None:
         self._handlers[change.kind](change)
+
+    def share_with(self, replicas: Replicas) -> None:
+        """From the next round on, decide only for the gangs that fall to this replica."""
+        state = self.state
+        before, state.replicas = state.replicas, replicas
+        self._shard.is_unreported = True
+        for queue in state.queues.values():
+            state.unreported_queues[queue] = None
+            if queue.is_spread or before.owns(queue.name) != replicas.owns(queue.name):
+                state.unsorted_gangs.update(queue.gangs)
 
     def next_due(self) -> float | None:
         """When there is next work even if nothing changes; a time past if there is some now."""
@@ -68,6 +90,7 @@ class Scheduler:
         """Run one bounded cycle. Its plans count as made unless `settle` says otherwise."""
         cycle = Cycle(self.state, self._policy, self._agenda, self._trials, now, self._plan_ids)
         self._agenda.open_cycle(now)
+        self._lane.update(now, sum(map(len, self._agenda.turns.values())))
         for action in self._policy.actions:
             _ACTIONS[action](cycle)
         while self._agenda.overdue:
@@ -98,15 +121,19 @@ class Scheduler:
 
     def report(self, now: float) -> list[Write]:
         """A bounded batch of status writes and events."""
-        return self.report_enqueued(now) + self.report_news(now)
+        return self.report_enqueued(now) + self.report_news(now) + self.report_queues(now)
 
     def report_enqueued(self, now: float) -> list[Write]:
         """The part of `report` that controllers wait for. Empty only if there is no more."""
         return self._reports.take_enqueued(now)
 
     def report_news(self, now: float) -> list[Write]:
-        """The rest of it. Empty only if there is no more."""
+        """The other news of gangs. Empty only if there is no more."""
         return self._reports.take_news(now)
+
+    def report_queues(self, now: float) -> list[Write]:
+        """The rest of it, which changes with every pod."""
+        return self._reports.take_queues()
 
     def report_again(self, refused: Write) -> None:
         self._reports.take_again(refused)
@@ -122,17 +149,18 @@ class Scheduler:
             return Wait(Reason.BINDING, message, "wait a moment") if gang.binding else None
         if wait := check_entry(gang, self.state):
             return wait
-        if (wait := self._agenda.pause_of(gang)) and wait.reason == Reason.BIND_REFUSED:
+        known = gang.wait if self.state.owns(gang) else recorded_wait(gang)
+        if (wait := self._agenda.pause_of(gang) or known) and wait.reason == Reason.BIND_REFUSED:
             return wait
         if not gang.enqueued:
-            return self._policy.keep_back(gang) or _IN_TURN
+            return self._policy.keep_back(gang) or IN_TURN
         if wait := minimum_awaits_volumes(gang, self.state) or check_pods(gang, need):
             return wait
         result = self._trials.run(gang, max(need, Need(1)), Shares.WAIVED_IF_IDLE, keep=False)
         if isinstance(result, Refusal):
             return result.wait
-        is_held = gang.wait and gang.wait.reason in (Reason.COMMIT_REFUSED, Reason.NO_ACTION)
-        return gang.wait if is_held else _IN_TURN
+        is_held = known and known.reason in (Reason.COMMIT_REFUSED, Reason.NO_ACTION)
+        return known if is_held else IN_TURN
 
     def _try_again(self, proposal: Proposal, verdict: Verdict, now: float) -> None:
         gang = proposal.gang

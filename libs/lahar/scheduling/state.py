@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from lahar.api.affinity import PodMatcher
 from lahar.api.names import SYSTEM_PRIORITIES
+from lahar.api.replicas import Replicas
 from lahar.api.resources import Amounts, add
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
@@ -36,6 +37,8 @@ class ClusterState:
         self.volumes = Volumes(self.nodes)
         self.gangs: dict[str, Gang] = {}  # By PodGroup key. Lone pods' gangs are not here.
         self.queues: dict[str, Queue] = {}
+        self.replicas = Replicas()
+        self._residents: dict[Queue | None, Gang] = {}
         self.priorities = dict(SYSTEM_PRIORITIES)
         self.default_priority_class = ""
         # The minimums of the gangs that were just enqueued, and have not been tried.
@@ -43,11 +46,33 @@ class ClusterState:
 
         # Each of these is emptied by whoever acts on it.
         self.openings = Openings()
+        self.rivals_placed = False  # Whether another replica has placed a pod.
         self.unsorted_gangs: dict[Gang, None] = {}
         self.refused_binds: dict[Gang, str] = {}
         self.newly_enqueued: dict[Gang, None] = {}
         self.unreported_gangs: dict[Gang, None] = {}
         self.unreported_queues: dict[Queue, None] = {}
+
+    def owns(self, gang: Gang) -> bool:
+        """Whether this replica decides for the gang."""
+        queue = gang.queue
+        return self.replicas.owns(queue.name if queue and not queue.is_spread else gang.key)
+
+    def residents_of(self, queue: Queue | None) -> Gang:
+        """The gang for the queue's lone pods that have had a node from the start."""
+        if not (gang := self._residents.get(queue)):
+            gang = self._residents[queue] = Gang("", True, None, "", 0, enqueued=True)
+            self.join_queue(gang, queue)
+        return gang
+
+    def forget(self, gang: Gang) -> None:
+        """For one that has neither a PodGroup nor pods."""
+        if self._residents.get(gang.queue) is gang:
+            del self._residents[gang.queue]
+        if self.gangs.get(gang.key) is gang:
+            del self.gangs[gang.key]
+        self.set_claim(gang, None)
+        self.join_queue(gang, None)
 
     def queue_named(self, name: str) -> Queue:
         if name not in self.queues:

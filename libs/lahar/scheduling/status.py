@@ -2,15 +2,16 @@
 
 from enum import StrEnum
 
-from lahar.api.objects import Json
+from lahar.api.objects import Json, condition_of
 from lahar.api.selectors import is_integer
 from lahar.api.times import format_timestamp, parse_timestamp
 from lahar.scheduling.records import Gang, Standing
-from lahar.scheduling.waits import Reason
+from lahar.scheduling.waits import Reason, Wait
 
 UNSCHEDULABLE, SCHEDULED, BROKEN = "Unschedulable", "Scheduled", "Broken"
 # The Scheduled condition keeps, in its transitionID, the minimum at which the gang was whole.
 _WHOLE_AT = "whole-at-"
+_PASSING = (Reason.NOT_ENOUGH_RESOURCES, Reason.QUEUE_LIMIT, Reason.COMMIT_REFUSED)
 
 
 class GroupPhase(StrEnum):
@@ -58,8 +59,21 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
     return {"phase": _phase(gang, min_member).value} | {k: v for k, v in details.items() if v}
 
 
+def is_enqueued(stored: Json) -> bool:
+    return bool((stored.get("phase") or GroupPhase.PENDING) != GroupPhase.PENDING)
+
+
+def recorded_wait(gang: Gang) -> Wait | None:
+    """What the replica that owns the gang has last said of it."""
+    condition = gang.group and condition_of(gang.group.status, UNSCHEDULABLE)
+    if not condition:
+        return None
+    reason, message = condition.get("reason", ""), condition.get("message", "")
+    return Wait(reason, message.partition(": ")[2], "", stalled=reason not in _PASSING)
+
+
 def restore_progress(gang: Gang, stored: Json) -> None:
-    gang.enqueued = (stored.get("phase") or GroupPhase.PENDING) != GroupPhase.PENDING
+    gang.enqueued = is_enqueued(stored)
     gang.whole_at, gang.broken_since = 0, None
     for condition in stored.get("conditions", ()):
         whole_at = condition.get("transitionID", "").removeprefix(_WHOLE_AT)

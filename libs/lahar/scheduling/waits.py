@@ -107,6 +107,9 @@ class Wait:
     rejected_nodes: Mapping[str, int] = field(default_factory=dict)
 
 
+IN_TURN = Wait(Reason.IN_TURN, "nothing is in its way, and its turn is coming", "")
+
+
 def describe_amounts(amounts: Mapping[str, int]) -> str:
     """Such as "cpu 2, memory 4Gi". The pod slot goes without saying."""
     parts = [f"{name} {format_amount(name, amounts[name])}" for name in amounts if name != PODS]

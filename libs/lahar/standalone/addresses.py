@@ -2,17 +2,17 @@
 
 import socket
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from lahar.api.errors import LaharError
 from lahar.runtime.ports import require_free_port
 from lahar.runtime.settings import (
+    ALL_SERVICES,
     GATEWAY,
-    KUBE_SYNC,
     LOOPBACK,
     METRICS_PORT_OFFSET,
-    SERVICES,
     default_port,
 )
 
@@ -37,7 +37,7 @@ class StackPorts:
     redis: int  # Used only where a Unix socket cannot be.
 
 
-def reserve_ports(gateway_port: int | None, cleanup: ExitStack) -> StackPorts:
+def reserve_ports(names: Iterable[str], gateway_port: int | None, cleanup: ExitStack) -> StackPorts:
     """Only the gateway's port can be busy. With None, the others prefer their defaults."""
     held = cleanup.enter_context(ExitStack())
 
@@ -63,7 +63,9 @@ def reserve_ports(gateway_port: int | None, cleanup: ExitStack) -> StackPorts:
             rpc=gateway if name == GATEWAY else prefer(default_port(name)),
             metrics=prefer(default_port(name) + METRICS_PORT_OFFSET),
         )
-        for name in (*SERVICES, KUBE_SYNC)
+        if name in ALL_SERVICES
+        else Ports(reserve(0), reserve(0))
+        for name in names
     }
     ports = StackPorts(services, redis=reserve(0))
     # Linux lets a service listen on a port that is bound like this, yet never hands that port out

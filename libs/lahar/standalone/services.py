@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lahar.runtime.home import Home
 from lahar.runtime.settings import (
+    AGENT_SCHEDULER,
     BATCH_SCHEDULER,
     BINDER,
     GATEWAY,
@@ -14,9 +15,12 @@ from lahar.runtime.settings import (
     LOOPBACK,
     NODE_RUNNER,
     SERVICES,
+    SHARDING_CONTROLLER,
 )
 from lahar.standalone.addresses import Ports
 from lahar.standalone.child import Program
+
+NO_SHARDING = "none"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,26 +31,42 @@ class Options:
     local_node: bool
     scheduler_config: Path | None
     kubeconfig: Path | None = None
+    scheduler_replicas: int = 1
+    agent_workers: int = 1
+    agent_config: Path | None = None
+    sharding_mode: str = NO_SHARDING
 
     @property
-    def services(self) -> list[str]:
-        if not self.kubeconfig:
-            return list(SERVICES)
-        shared = [name for name in SERVICES if name != NODE_RUNNER or self.simulated_nodes]
-        return [KUBE_SYNC, *shared]
+    def services(self) -> dict[str, str]:
+        """Each process's service, by the process's name."""
+        names = [KUBE_SYNC, *SERVICES] if self.kubeconfig else list(SERVICES)
+        if self.kubeconfig and not self.simulated_nodes:
+            names.remove(NODE_RUNNER)
+        if self.sharding_mode != NO_SHARDING:
+            names.append(SHARDING_CONTROLLER)
+        replicas = (f"{BATCH_SCHEDULER}-{n}" for n in range(2, self.scheduler_replicas + 1))
+        return {name: name for name in names} | dict.fromkeys(replicas, BATCH_SCHEDULER)
 
 
 def service_programs(
     options: Options, home: Home, ports: Mapping[str, Ports], redis_url: str
 ) -> list[Program]:
+    scheduler = {
+        "binder_address": ports[BINDER].address,
+        "scheduler_sharding_mode": options.sharding_mode,
+        "scheduler_sharding_name": "",
+    }
     own_settings: dict[str, dict[str, object]] = {
         GATEWAY: {
             "batch_scheduler_address": ports[BATCH_SCHEDULER].address,
-            "node_runner_address": ports[NODE_RUNNER].address,
+            "agent_scheduler_address": ports[AGENT_SCHEDULER].address,
+            "node_runner_address": ports[NODE_RUNNER].address if NODE_RUNNER in ports else "",
         },
-        BATCH_SCHEDULER: {
-            "binder_address": ports[BINDER].address,
-            "scheduler_config": options.scheduler_config or "",
+        BATCH_SCHEDULER: {**scheduler, "scheduler_config": options.scheduler_config or ""},
+        AGENT_SCHEDULER: {
+            **scheduler,
+            "agent_scheduler_config": options.agent_config or "",
+            "scheduler_worker_count": options.agent_workers,
         },
         NODE_RUNNER: {"simulated_nodes": options.simulated_nodes, "local_node": options.local_node},
     }
@@ -58,19 +78,19 @@ def service_programs(
     if not options.redis_url:
         shared["redis_password_file"] = ""
     return [
-        _program(name, ports[name], shared | own_settings.get(name, {}))
-        for name in options.services
+        _program(name, service, ports[name], shared | own_settings.get(service, {}))
+        for name, service in options.services.items()
     ]
 
 
-def _program(name: str, ports: Ports, settings: Mapping[str, object]) -> Program:
+def _program(name: str, service: str, ports: Ports, settings: Mapping[str, object]) -> Program:
     settings = {**settings, "port": ports.rpc, "metrics_port": ports.metrics}
     # Variables rather than flags: anyone may read a command line, and the URL may hold a password.
     environment = {f"LAHAR_{setting.upper()}": str(value) for setting, value in settings.items()}
     return Program(
         name,
         # With -P, no file in the user's working folder can stand in for a module.
-        [sys.executable, "-P", "-m", "lahar", "serve", name],
+        [sys.executable, "-P", "-m", "lahar", "serve", service],
         ports.address,
         ports.metrics_address,
         environment | {"OPENBLAS_NUM_THREADS": "1"},

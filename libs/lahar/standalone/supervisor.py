@@ -15,7 +15,7 @@ import structlog
 from lahar.api.errors import LaharError
 from lahar.runtime.home import default_home
 from lahar.runtime.host import until_first_ends
-from lahar.runtime.settings import GATEWAY, NODE_RUNNER
+from lahar.runtime.settings import AGENT_SCHEDULER, GATEWAY, NODE_RUNNER
 from lahar.standalone.addresses import reserve_ports
 from lahar.standalone.child import Child, Program
 from lahar.standalone.home import StackHome, write_whole
@@ -42,7 +42,7 @@ def run_stack(options: Options) -> None:
     home = StackHome(default_home())
     try:
         with home.occupied() as lock, ExitStack() as cleanup:
-            ports = reserve_ports(options.port, cleanup)
+            ports = reserve_ports(options.services, options.port, cleanup)
             programs = []
             if not (redis_url := options.redis_url):
                 redis = configure_redis(home, ports.redis, lock, is_mirror=bool(options.kubeconfig))
@@ -167,6 +167,8 @@ class _Supervisor:
 
     def _announce(self) -> None:
         address = self._children[GATEWAY].program.address
+        agent_address = self._children[AGENT_SCHEDULER].program.address
+        write_whole(self._home.agent_address_file, f"{agent_address}\n")
         write_whole(self._home.address_file, f"{address}\n")
         self._ready = True
         for child in self._children.values():
@@ -180,6 +182,7 @@ class _Supervisor:
             nodes.append(f"{self._options.simulated_nodes} simulated")
         message = (
             f"Lahar is ready at {address}\n"
+            f"  agents {agent_address}\n"
             f"  home   {self._home.path}\n"
             f"  logs   {self._home.logs}\n"
             f"  nodes  {'; '.join(nodes)}\n"

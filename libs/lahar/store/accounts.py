@@ -6,9 +6,9 @@ from hashlib import blake2b
 import orjson
 
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
-from lahar.api.kinds import NODE, POD, POD_GROUP, QUEUE
-from lahar.api.names import DEFAULT_QUEUE, SCHEDULER_NAMES
-from lahar.api.objects import Json, labels_of
+from lahar.api.kinds import NODE, NODE_SHARD, POD, POD_GROUP, QUEUE
+from lahar.api.names import ALL_SCHEDULER_NAMES, DEFAULT_QUEUE, PLACED_AHEAD
+from lahar.api.objects import Json, annotations_of, labels_of
 from lahar.api.pods import (
     ANY_ADDRESS,
     ENDED_PHASES,
@@ -35,6 +35,8 @@ def ledger_entry(obj: Json) -> Json | None:
         return {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
     if kind == POD_GROUP:
         return {"queue": _as_field(obj.get("spec", {}).get("queue") or DEFAULT_QUEUE)}
+    if kind == NODE_SHARD:
+        return {"in_use": " ".join(obj.get("status", {}).get("nodesInUse") or ())}
     return None
 
 
@@ -90,8 +92,9 @@ def _payer(pod: Json) -> Json:
     queue, group = _as_field(queue_of(pod)), _as_field(group_key_of(pod))
     if group:
         return {"queue": queue, "group": group}
-    is_ours = pod["spec"].get("schedulerName") in SCHEDULER_NAMES
-    return {"queue": queue if is_ours else ""}
+    if pod["spec"].get("schedulerName") not in ALL_SCHEDULER_NAMES:
+        return {"queue": ""}
+    return {"queue": queue, "placed_ahead": PLACED_AHEAD in annotations_of(pod)}
 
 
 def _as_field(name: str) -> str:

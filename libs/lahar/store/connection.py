@@ -36,6 +36,8 @@ _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
     "write": ("objects", "ledger", "accounts", "write"),
     "commit": ("objects", "ledger", "checks", "neighbours", "commit"),
+    "create": ("objects", "ledger", "checks", "neighbours", "create"),
+    "roster": ("objects", "roster"),
     "join": ("objects", "join"),
     "mirror": ("objects", "ledger", "accounts", "mirror"),
     "stage": ("objects", "ledger", "checks", "neighbours", "stage"),

@@ -1,15 +1,21 @@
 """List, then follow: how every service reads."""
 
+import asyncio
+import time
 from collections.abc import Collection, Iterator
 
 import orjson
 import structlog
 
 from lahar.api.changes import Change
-from lahar.api.kinds import ALL_KINDS, POD
+from lahar.api.kinds import ALL_KINDS, POD, RESERVATION
 from lahar.store.errors import CursorExpiredError, until_available
 from lahar.store.records import ADDED, DELETED, Record
-from lahar.store.snapshot import Snapshot
+from lahar.store.snapshot import ENTRIES_PER_READ, LogEntry, Snapshot
+
+# Agent pods are written one by one, hundreds of times a second. A reader that woke for each would
+# take the CPU from those who place them.
+REST = 0.02
 
 log = structlog.get_logger()
 
@@ -19,15 +25,26 @@ class Feed:
 
     After each `read`, the reader has seen exactly the state at `revision`. One that falls off the
     trimmed log is given the difference from a new listing, so it need not know.
+
+    After a read that brought nothing but agent pods, the next ones gather for `rest` seconds.
     """
 
     def __init__(
-        self, snapshot: Snapshot, kinds: Collection[str], *, unplaced_pods: bool = True
+        self,
+        snapshot: Snapshot,
+        kinds: Collection[str],
+        *,
+        unplaced_pods: bool = True,
+        rest: float = REST,
     ) -> None:
         self.revision = -1
         self._unplaced_pods = unplaced_pods
         self._snapshot = snapshot
-        self._kinds = [kind for kind in ALL_KINDS if kind in kinds]
+        self._kinds = [kind for kind in (*ALL_KINDS, RESERVATION) if kind in kinds]
+        self._rest = rest
+        self._rests_until = 0.0
+        self._is_interrupted = False
+        self._waiting: asyncio.Timeout | None = None
         self._uids: dict[str, dict[str, str]] = {kind: {} for kind in self._kinds}
 
     async def read(self, wait: float) -> Iterator[Change]:
@@ -41,6 +58,12 @@ class Feed:
         """The same changes, for a reader that passes over most of them."""
         return await until_available(lambda: self._read(wait))
 
+    def interrupt(self) -> None:
+        """End the wait of the read that is under way, or else of the next."""
+        self._is_interrupted = True
+        if self._waiting and not self._waiting.expired():
+            self._waiting.reschedule(0)
+
     async def _read(self, wait: float) -> list[Record]:
         must_list = self.revision < 0
         while True:
@@ -52,15 +75,32 @@ class Feed:
 
     async def _follow(self, wait: float) -> list[Record]:
         records = []
-        for entry in await self._snapshot.read_log(self.revision, self._kinds, wait):
+        entries = await self._next_entries(wait)
+        for entry in entries:
             records += entry.records
             self.revision = entry.revision
+        is_at_the_end = 0 < len(entries) < ENTRIES_PER_READ
+        if self._rest and is_at_the_end and all(record.may_be_agent_pod for record in records):
+            self._rests_until = time.monotonic() + self._rest
         for record in records:
             if record.event == ADDED:
                 self._uids[record.kind][record.key] = record.uid
             elif record.event == DELETED:
                 del self._uids[record.kind][record.key]
         return records
+
+    async def _next_entries(self, wait: float) -> list[LogEntry]:
+        if (rest := min(self._rests_until - time.monotonic(), wait)) > 0:
+            await asyncio.sleep(rest)
+            wait -= rest
+        try:
+            async with asyncio.timeout(None) as self._waiting:
+                wait *= not self._is_interrupted
+                return await self._snapshot.read_log(self.revision, self._kinds, wait)
+        except TimeoutError:
+            return []
+        finally:
+            self._waiting, self._is_interrupted = None, False
 
     async def _list(self) -> list[Record]:
         listed, revision = await list_consistently(self._snapshot, self._kinds)

@@ -1,18 +1,24 @@
 """Committing plans to the ledger. Only the binder does this."""
 
+import time
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
+from lahar.api import transitions
+from lahar.api.errors import LaharError
 from lahar.api.objects import Json
-from lahar.api.plans import Conflict, Eviction, Plan, Verdict
+from lahar.api.plans import RESERVATION_SECONDS, Conflict, Eviction, NewPods, Plan, Verdict
+from lahar.store.accounts import ledger_entry
 from lahar.store.connection import Store
 from lahar.store.errors import UnavailableError
 from lahar.store.leases import Fence
 from lahar.store.mirror import check_answer
+from lahar.store.records import NEW_POD_STATUS
 from lahar.store.snapshot import Snapshot
 
 # Lua can pass about 8,000 values to a call, and a log entry takes two for each pod.
@@ -21,7 +27,13 @@ ABANDONED_AFTER = 120.0
 
 
 class Ledger:
-    def __init__(self, store: Store, pods_per_script: int = PODS_PER_SCRIPT) -> None:
+    def __init__(
+        self,
+        store: Store,
+        pods_per_script: int = PODS_PER_SCRIPT,
+        reservation_seconds: float = RESERVATION_SECONDS,
+    ) -> None:
+        self._reservation_seconds = reservation_seconds
         self._store = store
         self._chunk = pods_per_script
 
@@ -54,6 +66,52 @@ class Ledger:
             )
         return verdicts, revision
 
+    async def create(
+        self, fence: Fence, seen_revision: int, pods: Sequence[NewPods]
+    ) -> tuple[list[Verdict], int]:
+        """As `commit`, with one verdict for each pod. In a mirror they become reservations."""
+        placements = [each for like in pods for each in like.placements]
+        if not 0 < len(placements) <= self._chunk:
+            raise LaharError(f"one call creates 1 to {self._chunk} pods, not {len(placements)}")
+        now, entries, bodies = time.time(), [], []
+        for like in pods:
+            template, demand = _read_template(like.template)
+            entries.append({"queue": like.queue, "demand": demand, "placements": like.placements})
+            pod = transitions.created(template, "", now)
+            del pod["status"]
+            metadata = pod["metadata"]
+            for each in like.placements:
+                metadata["name"], metadata["uid"] = each.pod.rpartition("/")[2], each.uid
+                bodies.append(orjson.dumps(pod))
+        request = {
+            "epoch": fence.epoch,
+            "lease": fence.lease,
+            "token": fence.token,
+            "revision": seen_revision,
+            "proposal": placements[0].uid,
+            "pods": entries,
+            "status": NEW_POD_STATUS.decode(),
+            "reserve_ms": round(1000 * self._reservation_seconds),
+        }
+        revision, answers = await self._decide("create", request, *bodies)
+        return [
+            Verdict(Conflict(conflict.decode()), word.decode())
+            if conflict
+            else Verdict(None, "", word.decode())
+            for conflict, word in zip(answers[::2], answers[1::2], strict=True)
+        ], revision
+
+    async def release(self, pod: str, uid: str) -> None:
+        """Give back the room of a reservation whose pod is certain not to be created."""
+        request = {"step": "release", "pod": pod, "uid": uid}
+        check_answer(await self._store.run_script("mirror", request))
+
+    async def lapse_reservations(self) -> None:
+        """Give back the room of those whose pods have not come in time."""
+        request, answer = {"step": "lapse", "count": self._chunk}, b"more"
+        while self._store.is_mirror and answer == b"more":
+            check_answer(answer := await self._store.run_script("mirror", request))
+
     async def settle_stages(self, abandoned_after: float = ABANDONED_AFTER) -> None:
         """Finish what a dead binder left: bind its committed stages, and drop its old open ones."""
         await Snapshot(self._store).revision()  # Raises if the store has been replaced.
@@ -75,8 +133,8 @@ class Ledger:
         request = asdict(fence) | {"step": "abandon", "pod": pod, "source": version}
         check_answer(await self._store.run_script("mirror", request))
 
-    async def _decide(self, script: str, request: Json) -> Any:
-        if answer := await self._store.run_script(script, request):
+    async def _decide(self, script: str, request: Json, *texts: bytes) -> Any:
+        if answer := await self._store.run_script(script, request, *texts):
             return answer
         raise UnavailableError("kube-sync does not vouch for the mirror, so nothing is committed")
 
@@ -125,6 +183,16 @@ class Ledger:
         while answer == b"more":
             revision, answer, _ = await self._store.run_script("stage", stage | step)
         return revision
+
+
+@lru_cache(maxsize=32)
+def _read_template(text: bytes) -> tuple[Json, str]:
+    """The pod, and its demand."""
+    try:
+        pod = orjson.loads(text)
+        return pod, (ledger_entry(pod) or {})["demand"]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise LaharError(f"a template is not an admitted pod: {error!r}") from None
 
 
 def _size_of(plan: Plan) -> int:

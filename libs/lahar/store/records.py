@@ -5,11 +5,15 @@ from typing import NamedTuple
 import orjson
 
 from lahar.api.changes import Change, Intent, Update
+from lahar.api.names import AGENT_SCHEDULER
 from lahar.api.objects import Json
+from lahar.api.pods import PodPhase
 
 # The log's other event is "M", for any other modification.
 ADDED, UPDATED, DELETED = "A", "U", "D"
+NEW_POD_STATUS = orjson.dumps({"phase": PodPhase.PENDING})
 _ABANDONED = "abandoned"
+_FOR_AGENT_SCHEDULER = orjson.dumps({"schedulerName": AGENT_SCHEDULER})[1:-1]
 
 
 class Record(NamedTuple):
@@ -34,6 +38,11 @@ class Record(NamedTuple):
     @property
     def bound_node(self) -> str:
         return "" if self.intent else self.node
+
+    @property
+    def may_be_agent_pod(self) -> bool:
+        """Told without decoding. It is never wrong in saying no."""
+        return _FOR_AGENT_SCHEDULER in self.body
 
     def decode(self) -> Json:
         obj: Json = orjson.loads(self.body)

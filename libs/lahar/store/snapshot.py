@@ -8,7 +8,7 @@ from lahar.store.connection import Store
 from lahar.store.errors import CursorExpiredError, StoreReplacedError
 from lahar.store.records import ADDED, Record
 
-_ENTRIES_PER_READ = 64
+ENTRIES_PER_READ = 64
 LONGEST_WAIT = 5.0
 
 
@@ -76,7 +76,7 @@ class Snapshot:
         block = ("BLOCK", max(1, round(1000 * min(wait, LONGEST_WAIT)))) if wait > 0 else ()
         log = self._store.key("log")
         reply = await self._store.call(
-            "XREAD", "COUNT", _ENTRIES_PER_READ, *block, "STREAMS", log, f"{after}-0"
+            "XREAD", "COUNT", ENTRIES_PER_READ, *block, "STREAMS", log, f"{after}-0"
         )
         if not reply:
             # A wiped store starts counting again, and would look quiet for a long time.

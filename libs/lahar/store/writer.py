@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from lahar.api.changes import Outcome
-from lahar.api.kinds import NODE, POD, QUEUE
+from lahar.api.kinds import NODE, NODE_SHARD, POD, QUEUE
 from lahar.api.objects import Json, key_of
 from lahar.api.pods import ENDED_PHASES, node_of
 from lahar.store.accounts import ledger_entry
@@ -17,7 +17,7 @@ from lahar.store.leases import Fence
 from lahar.store.snapshot import Snapshot
 
 # The ledger reads these kinds' status together with their spec, so they are always put whole.
-ACCOUNTED_WHOLE = frozenset({NODE, QUEUE})
+ACCOUNTED_WHOLE = frozenset({NODE, NODE_SHARD, QUEUE})
 
 _OPS_PER_SCRIPT = 256
 _BYTES_PER_SCRIPT = 2**20

@@ -40,6 +40,16 @@ class BinderStub:
                 request_serializer=lahar_dot_v1_dot_binder__pb2.CommitRequest.SerializeToString,
                 response_deserializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
                 _registered_method=True)
+        self.Create = channel.unary_unary(
+                '/lahar.v1.Binder/Create',
+                request_serializer=lahar_dot_v1_dot_binder__pb2.CreateRequest.SerializeToString,
+                response_deserializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
+                _registered_method=True)
+        self.Release = channel.unary_unary(
+                '/lahar.v1.Binder/Release',
+                request_serializer=lahar_dot_v1_dot_binder__pb2.ReleaseRequest.SerializeToString,
+                response_deserializer=lahar_dot_v1_dot_binder__pb2.ReleaseResponse.FromString,
+                _registered_method=True)
 
 
 class BinderServicer:
@@ -53,6 +63,21 @@ class BinderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Create(self, request, context):
+        """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
+        their room for 30 s, and the caller creates them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Release(self, request, context):
+        """Gives back a reservation whose pod the API server has refused.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BinderServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +85,16 @@ def add_BinderServicer_to_server(servicer, server):
                     servicer.Commit,
                     request_deserializer=lahar_dot_v1_dot_binder__pb2.CommitRequest.FromString,
                     response_serializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.SerializeToString,
+            ),
+            'Create': grpc.unary_unary_rpc_method_handler(
+                    servicer.Create,
+                    request_deserializer=lahar_dot_v1_dot_binder__pb2.CreateRequest.FromString,
+                    response_serializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.SerializeToString,
+            ),
+            'Release': grpc.unary_unary_rpc_method_handler(
+                    servicer.Release,
+                    request_deserializer=lahar_dot_v1_dot_binder__pb2.ReleaseRequest.FromString,
+                    response_serializer=lahar_dot_v1_dot_binder__pb2.ReleaseResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +125,60 @@ class Binder:
             '/lahar.v1.Binder/Commit',
             lahar_dot_v1_dot_binder__pb2.CommitRequest.SerializeToString,
             lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Create(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lahar.v1.Binder/Create',
+            lahar_dot_v1_dot_binder__pb2.CreateRequest.SerializeToString,
+            lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Release(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lahar.v1.Binder/Release',
+            lahar_dot_v1_dot_binder__pb2.ReleaseRequest.SerializeToString,
+            lahar_dot_v1_dot_binder__pb2.ReleaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

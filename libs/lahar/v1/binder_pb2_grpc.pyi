@@ -35,6 +35,12 @@ class BinderStub:
     def __new__(cls, channel: _aio.Channel) -> BinderAsyncStub: ...
     Commit: _grpc.UnaryUnaryMultiCallable[_binder_pb2.CommitRequest, _binder_pb2.CommitResponse]
     """Commits each plan whole or not at all. Safe to repeat."""
+    Create: _grpc.UnaryUnaryMultiCallable[_binder_pb2.CreateRequest, _binder_pb2.CommitResponse]
+    """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
+    their room for 30 s, and the caller creates them.
+    """
+    Release: _grpc.UnaryUnaryMultiCallable[_binder_pb2.ReleaseRequest, _binder_pb2.ReleaseResponse]
+    """Gives back a reservation whose pod the API server has refused."""
 
 @_typing.type_check_only
 class BinderAsyncStub(BinderStub):
@@ -43,6 +49,12 @@ class BinderAsyncStub(BinderStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Commit: _aio.UnaryUnaryMultiCallable[_binder_pb2.CommitRequest, _binder_pb2.CommitResponse]  # type: ignore[assignment]
     """Commits each plan whole or not at all. Safe to repeat."""
+    Create: _aio.UnaryUnaryMultiCallable[_binder_pb2.CreateRequest, _binder_pb2.CommitResponse]  # type: ignore[assignment]
+    """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
+    their room for 30 s, and the caller creates them.
+    """
+    Release: _aio.UnaryUnaryMultiCallable[_binder_pb2.ReleaseRequest, _binder_pb2.ReleaseResponse]  # type: ignore[assignment]
+    """Gives back a reservation whose pod the API server has refused."""
 
 class BinderServicer(metaclass=_abc_1.ABCMeta):
     """Internal. Only schedulers may call it."""
@@ -54,5 +66,23 @@ class BinderServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_binder_pb2.CommitResponse, _abc.Awaitable[_binder_pb2.CommitResponse]]:
         """Commits each plan whole or not at all. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def Create(
+        self,
+        request: _binder_pb2.CreateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_binder_pb2.CommitResponse, _abc.Awaitable[_binder_pb2.CommitResponse]]:
+        """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
+        their room for 30 s, and the caller creates them.
+        """
+
+    @_abc_1.abstractmethod
+    def Release(
+        self,
+        request: _binder_pb2.ReleaseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_binder_pb2.ReleaseResponse, _abc.Awaitable[_binder_pb2.ReleaseResponse]]:
+        """Gives back a reservation whose pod the API server has refused."""
 
 def add_BinderServicer_to_server(servicer: BinderServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -8,18 +8,17 @@ from lahar.api.changes import Change, Create, SetStatus, Write
 from lahar.api.events import NORMAL, WARNING, folded_event
 from lahar.api.evictions import EVICT, eviction_of
 from lahar.api.kinds import POD, POD_GROUP
-from lahar.api.names import SCHEDULER_NAMES
-from lahar.api.objects import Json, condition_of, version_of, with_condition
+from lahar.api.names import ALL_SCHEDULER_NAMES, PLACED_AHEAD
+from lahar.api.objects import Json, annotations_of, condition_of, version_of
 from lahar.api.pods import (
     ENDED_PHASES,
     POD_SCHEDULED,
-    SCHEDULER_ERROR,
     UNSCHEDULABLE,
     group_key_of,
     is_terminating,
     node_of,
     phase_of,
-    unscheduled_condition,
+    status_with_wait,
 )
 from lahar.api.times import parse_timestamp
 from lahar.api.work_queue import WorkQueue
@@ -34,13 +33,6 @@ _RETELL_AFTER = 30.0
 _GROUP_GRACE = 5.0
 # A successor tells of what happened this shortly before it started. A repeat has the same name.
 _RECENT = 60.0
-# Autoscalers add nodes for pods that are Unschedulable, so no other wait may be called that.
-_POD_REASONS = {
-    "NotEnoughResources": UNSCHEDULABLE,
-    "DoesNotFitCluster": UNSCHEDULABLE,
-    "BindRefused": SCHEDULER_ERROR,
-    "CommitRefused": SCHEDULER_ERROR,
-}
 _QUOTA_REASONS = ("QueueLimit", "ExceedsCapability", "KeptBack")
 
 
@@ -162,12 +154,9 @@ class Notices:
         group = self._groups.get(pod.group)
         if pod.is_committed or not group or key not in group.waiting or not group.told:
             return
-        reason, message = _POD_REASONS.get(group.told.reason, group.told.reason), group.told.message
-        if (scheduled.get("reason"), scheduled.get("message")) != (reason, message):
-            condition = unscheduled_condition(reason, message, now)
-            if scheduled.get("status") == "False" and scheduled.get("lastTransitionTime"):
-                condition["lastTransitionTime"] = scheduled["lastTransitionTime"]
-            yield SetStatus(POD, key, with_condition(pod.status, condition), pod.version)
+        reason, message = group.told
+        if status := status_with_wait(pod.status, reason, message, now):
+            yield SetStatus(POD, key, status, pod.version)
             pod.tellings += 1
             yield Create(
                 folded_event(about, WARNING, "FailedScheduling", message, now, pod.tellings)
@@ -204,7 +193,7 @@ class Notices:
             obj = change.object
             if pod:
                 self._set_waiting(key, pod, False)
-            if change.deleted or obj["spec"].get("schedulerName") not in SCHEDULER_NAMES:
+            if change.deleted or not _is_told_of(obj):
                 self._pods.pop(key, None)
                 return
             if not pod or pod.uid != obj["metadata"]["uid"]:
@@ -234,3 +223,9 @@ class Notices:
         if not self._groups[key].uid and not self._groups[key].waiting:
             del self._groups[key]
             self._work.cancel_timer((POD_GROUP, key))
+
+
+def _is_told_of(pod: Json) -> bool:
+    """One that was created on its node costs one write, and an event would double that."""
+    is_ours = pod["spec"].get("schedulerName") in ALL_SCHEDULER_NAMES
+    return is_ours and PLACED_AHEAD not in annotations_of(pod)

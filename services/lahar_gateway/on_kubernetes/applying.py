@@ -23,12 +23,12 @@ from lahar.kube.concurrency import for_each
 from lahar.kube.paths import object_path
 from lahar.kube.writes import Written
 from lahar.runtime.guard import RpcError
+from lahar.runtime.refusals import code_of
 from lahar.v1 import gateway_pb2 as pb
 from lahar_gateway.applying import PARTLY_WRITTEN, drafts_of
 from lahar_gateway.on_kubernetes.lookup import Address, ServerLookup, needs_of
 from lahar_gateway.on_kubernetes.mirror import Mirror
 from lahar_gateway.on_kubernetes.patches import body_of, is_same, status_of
-from lahar_gateway.refusals import code_of
 
 _MANAGER = {"fieldManager": "lahar-apply"}
 _MOST_REHEARSALS = 3

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from lahar.api.changes import Refusal
 from lahar.api.kinds import find_kind
@@ -12,11 +11,12 @@ from lahar.cluster.kubernetes import KubernetesCluster
 from lahar.kube.api import ApiError, KubeApi
 from lahar.kube.paths import object_path
 from lahar.runtime.guard import Context
+from lahar.runtime.refusals import error_of
 from lahar.store.connection import Store
 from lahar.store.records import Record
 from lahar.v1 import gateway_pb2 as pb
 from lahar.v1.gateway_pb2_grpc import GatewayServicer
-from lahar_gateway.explaining import Explainer
+from lahar_gateway.explaining import Explainer, Schedulers
 from lahar_gateway.on_kubernetes import reading
 from lahar_gateway.on_kubernetes.access import Access
 from lahar_gateway.on_kubernetes.applying import apply
@@ -24,18 +24,14 @@ from lahar_gateway.on_kubernetes.deleting import delete
 from lahar_gateway.on_kubernetes.logs import stream_logs
 from lahar_gateway.on_kubernetes.lookup import ServerLookup
 from lahar_gateway.on_kubernetes.mirror import MIRRORED, Mirror
-from lahar_gateway.refusals import error_of
 from lahar_gateway.scope import Scope, key_in, require
 from lahar_gateway.submitting import submit
 
-if TYPE_CHECKING:
-    from lahar.v1.scheduler_pb2_grpc import SchedulerAsyncStub
-
 
 class KubernetesGateway(GatewayServicer):
-    def __init__(self, kube: KubeApi, store: Store, scheduler: "SchedulerAsyncStub") -> None:
+    def __init__(self, kube: KubeApi, store: Store, schedulers: Schedulers) -> None:
         self._store = store
-        self._scheduler = scheduler
+        self._schedulers = schedulers
         self._access = Access(kube)
         self._mirror = Mirror(store, self._access)
 
@@ -85,7 +81,7 @@ class KubernetesGateway(GatewayServicer):
         # The scheduler is asked only about a pod or a PodGroup that the caller could get.
         with self._as_caller() as kube:
             view = _CallersView(kube, self._mirror)
-            return await Explainer(view, self._scheduler).explain(request)
+            return await Explainer(view, self._schedulers).explain(request)
 
     @contextmanager
     def _as_caller(self) -> Iterator[KubeApi]:

@@ -40,6 +40,22 @@ function account.Queue(name, entry)
   if entry and entry.open then redis.call('HSET', key, 'open', 1) else redis.call('HDEL', key, 'open') end
 end
 
+-- A node that a shard lets go of has changed. So a replica that has yet to hear of it places
+-- nothing more there, and the next shard may take the node at once.
+function account.NodeShard(name, entry)
+  local key, kept = LEDGER .. 'shard:' .. name, {}
+  local before, now = redis.call('GET', key) or '', entry and entry.in_use or ''
+  if before == now then return end
+  for node in string.gmatch(now, '%S+') do kept[node] = true end
+  for node in string.gmatch(before, '%S+') do
+    if not kept[node] and redis.call('HEXISTS', NODE .. node, 'changed') == 1 then
+      node_moves(node)
+      redis.call('HSET', NODE .. node, 'changed', integer(revision))
+    end
+  end
+  if now == '' then redis.call('DEL', key) else redis.call('SET', key, now) end
+end
+
 -- A gang's pods follow it to its queue, as they do in the scheduler. They all have the same one.
 function account.PodGroup(key, entry)
   local member = entry and redis.call('SRANDMEMBER', MEMBERS .. key)

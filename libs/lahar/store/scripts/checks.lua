@@ -86,6 +86,25 @@ local function check_nodes(sums)
   end
 end
 
+local function fit_on_nodes(placements)
+  local sums = {}
+  local conflict, subject = add_to_sums(sums, placements)
+  if not conflict then conflict, subject = check_nodes(sums) end
+  return conflict, subject, sums
+end
+
+local function fit_with_fallbacks(placements, is_constrained)
+  local conflict, subject, sums = fit_on_nodes(placements)
+  if conflict and #placements == 1 and not is_constrained then
+    for _, node in ipairs(placements[1].fallback_nodes) do
+      placements[1].node, request.diverged = node, true
+      local refused, _, fallback_sums = fit_on_nodes(placements)
+      if not refused then return nil, nil, fallback_sums end
+    end
+  end
+  return conflict, subject, sums
+end
+
 -- Totals are what one plan adds to its queue, by resource, in billions and units.
 local function add_to_totals(totals, placements)
   for _, placement in ipairs(placements) do
@@ -123,16 +142,28 @@ local function check_evictions(evictions)
   end
 end
 
--- The writes that a plan makes once it has passed, but for those to its pods and its victims.
-local function accept(plan, sums, totals, lone_node)
+local function error_text(caught)
+  return type(caught) == 'table' and caught.err or caught
+end
+
+local function take_room(sums)
   for name, sum in pairs(sums) do
     node_moves(name)
     redis.call('HSET', NODE .. name, unpack(sum.usage))
     for mark, count in pairs(sum.holds) do adjust(NODE .. name, 'held:' .. mark, count) end
   end
+end
+
+local function charge_queue(name, totals)
   for resource, total in pairs(totals) do
-    adjust(QUEUE .. plan.queue, 'used:' .. resource, join_billions(total.billions, total.units))
+    adjust(QUEUE .. name, 'used:' .. resource, join_billions(total.billions, total.units))
   end
+end
+
+-- The writes that a plan makes once it has passed, but for those to its pods and its victims.
+local function accept(plan, sums, totals, lone_node)
+  take_room(sums)
+  charge_queue(plan.queue, totals)
   redis.call('SET', PLAN .. plan.id, lone_node, 'EX', PLAN_MEMORY_SECONDS)
 end
 

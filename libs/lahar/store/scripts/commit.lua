@@ -1,25 +1,6 @@
 -- Commits the plans of one proposal, in order.
 -- Invariant: a plan writes nothing until all of its checks have passed. Lua cannot roll back.
 
-local function fit_on_nodes(placements)
-  local sums = {}
-  local conflict, subject = add_to_sums(sums, placements)
-  if not conflict then conflict, subject = check_nodes(sums) end
-  return conflict, subject, sums
-end
-
-local function fit_with_fallbacks(placements, is_constrained)
-  local conflict, subject, sums = fit_on_nodes(placements)
-  if conflict and #placements == 1 and not is_constrained then
-    for _, node in ipairs(placements[1].fallback_nodes) do
-      placements[1].node, request.diverged = node, true
-      local refused, _, fallback_sums = fit_on_nodes(placements)
-      if not refused then return nil, nil, fallback_sums end
-    end
-  end
-  return conflict, subject, sums
-end
-
 -- Returns a conflict and its subject, or else the plan's sums and totals after them.
 local function check(plan)
   if is_fenced() then return 'fenced', request.lease end
@@ -51,7 +32,7 @@ local function commit(plan)
   end
   -- An error must not end the script: the plans before this one have written, and need their log.
   local has_run, conflict, subject, sums, totals = pcall(check, plan)
-  if not has_run then return 'check-failed', type(conflict) == 'table' and conflict.err or conflict end
+  if not has_run then return 'check-failed', error_text(conflict) end
   if conflict then return conflict, subject end
 
   local lone_node = #placements == 1 and placements[1].node or ''

@@ -4,6 +4,7 @@ local LEDGER = prefix .. 'ledger:'
 local NODE, QUEUE = LEDGER .. 'node:', LEDGER .. 'queue:'
 local DEMANDS, CHARGES, EVICTIONS = LEDGER .. 'demands', LEDGER .. 'charges', LEDGER .. 'evictions'
 local MEMBERS = LEDGER .. 'members:'
+local RESERVATION, RESERVED = 'Reservation', LEDGER .. 'reserved'
 local STAGES, STAGED_PODS = LEDGER .. 'stages', LEDGER .. 'staged-pods'
 local PLACED_JOURNAL, REPELLING_JOURNAL = LEDGER .. 'placed', LEDGER .. 'repelling'
 local JOURNAL_LENGTH = 256

@@ -1,5 +1,5 @@
 -- The store as the mirror of a Kubernetes cluster. kube-sync writes it, and the binder gives up
--- Bindings. For `write`, the request is followed by each object's status and body.
+-- Bindings and reservations. For `write`, each object's status and body follow the request.
 
 local steps = {}
 
@@ -41,6 +41,39 @@ local function keeps_intent(old, op)
   return old.intent ~= ABANDONED or old.source == op.source
 end
 
+-- Returns the node on which it held room.
+local function end_reservation(key, uid)
+  local reservation = load(RESERVATION, key)
+  if not reservation or (uid and uid ~= reservation.uid) then return nil end
+  remove(RESERVATION, key, reservation)
+  redis.call('ZREM', RESERVED, key)
+  forget_pod(key)
+  return reservation.node
+end
+
+local function is_over(key, demand)
+  for resource in pairs(demand.amounts) do
+    local values = redis.call('HMGET', key, 'limit:' .. resource, 'used:' .. resource)
+    if values[1] and tonumber(values[2]) > tonumber(values[1]) then return true end
+  end
+  for _, mark in ipairs(demand.holds) do
+    if string.find(mark, '@', 1, true) and tonumber(redis.call('HGET', key, 'held:' .. mark) or 0) > 1 then
+      return true
+    end
+  end
+end
+
+-- No precondition can stop a create that comes after its reservation has lapsed, or was lost with
+-- Redis. Such a pod stays only if its room is still there. A listing has no reservations at all.
+local function turn_away_if_late(op)
+  local node, queue, _, demand_text = charge_of(op.key)
+  if not node or not is_current() then return end
+  if is_over(NODE .. node, demand_from(demand_text)) or is_over(QUEUE .. queue, demand_from(demand_text)) then
+    local cause = 'it was created so late that its room on ' .. node .. ' had been given away'
+    redis.call('HSETNX', EVICTIONS, op.key, cjson.encode({ pod = op.key, uid = op.uid, cause = cause }))
+  end
+end
+
 local function reflect(kind, op)
   local old, settle = load(kind, op.key), account[kind]
   if old and old.uid ~= op.uid then
@@ -51,8 +84,10 @@ local function reflect(kind, op)
   if not op.uid then return end
   if op.body == '' then op.body, op.generation = nil, old.generation end
   if old and keeps_intent(old, op) then op.node, op.intent = old.node, old.intent end
+  local reserved_on = kind == 'Pod' and not old and end_reservation(op.key)
   save(kind, op.key, op, not old)
   if settle then settle(op.key, op.entry, op, not old) end
+  if not old and op.entry and op.entry.placed_ahead and reserved_on ~= op.node then turn_away_if_late(op) end
 end
 
 -- A batch that is sent again must not take its objects through their older versions.
@@ -76,6 +111,21 @@ function steps.abandon()
     save('Pod', request.pod, pod)
   end
   return 'done'
+end
+
+function steps.release()
+  if request.epoch ~= epoch then return 'replaced' end
+  end_reservation(request.pod, request.uid)
+  return 'done'
+end
+
+-- A mirror that lags may have yet to show a reservation's pod.
+function steps.lapse()
+  if request.epoch ~= epoch then return 'replaced' end
+  if not is_current() then return 'done' end
+  local due = redis.call('ZRANGE', RESERVED, 0, integer(now_ms()), 'BYSCORE', 'LIMIT', 0, request.count)
+  for _, key in ipairs(due) do end_reservation(key) end
+  return #due == request.count and 'more' or 'done'
 end
 
 local answer = steps[request.step]()

@@ -97,7 +97,7 @@ local function check_repelled(placements)
   if not unseen then return 'neighbours-changed', '' end
   if not next(unseen) then return end
   for _, placement in ipairs(placements) do
-    for label in pairs(add_labels_in(load_part('Pod', placement.pod, 'body'), {})) do
+    for label in pairs(add_labels_in(placement.body or load_part('Pod', placement.pod, 'body'), {})) do
       if unseen[label] then return 'neighbours-changed', placement.pod end
     end
   end

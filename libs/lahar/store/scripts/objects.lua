@@ -36,10 +36,12 @@ local function is_current()
   return not is_mirror or now_ms() < (current_until or 0)
 end
 
+local token_now
 local function is_fenced()
   if request.epoch ~= epoch then return true end
-  return request.lease ~= nil
-    and tonumber(redis.call('HGET', prefix .. 'lease:' .. request.lease, 'token')) ~= request.token
+  if not request.lease then return false end
+  token_now = token_now or redis.call('HGET', prefix .. 'lease:' .. request.lease, 'token')
+  return tonumber(token_now) ~= request.token
 end
 
 -- An object is three fields: a short head that scripts work with, and its status and body as JSON.

@@ -1,0 +1,1 @@
+"""The agent scheduler: lone pods, one by one, on the batch scheduler's state and plugins."""
