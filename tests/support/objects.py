@@ -48,6 +48,14 @@ def pod(name, group=None, namespace="default", labels=None, annotations=None, **
     return manifest("Pod", name, namespace, labels, annotations, spec=pod_spec(**spec))
 
 
+def agent_pod(name, **fields):
+    return pod(name, schedulerName="agent-scheduler", **fields)
+
+
+def node_shard(name, *nodes):
+    return manifest("NodeShard", name, spec={"nodesDesired": list(nodes)})
+
+
 def pod_group(name, min_member, queue="default", namespace="default", **spec):
     spec = {"minMember": min_member, "queue": queue} | spec
     return manifest("PodGroup", name, namespace, spec=spec)

@@ -141,7 +141,10 @@ class Scenario:
         scheduler, group = self.world.scheduler, self.group(work)
         if group:
             return scheduler.explain(scheduler.state.gangs[key_of(group)])
-        return scheduler.explain(scheduler.state.pods[key_of(self.pods(work)[0])].gang)
+        key, agents = key_of(self.pods(work)[0]), self.world.agents
+        if agents and agents.is_waiting(key):
+            return agents.explain(key, self.world.now)
+        return scheduler.explain(scheduler.state.pods[key].gang)
 
     def events(self):
         return [

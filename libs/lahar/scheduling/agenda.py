@@ -1,5 +1,6 @@
 """Where each gang stands: due for an action, asleep in the waiting room, or in need of nothing."""
 
+import math
 from collections.abc import Hashable
 
 from lahar.api.resources import Amounts, add
@@ -7,12 +8,13 @@ from lahar.api.work_queue import WorkQueue, earliest
 from lahar.scheduling import healing
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE
 from lahar.scheduling.extension_points import Rule
+from lahar.scheduling.foreign import ForeignGangs
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.preconditions import check_capability, check_entry, check_pods, stall
+from lahar.scheduling.preconditions import check_entry, check_pods, stall
 from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Claim, Gang, Need
 from lahar.scheduling.state import ClusterState, Openings
-from lahar.scheduling.status import is_enqueued, recorded_wait
+from lahar.scheduling.status import is_enqueued
 from lahar.scheduling.turns import Turns
 from lahar.scheduling.volumes.readiness import (
     minimum_awaits_volumes,
@@ -41,8 +43,7 @@ class Agenda:
         self.waiting_room = WaitingRoom(state.nodes, rankings)
         self._state = state
         self._policy = policy
-        self._rankings = rankings
-        self._foreign_lone: dict[Gang, None] = {}  # Other replicas' pods that wait with no group.
+        self._foreign = ForeignGangs(state, rankings)
         self._all_turns = (*self.turns.values(), self.last_resorts)
         self._timers: WorkQueue[Gang] = WorkQueue()
         self._spares_writes = on_kubernetes
@@ -74,7 +75,7 @@ class Agenda:
         while state.refused_binds:
             self._back_off(*state.refused_binds.popitem(), now)
         if state.openings.changed_rows:
-            state.unsorted_gangs |= self._foreign_lone
+            self._foreign.note_new_nodes(now)
         unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
         for gang in unsorted:
             room.leave(gang)
@@ -147,13 +148,13 @@ class Agenda:
         is_own = self._state.owns(gang)
         # The room that another replica's broken gang has lost is kept until that one has acted.
         self._watch_over(gang, lacking is not None or not is_own, now)
-        self._foreign_lone.pop(gang, None)
+        self._foreign.discard(gang)
         if not gang.group and not gang.pods:
             self._pauses.pop(gang, None)
             self._state.forget(gang)
             return False
         if not is_own:
-            self._stand_by(gang, is_stalled=lacking is not None)
+            self._stand_by(gang, lacking is not None, now)
             return False
         return self._sort_own(gang, need, lacking, now)
 
@@ -179,28 +180,17 @@ class Agenda:
         self._settle(gang, wait or lacking or wait_for_volumes(gang, self._state))
         return False
 
-    def _stand_by(self, gang: Gang, *, is_stalled: bool) -> None:
+    def _stand_by(self, gang: Gang, lacks_pods: bool, now: float) -> None:
         """Of another replica's gang, only keep what it claims, and what taking it over needs."""
         self.overdue.pop(gang, None)
         self._pauses.pop(gang, None)
         gang.wait, gang.arriving_until = None, 0.0
         if gang.group:
             gang.enqueued |= is_enqueued(gang.group.status)
-        elif gang.batches:
-            self._foreign_lone[gang] = None
-        is_stalled = is_stalled or not gang.batches or self._is_hopeless(gang)
-        self._set_claim(gang, has_claim=not is_stalled)
-
-    def _is_hopeless(self, gang: Gang) -> bool:
-        """As far as can be told with no trial."""
-        if check_entry(gang, self._state) or not gang.queue:
-            return True
-        if gang.group:
-            return bool((wait := recorded_wait(gang)) and wait.stalled)
-        ((_, shape),) = gang.batches
-        slots = self._state.nodes.slots(shape.request, if_empty=True)
-        has_node = (slots * self._rankings.eligibility(shape.constraints).mask).any()
-        return not has_node or bool(check_capability(gang.queue, shape.request))
+        until = 0.0 if lacks_pods else self._foreign.claims_until(gang)
+        if now < until < math.inf:
+            self._remind(gang, until)
+        self._set_claim(gang, has_claim=now < until)
 
     def _give_turn(self, gang: Gang, action: str) -> bool:
         if action not in self._policy.actions:

@@ -117,7 +117,11 @@ def _waiting(world: World) -> Iterator[Json]:
 
 
 def _explained(world: World, key: str, gang: Gang) -> Iterator[Json]:
-    if wait := world.scheduler.explain(gang):
+    if gang.is_lone and world.agents and world.agents.is_waiting(key):
+        wait = world.agents.explain(key, world.now)
+    else:
+        wait = world.scheduler.explain(gang)
+    if wait:
         yield _row(key, wait.reason, wait.message, wait.remedy)
 
 

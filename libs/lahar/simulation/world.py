@@ -1,12 +1,15 @@
-"""The scheduler, the controllers and simulated nodes, wired together under a virtual clock."""
+"""The schedulers, the controllers and simulated nodes, wired together under a virtual clock."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
 
 from lahar.api.changes import Change, Write
-from lahar.api.plans import Verdict
+from lahar.api.kinds import POD
+from lahar.api.names import AGENT_SCHEDULER
+from lahar.api.plans import Plan, Verdict
 from lahar.api.work_queue import earliest
-from lahar.scheduling.config import SchedulerConfig
+from lahar.scheduling.agent.scheduler import AgentScheduler
+from lahar.scheduling.config import SchedulerConfig, load_agent_config
 from lahar.scheduling.scheduler import Scheduler
 from lahar.simulation.kubelet import SimulatedKubelet
 from lahar.simulation.memory import MemoryCluster
@@ -23,6 +26,7 @@ class World:
         self.now = 0.0
         self.cluster = MemoryCluster()
         self.scheduler = Scheduler(config)
+        self.agents: AgentScheduler | None = None  # It starts with the first pod of its own.
         self.placements = 0
         self.engine_seconds = 0.0
         self._others = Together([standalone_controllers(), SimulatedKubelet()])
@@ -32,17 +36,20 @@ class World:
         self._publish(self.cluster.write(writes, self.now))
 
     def settle(self) -> None:
-        """Do all that is due now. The scheduler goes last, so it sees whatever arrives together."""
+        """Do all that is due now. Schedulers go last, so they see whatever arrives together."""
         while True:
             if self._is_due(self._others.next_due()):
                 self.write(self._others.step(self.now))
+            elif self.agents and self._is_due(self.agents.next_due()):
+                self._schedule_agents(self.agents)
             elif self._is_due(self.scheduler.next_due()):
                 self._schedule()
             else:
                 return
 
     def next_due(self) -> float | None:
-        return earliest(self._others.next_due(), self.scheduler.next_due())
+        for_agents = self.agents.next_due() if self.agents else None
+        return earliest(self._others.next_due(), self.scheduler.next_due(), for_agents)
 
     def run_until(self, when: float) -> None:
         """Do all that is due before `when`, and stop the clock there."""
@@ -59,10 +66,24 @@ class World:
         plans = self.scheduler.schedule(self.now)
         self.scheduler.settle([Verdict()] * len(plans), self.now)
         self.engine_seconds += time.perf_counter() - started
+        self._commit(plans)
+        self.write(self.scheduler.report(self.now))
+
+    def _schedule_agents(self, agents: AgentScheduler) -> None:
+        started = time.perf_counter()
+        proposal = agents.schedule(self.now)
+        self.engine_seconds += time.perf_counter() - started
+        self._commit(proposal.plans)
+        # It has seen its commits already, so any revision is one that it has reached.
+        verdicts = [Verdict(node=placement.node) for _, placement in proposal.proposed]
+        agents.settle(proposal, verdicts, -1, self.now)
+        while writes := agents.report(self.now):
+            self.write(writes)
+
+    def _commit(self, plans: Sequence[Plan]) -> None:
         for plan in plans:
             self.placements += len(plan.placements)
             self._publish(list(self.cluster.commit(plan, self.now)))
-        self.write(self.scheduler.report(self.now))
 
     def _publish(self, changes: list[Change]) -> None:
         for witness in self._witnesses:
@@ -71,3 +92,14 @@ class World:
             self._others.observe(change)
             if change.kind in self.scheduler.kinds:
                 self.scheduler.observe(change)
+            if self.agents and change.kind in self.agents.kinds:
+                self.agents.observe(change)
+        if not self.agents and any(map(_is_agent_pod, changes)):
+            self.agents = AgentScheduler(load_agent_config())
+            for kind, objects in self.cluster.objects.items():
+                for key, obj in objects.items() if kind in self.agents.kinds else ():
+                    self.agents.observe(Change(kind, key, obj))
+
+
+def _is_agent_pod(change: Change) -> bool:
+    return change.kind == POD and change.object["spec"].get("schedulerName") == AGENT_SCHEDULER

@@ -67,6 +67,7 @@ class AgentScheduler:
         # By the revision of their verdicts, and with whether they were committed.
         self._unseen: deque[tuple[int, Ticket, bool]] = deque()
         self._revision = -1
+        self._is_shard_news = False
         self.kinds = frozenset(self._handlers)
 
     def template_of(self, admitted: Json) -> Template | None:
@@ -109,6 +110,7 @@ class AgentScheduler:
             held[1].append(change)
             return
         self._handlers[change.kind](change)
+        self._is_shard_news |= change.kind == NODE_SHARD
         if change.kind == POD:
             self._waiters.follow(change)
 
@@ -137,7 +139,8 @@ class AgentScheduler:
     def next_due(self) -> float | None:
         """When there is next work even if nothing changes; a time past if there is some now."""
         state = self.state
-        if self._requests or state.unsorted_gangs or state.volumes.unreviewed:
+        is_stirred = state.unsorted_gangs or state.volumes.unreviewed or self._is_shard_news
+        if self._requests or is_stirred:
             return 0.0
         return earliest(self._waiters.next_due(), self._gangs.next_due())
 
@@ -187,6 +190,10 @@ class AgentScheduler:
         if kind == POD and (waiter := self._waiters.by_key.get(key)):
             self._waiters.unreported[waiter] = None
 
+    def is_waiting(self, key: str) -> bool:
+        """Whether it is a stored pod of this scheduler's that is not bound."""
+        return key in self._waiters.by_key
+
     def explain(self, key: str, now: float) -> Wait | None:
         """Why a pod of `state` waits, with the amounts as they are now; None if it does not."""
         review_claims(self.state)
@@ -200,8 +207,8 @@ class AgentScheduler:
         return pause or self._chooser.try_alone(pod.gang, keep=False) or IN_TURN
 
     def _open_round(self, now: float) -> None:
-        state = self.state
-        review_claims(state)
+        self._is_shard_news = False
+        review_claims(self.state)
         for gang in self._gangs.tidy(now):
             if waiter := self._waiters.of(gang):
                 self._waiters.sort_soon(waiter)
