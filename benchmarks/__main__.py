@@ -2,13 +2,19 @@ import os
 import platform
 import sys
 
-from benchmarks import backlog, engine, kubernetes, stack
+from benchmarks import agents, agents_on_kubernetes, backlog, engine, kubernetes, replicas, stack
 
 PARTS = {
     "engine": engine.run,
     "backlog": backlog.run,
     "stack": stack.run,
     "kubernetes": kubernetes.run,
+    "agent-latency": agents.latency,
+    "agent-throughput": agents.throughput,
+    "agent-overload": agents.overload,
+    "agent-conflicts": agents.conflicts,
+    "agent-kubernetes": agents_on_kubernetes.run,
+    "replicas": replicas.run,
 }
 
 
@@ -24,4 +30,5 @@ def main(names):
     sys.exit(f"\n{missed} of the targets missed" if missed else 0)
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main(sys.argv[1:])

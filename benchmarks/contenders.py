@@ -8,6 +8,7 @@ from tests.support.kube_stack import KubeStack, prepare
 from tests.support.redis_process import RedisProcess
 
 CONNECTIONS = 32
+_BATCH_SERVICES = ("kube-sync", "binder", "batch-scheduler", "controllers")
 
 
 async def concurrently(work, items):
@@ -87,7 +88,7 @@ class Lahar:
         prepare(plane)
         redis = self._cleanup.enter_context(RedisProcess(plane.folder, "--appendonly", "no"))
         self._redis_pid = redis.pid
-        services = ("kube-sync", "binder", "batch-scheduler", "controllers")
+        services = (*_BATCH_SERVICES, "agent-scheduler")
         self._stack = KubeStack(
             plane, plane.folder / "lahar", redis.url, services, kubeconfig=plane.kubeconfig
         )
@@ -102,8 +103,14 @@ class Lahar:
 
     async def start(self):
         self._cleanup.callback(self._stack.stop)
-        for name in ("kube-sync", "binder", "batch-scheduler", "controllers"):
+        for name in _BATCH_SERVICES:
             self._stack.launch(name)
+
+    def start_with_agents(self):
+        """Returns the agent scheduler's address, once it serves."""
+        self._cleanup.callback(self._stack.stop)
+        self._stack.start()
+        return self._stack.address("agent-scheduler")
 
     def stop(self):
         with self._cleanup:

@@ -17,6 +17,6 @@ class Figure:
     def __str__(self):
         value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.2f}"
         bounds = {"at least": self.at_least, "at most": self.at_most}
-        target = "".join(f"{word} {bound:,}" for word, bound in bounds.items() if bound)
+        target = "".join(f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None)
         verdict = f"{'MISSED' if self.is_missed else 'met'}: {target}" if target else ""
         return f"{self.what:<68}{value:>9} {self.unit:<9}{verdict}".rstrip()

@@ -32,11 +32,21 @@ def tasks(count):
         yield Task(name="w", replicas=workload.GANG_SIZE, image="busybox", resources=resources)
 
 
+def page(stack, service, path):
+    with closing(HTTPConnection(stack.services[service]["metrics_address"])) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().read().decode()
+
+
+def samples(stack, service, name):
+    """By the text of their labels."""
+    lines = page(stack, service, "/metrics").splitlines()
+    pairs = (line.removeprefix(name).rpartition(" ") for line in lines if line.startswith(name))
+    return {labels: float(value) for labels, _, value in pairs}
+
+
 def pods_bound(stack):
-    address = stack.services["binder"]["metrics_address"]
-    with closing(HTTPConnection(address)) as connection:
-        connection.request("GET", "/metrics?name[]=lahar_pods_bound_total")
-        return float(connection.getresponse().read().split()[-1])
+    return float(page(stack, "binder", "/metrics?name[]=lahar_pods_bound_total").split()[-1])
 
 
 def processes(stack):
@@ -45,7 +55,10 @@ def processes(stack):
 
 
 def cpu_seconds(stack):
-    return {name: sum(process.cpu_times()[:2]) for name, process in processes(stack).items()}
+    seconds = {name: sum(process.cpu_times()[:2]) for name, process in processes(stack).items()}
+    workers = psutil.Process(stack.pids["agent-scheduler"]).children()
+    seconds["agent-scheduler"] += sum(sum(each.cpu_times()[:2]) for each in workers)
+    return seconds
 
 
 def busy_percent(stack, seconds):
