@@ -4,9 +4,12 @@ A request whose like has been seen, and that is placed at once, costs no task of
 """
 
 import asyncio
+import itertools
+import math
 import os
 import time
-from collections.abc import Callable, Coroutine, Sequence
+import uuid
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -63,6 +66,8 @@ class Desk:
         self._weight = 0
         self._open: set[Call] = set()
         self._any_open = asyncio.Event()
+        self._first_due = math.inf  # No open call's answer is due sooner.
+        self._uids = _uids()
         self._with_engine: dict[Request, Call] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         worker.on_answers = self._on_answers
@@ -86,6 +91,7 @@ class Desk:
             return call
         self._open.add(call)
         self._weight += weight
+        self._first_due = min(self._first_due, call.answer_by)
         self._any_open.set()
         if not (form := self._forms.known(key, now)):
             call.task = self._spawn(call, self._admit(call, key, request))
@@ -114,8 +120,10 @@ class Desk:
                 await self._any_open.wait()
                 await asyncio.sleep(_SWEEP_EVERY)
                 soon = time.time() + _SWEEP_EVERY
-                for call in [each for each in self._open if each.answer_by <= soon]:
-                    self._answer(call, _too_late(call))
+                if self._first_due <= soon:
+                    for call in [each for each in self._open if each.answer_by <= soon]:
+                        self._answer(call, _too_late(call))
+                    self._first_due = min((each.answer_by for each in self._open), default=math.inf)
                 _OPEN.set(len(self._open))
                 if not self._open:
                     self._any_open.clear()
@@ -131,7 +139,7 @@ class Desk:
         call.name = _name_for(request, form)
         if template := form.template:
             call.request = Request(
-                call.key, _new_uid(), template.rank, call.place_by, template=template
+                call.key, next(self._uids), template.rank, call.place_by, template=template
             )
             self._submit(call, call.request)
         else:
@@ -216,10 +224,10 @@ def _name_for(request: pb.PlaceRequest, form: Form) -> str:
     return drafted.prefix[:_LONGEST_PREFIX] + suffix.hex()
 
 
-def _new_uid() -> str:
-    """As uuid4, in a third of the time."""
-    h = os.urandom(16).hex()
-    return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-a{h[17:20]}-{h[20:]}"
+def _uids() -> Iterator[str]:
+    """A random one for each would cost a system call."""
+    start = str(uuid.uuid4())[:-8]
+    return (f"{start}{number:08x}" for number in itertools.count())
 
 
 def _too_late(call: Call) -> RpcError:

@@ -8,7 +8,7 @@ from lahar.api.kinds import POD, RESERVATION
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
-from lahar.store.records import ADDED, DELETED, NEW_POD_STATUS, Record
+from lahar.store.records import ADDED, DELETED, NEW_POD_STATUS, UPDATED, Record
 from lahar.store.snapshot import LONGEST_WAIT, Snapshot
 
 # A request takes a dozen turns of the event loop, and each may have to wait for one step.
@@ -81,14 +81,16 @@ class View:
                 del self._watches[key]
 
     def _is_news(self, record: Record) -> bool:
-        """Most of the log is this worker's own pods, or others' that have no node yet."""
+        """Most of the log is this worker's own pods, others' with no node, or pods starting."""
         if record.kind != POD and record.kind != RESERVATION:
             return True
         key = record.key
         if key in self._watches and record.kind == POD:
             for watch in self._watches[key]:
                 watch.note(record)
-        if key not in self._engine.state.pods:
+        if not (pod := self._engine.state.pods.get(key)):
             return record.event != DELETED and (bool(record.node) or record.may_be_agent_pod)
+        if record.event == UPDATED:
+            return not (record.is_running and self._engine.is_settled(pod))
         is_just_created = record.event == ADDED and record.status == NEW_POD_STATUS
         return not (is_just_created and self._engine.recognises(key, record.uid))

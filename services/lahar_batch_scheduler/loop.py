@@ -37,6 +37,7 @@ class SchedulingLoop:
     ) -> None:
         self.scheduler = scheduler
         self.feed = Feed(host.snapshot, scheduler.kinds)
+        self.is_loaded = False
         self._host = host
         self._roster = roster
         self._term = roster.term
@@ -50,6 +51,7 @@ class SchedulingLoop:
         scheduler = self.scheduler
         # It takes no work from the others until it could do it.
         await catch_up(self.feed, scheduler.observe, 0, None)
+        self.is_loaded = True
         await self._roster.renew()
         await until_first_ends(
             self._roster.keep(),

@@ -31,7 +31,7 @@ class Explainer(scheduler_pb2_grpc.SchedulerServicer):
     async def Explain(
         self, request: gateway_pb2.ExplainRequest, context: object
     ) -> gateway_pb2.ExplainResponse:
-        if not self.loop or self.loop.feed.revision < 0:
+        if not self.loop or not self.loop.is_loaded:
             raise UnavailableError("this scheduler is still loading")
         scheduler, kind = self.loop.scheduler, find_kind(request.kind)
         key = kind.key(request.namespace, request.name)

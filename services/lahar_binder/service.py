@@ -1,5 +1,8 @@
 """The Binder API."""
 
+import time
+from collections.abc import AsyncIterator
+
 from prometheus_client import Counter
 from pydantic import Field
 
@@ -13,6 +16,7 @@ from lahar.store.ledger import Ledger
 from lahar.v1 import binder_pb2, binder_pb2_grpc
 from lahar_binder.intents import Intents
 
+_LONGEST_STREAM = 600.0
 _PLANS = Counter("lahar_plans", "Plans, by how they ended", ["outcome"])
 _COMMITTED = _PLANS.labels("committed")
 _PODS = Counter("lahar_pods_bound", "Pods in committed plans")
@@ -48,9 +52,25 @@ class Binder(binder_pb2_grpc.BinderServicer):
             _PODS.inc(0 if verdict.conflict else len(plan.placements))
         return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
 
-    async def Create(
-        self, request: binder_pb2.CreateRequest, context: object
-    ) -> binder_pb2.CommitResponse:
+    async def Propose(
+        self, proposals: AsyncIterator[binder_pb2.Proposal], context: object
+    ) -> AsyncIterator[binder_pb2.CommitResponse]:
+        ends_at = time.monotonic() + _LONGEST_STREAM
+        async for proposal in proposals:
+            if time.monotonic() > ends_at:
+                return
+            if proposal.HasField("create"):
+                yield await self._create(proposal.create)
+            else:
+                yield await self.Commit(proposal.commit, context)
+
+    async def Release(
+        self, request: binder_pb2.ReleaseRequest, context: object
+    ) -> binder_pb2.ReleaseResponse:
+        await self._ledger.release(request.pod, request.uid)
+        return binder_pb2.ReleaseResponse()
+
+    async def _create(self, request: binder_pb2.CreateRequest) -> binder_pb2.CommitResponse:
         pods = [decode_new_pods(each) for each in request.pods]
         verdicts, revision = await self._ledger.create(_fence_of(request), request.revision, pods)
         refused = [each.conflict for each in verdicts if each.conflict]
@@ -59,12 +79,6 @@ class Binder(binder_pb2_grpc.BinderServicer):
         _COMMITTED.inc(len(verdicts) - len(refused))
         _PODS.inc(len(verdicts) - len(refused))
         return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
-
-    async def Release(
-        self, request: binder_pb2.ReleaseRequest, context: object
-    ) -> binder_pb2.ReleaseResponse:
-        await self._ledger.release(request.pod, request.uid)
-        return binder_pb2.ReleaseResponse()
 
 
 def _fence_of(request: binder_pb2.CommitRequest | binder_pb2.CreateRequest) -> Fence:

@@ -1,5 +1,6 @@
 """Drives a pure reconciler against the live cluster."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,8 @@ from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.snapshot import LONGEST_WAIT
 
+# A reader that is far behind must still renew its lease.
+_CHANGES_PER_TURN = 256
 _WRITES = Counter("lahar_writes", "Writes to the cluster", ["outcome"])
 
 log = structlog.get_logger()
@@ -31,8 +34,11 @@ async def catch_up(
     """Observe all up to `revision`; if that is seen already, wait for a change or until `due`."""
     wait = LONGEST_WAIT if due is None else due - time.time()
     while True:
-        for change in await feed.read(LONGEST_WAIT if feed.revision < revision else wait):
+        changes = await feed.read(LONGEST_WAIT if feed.revision < revision else wait)
+        for count, change in enumerate(changes, start=1):
             observe(change)
+            if not count % _CHANGES_PER_TURN:
+                await asyncio.sleep(0)
         if feed.revision >= revision:
             return
 

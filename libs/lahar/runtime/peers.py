@@ -68,7 +68,7 @@ class PeerChannel(grpc.aio.Channel):
         await self.close()
 
     def _signed(self, method_on: Callable[[grpc.aio.Channel], Any]) -> Callable[..., Any]:
-        def call(request: object, *, metadata: Any = None, **options: Any) -> Any:
+        def call(request: object = None, *, metadata: Any = None, **options: Any) -> Any:
             signed = (*(metadata or ()), *bearer(self._token()))
             return method_on(self._current())(request, metadata=signed, **options)
 

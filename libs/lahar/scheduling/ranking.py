@@ -63,13 +63,24 @@ class Rankings:
         return self._refreshed(shape).scores
 
     def best_rows(self, shape: Shape, count: int) -> list[int]:
-        """Where `count` such pods go, each to the best node once those before it are placed.
+        """Where `count` such pods go, each to the best node once those before it are placed."""
+        ranking = self._refreshed(shape)
+        return self._deal(shape, ranking, _top_rows(ranking.scores, count), count)
 
-        They can only go to the `count` nodes that are best now, since no other node's score moves.
+    def best_rows_and_next(
+        self, shape: Shape, count: int, more: int
+    ) -> tuple[list[int], list[int]]:
+        """The same, and the `more` best nodes that none of the pods takes."""
+        ranking = self._refreshed(shape)
+        top = _top_rows(ranking.scores, count + more)
+        rows = self._deal(shape, ranking, top[:count], count)
+        return rows, [row for row in top if row not in rows][:more]
+
+    def _deal(self, shape: Shape, ranking: _Ranking, top: list[int], count: int) -> list[int]:
+        """They can only go to the `count` nodes that are best now, as no other node's score moves.
+
         So one pass scores each of those with 1, 2, 3... of the pods, and the rest is look-ups.
         """
-        ranking = self._refreshed(shape)
-        top = _top_rows(ranking.scores, count)
         if count == 1 or not top:
             return top
         rows = np.array(top).repeat(count)
@@ -83,10 +94,6 @@ class Rankings:
                 break
             heapq.heapreplace(heap, (table[cell + 1], row, cell + 1))
         return chosen
-
-    def runners_up(self, shape: Shape, count: int) -> list[int]:
-        """The best nodes as they were last scored, which is cheaper than scoring them again."""
-        return _top_rows(self._cached(self._rankings, shape, self._start_ranking).scores, count)
 
     def _refreshed(self, shape: Shape) -> _Ranking:
         ranking = self._cached(self._rankings, shape, self._start_ranking)

@@ -12,6 +12,7 @@ from lahar.api.pods import PodPhase
 # The log's other event is "M", for any other modification.
 ADDED, UPDATED, DELETED = "A", "U", "D"
 NEW_POD_STATUS = orjson.dumps({"phase": PodPhase.PENDING})
+_RUNNING = orjson.dumps({"phase": PodPhase.RUNNING})[1:-1]
 _ABANDONED = "abandoned"
 _FOR_AGENT_SCHEDULER = orjson.dumps({"schedulerName": AGENT_SCHEDULER})[1:-1]
 
@@ -43,6 +44,11 @@ class Record(NamedTuple):
     def may_be_agent_pod(self) -> bool:
         """Told without decoding. It is never wrong in saying no."""
         return _FOR_AGENT_SCHEDULER in self.body
+
+    @property
+    def is_running(self) -> bool:
+        """Of a pod, told without decoding. Inside a string, JSON would escape the quotes."""
+        return _RUNNING in self.status
 
     def decode(self) -> Json:
         obj: Json = orjson.loads(self.body)

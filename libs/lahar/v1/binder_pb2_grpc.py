@@ -40,9 +40,9 @@ class BinderStub:
                 request_serializer=lahar_dot_v1_dot_binder__pb2.CommitRequest.SerializeToString,
                 response_deserializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
                 _registered_method=True)
-        self.Create = channel.unary_unary(
-                '/lahar.v1.Binder/Create',
-                request_serializer=lahar_dot_v1_dot_binder__pb2.CreateRequest.SerializeToString,
+        self.Propose = channel.stream_stream(
+                '/lahar.v1.Binder/Propose',
+                request_serializer=lahar_dot_v1_dot_binder__pb2.Proposal.SerializeToString,
                 response_deserializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
                 _registered_method=True)
         self.Release = channel.unary_unary(
@@ -63,9 +63,9 @@ class BinderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Create(self, request, context):
-        """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
-        their room for 30 s, and the caller creates them.
+    def Propose(self, request_iterator, context):
+        """Answers one proposal after another, each at half the cost of a call. It ends after ten minutes,
+        so that its caller is checked again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -86,9 +86,9 @@ def add_BinderServicer_to_server(servicer, server):
                     request_deserializer=lahar_dot_v1_dot_binder__pb2.CommitRequest.FromString,
                     response_serializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.SerializeToString,
             ),
-            'Create': grpc.unary_unary_rpc_method_handler(
-                    servicer.Create,
-                    request_deserializer=lahar_dot_v1_dot_binder__pb2.CreateRequest.FromString,
+            'Propose': grpc.stream_stream_rpc_method_handler(
+                    servicer.Propose,
+                    request_deserializer=lahar_dot_v1_dot_binder__pb2.Proposal.FromString,
                     response_serializer=lahar_dot_v1_dot_binder__pb2.CommitResponse.SerializeToString,
             ),
             'Release': grpc.unary_unary_rpc_method_handler(
@@ -136,7 +136,7 @@ class Binder:
             _registered_method=True)
 
     @staticmethod
-    def Create(request,
+    def Propose(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -146,11 +146,11 @@ class Binder:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
-            '/lahar.v1.Binder/Create',
-            lahar_dot_v1_dot_binder__pb2.CreateRequest.SerializeToString,
+            '/lahar.v1.Binder/Propose',
+            lahar_dot_v1_dot_binder__pb2.Proposal.SerializeToString,
             lahar_dot_v1_dot_binder__pb2.CommitResponse.FromString,
             options,
             channel_credentials,

@@ -35,9 +35,9 @@ class BinderStub:
     def __new__(cls, channel: _aio.Channel) -> BinderAsyncStub: ...
     Commit: _grpc.UnaryUnaryMultiCallable[_binder_pb2.CommitRequest, _binder_pb2.CommitResponse]
     """Commits each plan whole or not at all. Safe to repeat."""
-    Create: _grpc.UnaryUnaryMultiCallable[_binder_pb2.CreateRequest, _binder_pb2.CommitResponse]
-    """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
-    their room for 30 s, and the caller creates them.
+    Propose: _grpc.StreamStreamMultiCallable[_binder_pb2.Proposal, _binder_pb2.CommitResponse]
+    """Answers one proposal after another, each at half the cost of a call. It ends after ten minutes,
+    so that its caller is checked again.
     """
     Release: _grpc.UnaryUnaryMultiCallable[_binder_pb2.ReleaseRequest, _binder_pb2.ReleaseResponse]
     """Gives back a reservation whose pod the API server has refused."""
@@ -49,9 +49,9 @@ class BinderAsyncStub(BinderStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Commit: _aio.UnaryUnaryMultiCallable[_binder_pb2.CommitRequest, _binder_pb2.CommitResponse]  # type: ignore[assignment]
     """Commits each plan whole or not at all. Safe to repeat."""
-    Create: _aio.UnaryUnaryMultiCallable[_binder_pb2.CreateRequest, _binder_pb2.CommitResponse]  # type: ignore[assignment]
-    """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
-    their room for 30 s, and the caller creates them.
+    Propose: _aio.StreamStreamMultiCallable[_binder_pb2.Proposal, _binder_pb2.CommitResponse]  # type: ignore[assignment]
+    """Answers one proposal after another, each at half the cost of a call. It ends after ten minutes,
+    so that its caller is checked again.
     """
     Release: _aio.UnaryUnaryMultiCallable[_binder_pb2.ReleaseRequest, _binder_pb2.ReleaseResponse]  # type: ignore[assignment]
     """Gives back a reservation whose pod the API server has refused."""
@@ -68,13 +68,13 @@ class BinderServicer(metaclass=_abc_1.ABCMeta):
         """Commits each plan whole or not at all. Safe to repeat."""
 
     @_abc_1.abstractmethod
-    def Create(
+    def Propose(
         self,
-        request: _binder_pb2.CreateRequest,
+        request_iterator: _MaybeAsyncIterator[_binder_pb2.Proposal],
         context: _ServicerContext,
-    ) -> _typing.Union[_binder_pb2.CommitResponse, _abc.Awaitable[_binder_pb2.CommitResponse]]:
-        """Creates pods on their nodes, each on its own. Safe to repeat. On Kubernetes it only reserves
-        their room for 30 s, and the caller creates them.
+    ) -> _typing.Union[_abc.Iterator[_binder_pb2.CommitResponse], _abc.AsyncIterator[_binder_pb2.CommitResponse]]:
+        """Answers one proposal after another, each at half the cost of a call. It ends after ten minutes,
+        so that its caller is checked again.
         """
 
     @_abc_1.abstractmethod

@@ -1,7 +1,5 @@
 """Choosing a node, and a few more to fall back on, for lone pods."""
 
-from collections.abc import Sequence
-
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_entry
@@ -27,22 +25,20 @@ class Chooser:
         """Whether its shape alone decides where it may go."""
         return not (pod.shape.has_claims or self._state.neighbours.concern(pod))
 
-    def rows_for_run(self, pod: Pod, queue: Queue, count: int) -> list[int]:
-        """For some of that many plain pods like this one; none if the first would have to wait.
+    def choose_run(self, pod: Pod, queue: Queue, count: int) -> tuple[list[int], list[str]]:
+        """The rows for some of that many plain pods like this one, and the nodes to fall back on.
 
-        Nothing is charged, so they must be placed before this is asked again.
+        There are none if the first would have to wait. Nothing is charged, so the pods must be
+        placed before this is asked again.
         """
         count = min(count, MOST_AT_ONCE) if queue.is_open else 0
         for resource, most in queue.capability.items():
             if amount := pod.shape.request.get(resource):
                 count = min(count, (most - queue.allocated.get(resource, 0)) // amount)
-        return self._rankings.best_rows(pod.shape, count) if count > 0 else []
-
-    def fallbacks_for_run(self, pod: Pod, rows: Sequence[int]) -> list[str]:
-        """The best nodes that the run did not take. Ask right after `rows_for_run`."""
-        taken, names = set(rows), self._state.nodes.names
-        best = self._rankings.runners_up(pod.shape, len(taken) + self._candidates - 1)
-        return [names[row] for row in best if row not in taken][: self._candidates - 1]
+        if count < 1:
+            return [], []
+        rows, others = self._rankings.best_rows_and_next(pod.shape, count, self._candidates - 1)
+        return rows, [self._state.nodes.names[row] for row in others]
 
     def try_alone(self, gang: Gang, *, keep: bool) -> Wait | None:
         """A whole trial, for a pod that is not plain or has to wait. With `keep` it is placed."""

@@ -30,11 +30,11 @@ def place_waiters(
         pod = waiter.pod
         assert pod
         assert pod.gang.queue
-        is_plain, fallbacks = chooser.is_plain(pod), []
+        is_plain = chooser.is_plain(pod)
         line: Hashable = (pod.gang.queue, pod.shape) if is_plain else pod.gang
         wait = waiters.known_wait(line)
-        if not wait and is_plain and (rows := chooser.rows_for_run(pod, pod.gang.queue, 1)):
-            fallbacks = chooser.fallbacks_for_run(pod, rows)
+        rows, fallbacks = chooser.choose_run(pod, pod.gang.queue, 1 if is_plain and not wait else 0)
+        if rows:
             state.move_pod(pod, Standing.PLACED, rows[0])
         elif wait := wait or chooser.try_alone(pod.gang, keep=True):
             waiters.refuse(waiter, line, wait)
@@ -80,8 +80,9 @@ def _place_alike(
     placements: list[Placement] = []
     is_plain = chooser.is_plain(like)
     while left := requests[len(placements) :]:
-        if is_plain and (rows := chooser.rows_for_run(like, queue, len(left))):
-            gang, fallbacks = state.residents_of(queue), chooser.fallbacks_for_run(like, rows)
+        rows, fallbacks = chooser.choose_run(like, queue, len(left) if is_plain else 0)
+        if rows:
+            gang = state.residents_of(queue)
             for request, row in zip(left, rows, strict=False):
                 state.add_pod(_pod_for(request, gang, Standing.PLACED, row))
                 placements.append(Placement(request.key, request.uid, names[row], fallbacks))

@@ -22,7 +22,7 @@ from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.intake import Intake
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import NO_ROW, Gang, Standing
+from lahar.scheduling.records import NO_ROW, Gang, Pod, Standing
 from lahar.scheduling.shards import NO_SHARDING, Shard, Sharding
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.volumes.readiness import review_claims, wait_for_volumes
@@ -121,6 +121,12 @@ class AgentScheduler:
             return False
         request.is_seen = True
         return True
+
+    def is_settled(self, pod: Pod) -> bool:
+        """Whether it is known to be bound, so that its running is no news."""
+        if held := self._held_back.get(pod.key):
+            return isinstance(held[0], Request) and held[0].is_seen and not held[1]
+        return pod.standing is Standing.PLACED and not pod.is_binding
 
     def caught_up(self, revision: int) -> None:
         """Say that every change up to that revision has been observed."""
