@@ -1,60 +1,73 @@
 -- Creates pods on their nodes, each on its own: one that does not fit is not stored.
 -- A mirror cannot create a pod, and stores a reservation under its key instead.
--- The request is followed by each pod's body. The answer has a conflict and a subject or a node for each.
+-- The request is followed by each pod's body. The answer has, for each, a conflict and its subject,
+-- or else '' and the node.
 
 local KIND = is_mirror and RESERVATION or 'Pod'
 local verdicts, next_body = {}, 3
 
-local function check(pod, queue, totals)
+local function stored(key)
+  return load('Pod', key) or (is_mirror and load(RESERVATION, key))
+end
+
+-- Returns a conflict and its subject, or else the pods' sums and totals after them.
+local function check(pods, like)
+  local seen = {}
+  for _, pod in ipairs(pods) do
+    if seen[pod.pod] or stored(pod.pod) then return 'pod-exists', pod.pod end
+    seen[pod.pod] = true
+  end
   if is_fenced() then return 'fenced', request.lease end
-  local watched, placements = pod.demand.watches, { pod }
-  local conflict, subject, sums = fit_with_fallbacks(placements, #watched > 0)
-  if not conflict and totals then conflict, subject = check_queue(queue, totals) end
+  local watched, totals = pods[1].demand.watches, add_to_totals({}, pods)
+  local conflict, subject, sums = fit_with_fallbacks(pods, #watched > 0)
+  if not conflict then conflict, subject = check_queue(like.queue, totals) end
   if not conflict then conflict, subject = check_watched(watched) end
-  if not conflict then conflict, subject = check_repelled(placements) end
-  return conflict, subject, sums
+  if not conflict then conflict, subject = check_repelled(pods) end
+  return conflict, subject, sums, totals
+end
+
+local function answer(conflict, word)
+  local count = #verdicts
+  verdicts[count + 1], verdicts[count + 2] = conflict, word
+end
+
+-- All of the pods, or none.
+local function create(pods, like)
+  local has_run, conflict, subject, sums, totals = pcall(check, pods, like)
+  if not has_run then return 'check-failed', error_text(conflict) end
+  if conflict then return conflict, subject end
+  take_room(sums)
+  charge_queue(like.queue, totals)
+  for _, pod in ipairs(pods) do
+    pod.generation, pod.status = 1, request.status
+    save(KIND, pod.pod, pod, true)
+    redis.call('HSET', DEMANDS, pod.pod, like.demand)
+    record_charge(pod.pod, pod.node, like.queue, '', like.demand)
+    if is_mirror then redis.call('ZADD', RESERVED, integer(now_ms() + request.reserve_ms), pod.pod) end
+    answer('', pod.node)
+  end
 end
 
 -- The UID tells a repeat of this request from another's pod.
-local function create(pod, like, totals)
-  local existing = load('Pod', pod.pod) or (is_mirror and load(RESERVATION, pod.pod))
-  if existing and existing.uid ~= pod.uid then return 'pod-exists', pod.pod end
-  if existing then
-    request.diverged = request.diverged or existing.node ~= pod.node
-    return '', existing.node
-  end
-  local has_run, conflict, subject, sums = pcall(check, pod, like.queue, totals)
-  if not has_run then return 'check-failed', error_text(conflict) end
-  if conflict then return conflict, subject end
-
-  take_room(sums)
-  pod.generation, pod.status = 1, request.status
-  save(KIND, pod.pod, pod, true)
-  redis.call('HSET', DEMANDS, pod.pod, like.demand)
-  record_charge(pod.pod, pod.node, like.queue, '', like.demand)
-  if is_mirror then redis.call('ZADD', RESERVED, integer(now_ms() + request.reserve_ms), pod.pod) end
-  return '', pod.node, true
-end
-
--- Nearly always the queue has room for all of them, and is then checked and charged only once.
-local function create_all(like)
-  local demand, pods, made = demand_from(like.demand), like.placements, {}
-  for _, pod in ipairs(pods) do
-    pod.demand, pod.body, next_body = demand, ARGV[next_body], next_body + 1
-  end
-  local is_tight = check_queue(like.queue, add_to_totals({}, pods))
-  for _, pod in ipairs(pods) do
-    local totals = is_tight and add_to_totals({}, { pod })
-    local conflict, subject, is_new = create(pod, like, totals)
-    if conflict ~= '' then request.diverged = true end
-    if is_new and totals then charge_queue(like.queue, totals) elseif is_new then made[#made + 1] = pod end
-    verdicts[#verdicts + 1] = conflict
-    verdicts[#verdicts + 1] = subject
-  end
-  charge_queue(like.queue, add_to_totals({}, made))
+local function create_alone(pod, like)
+  local conflict, subject = create({ pod }, like)
+  if not conflict then return end
+  local earlier = stored(pod.pod)
+  local is_repeat = earlier and earlier.uid == pod.uid
+  request.diverged = request.diverged or not is_repeat or earlier.node ~= pod.node
+  if is_repeat then answer('', earlier.node) else answer(conflict, subject) end
 end
 
 if request.epoch == epoch and not is_current() then return false end
-for _, like in ipairs(request.pods) do create_all(like) end
+for _, like in ipairs(request.pods) do
+  local demand, pods = demand_from(like.demand), like.placements
+  for _, pod in ipairs(pods) do
+    pod.demand, pod.body, next_body = demand, ARGV[next_body], next_body + 1
+  end
+  -- Nearly always they all fit, and then each node and the queue are checked only once.
+  if #pods < 2 or create(pods, like) then
+    for _, pod in ipairs(pods) do create_alone(pod, like) end
+  end
+end
 finish()
 return { revision or 0, verdicts }
