@@ -35,7 +35,7 @@ def test_the_demo_runs_one_gang_while_the_other_waits(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_gang_and_the_client_example_run_without_bubblewrap(tmp_path):
+def test_the_gang_and_the_client_examples_run_without_bubblewrap(tmp_path):
     programs = tmp_path / "bin"
     programs.mkdir()
     (programs / "redis-server").symlink_to(find_redis_server())
@@ -44,4 +44,9 @@ def test_the_gang_and_the_client_example_run_without_bubblewrap(tmp_path):
         gang = EXAMPLES / "allreduce"
         stack.run("apply", "-f", gang / "setup.yaml", "-f", gang / "second.yaml")
         assert run_example("submit.py", stack.home) == "hello from rank 0\nhello from rank 1\n"
+        assert run_example("agents.py", stack.home).splitlines() == [
+            "the answer is 42",
+            "a repeat makes no second pod: True",
+            *(f"{number} squared is {number**2}" for number in range(4)),
+        ]
         assert last_steps(stack.run("logs", "-f", "job/second").stdout, "second") == AGREED

@@ -15,10 +15,20 @@ from lahar.client.errors import (
     OverloadedError,
     UnavailableError,
 )
-from lahar.client.values import Applied, Explanation, Submitted, Task, WatchEvent
+from lahar.client.values import (
+    AgentPod,
+    Applied,
+    Explanation,
+    Placed,
+    PlaceRequest,
+    Submitted,
+    Task,
+    WatchEvent,
+)
 
 __all__ = [
     "AccessDeniedError",
+    "AgentPod",
     "AlreadyExistsError",
     "Applied",
     "AsyncClient",
@@ -33,6 +43,8 @@ __all__ = [
     "NotFoundError",
     "NotReadyError",
     "OverloadedError",
+    "PlaceRequest",
+    "Placed",
     "Submitted",
     "Task",
     "UnavailableError",

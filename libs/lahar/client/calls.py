@@ -9,13 +9,23 @@ from typing import Any, Literal
 
 import orjson
 
+from lahar.api.errors import LaharError
 from lahar.api.kinds import JOB
 from lahar.api.objects import Json
-from lahar.client import states
+from lahar.client import placing, states
 from lahar.client.errors import DeadlineError, EndedError, NotFoundError, UnavailableError
 from lahar.client.requests import encoding, kind_named, manifest_message, strings, task_message
-from lahar.client.session import Session
-from lahar.client.values import Applied, Explanation, Submitted, Task, WatchEvent
+from lahar.client.session import Sessions
+from lahar.client.values import (
+    AgentPod,
+    Applied,
+    Explanation,
+    Placed,
+    PlaceRequest,
+    Submitted,
+    Task,
+    WatchEvent,
+)
 from lahar.client.watching import follow
 from lahar.v1 import gateway_pb2 as pb
 
@@ -29,8 +39,8 @@ _ACTIONS: dict[int, Literal["created", "configured", "unchanged"]] = {
 class Calls:
     """A kind may be named as in kubectl. An empty namespace means "default"."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
 
     async def submit_job(
         self,
@@ -59,8 +69,41 @@ class Calls:
                 annotations=annotations,
                 plugins=strings("plugins", plugins),
             )
-        job = await self._session.call("SubmitJob", request)
+        job = await self._sessions.gateway.call("SubmitJob", request)
         return Submitted(job.namespace, job.name, job.uid, job.created, tuple(job.warnings))
+
+    async def place(
+        self,
+        pod: AgentPod | Mapping[str, Any],
+        *,
+        name: str = "",
+        namespace: str = "",
+        request_id: str = "",
+        timeout: float = 30.0,
+    ) -> Placed:
+        """Create a pod, and return once it has a node, or withdraw it when `timeout` is up.
+
+        A repeat with the same `name` or `request_id` makes no second one.
+        """
+        request = PlaceRequest(pod, name=name, request_id=request_id)
+        return await placing.place(self._sessions.agents, request, namespace, timeout)
+
+    async def place_many(
+        self,
+        pods: Iterable[AgentPod | Mapping[str, Any] | PlaceRequest],
+        *,
+        namespace: str = "",
+        timeout: float = 30.0,
+        window: int = 1024,
+    ) -> AsyncGenerator[tuple[int, Placed | LaharError], None]:
+        """Each pod's position in `pods` and what `place` would return or raise, as they come.
+
+        At most `window` are unanswered at a time. `timeout` is for each, from when it is sent.
+        """
+        batch = placing.Batch(self._sessions.agents, pods, namespace, timeout, window)
+        async with aclosing(batch.results()) as results:
+            async for result in results:
+                yield result
 
     async def apply(
         self,
@@ -73,7 +116,7 @@ class Calls:
         sources = sources or (f"object {number + 1}" for number in range(len(objects)))
         manifests = [manifest_message(*each) for each in zip(objects, sources, strict=True)]
         request = pb.ApplyRequest(manifests=manifests, namespace=namespace, dry_run=dry_run)
-        response = await self._session.call("Apply", request)
+        response = await self._sessions.gateway.call("Apply", request)
         return [
             Applied(each.kind, each.namespace, each.name, _ACTIONS[each.action], (*each.warnings,))
             for each in response.results
@@ -82,7 +125,7 @@ class Calls:
     async def get(self, kind: str, name: str, *, namespace: str = "") -> Json:
         """One object. Raises NotFoundError."""
         request = pb.GetRequest(kind=kind, namespace=namespace, name=name)
-        obj: Json = orjson.loads((await self._session.call("Get", request)).json)
+        obj: Json = orjson.loads((await self._sessions.gateway.call("Get", request)).json)
         return obj
 
     async def list(
@@ -94,7 +137,7 @@ class Calls:
         )
         objects: builtins.list[Json] = []
         while True:
-            page = await self._session.call("List", request)
+            page = await self._sessions.gateway.call("List", request)
             objects += map(orjson.loads, page.items)
             if not page.next_page_token:
                 return objects
@@ -120,7 +163,7 @@ class Calls:
             label_selector=selector,
             cursor=cursor,
         )
-        async with aclosing(follow(self._session, request)) as events:
+        async with aclosing(follow(self._sessions.gateway, request)) as events:
             async for event in events:
                 if bookmarks or event.type != "BOOKMARK":
                     yield event
@@ -133,7 +176,7 @@ class Calls:
             request = pb.DeleteRequest(
                 kind=kind, namespace=namespace, name=name, grace_period_seconds=grace_period
             )
-        await self._session.call("Delete", request)
+        await self._sessions.gateway.call("Delete", request)
 
     async def logs(
         self,
@@ -156,7 +199,7 @@ class Calls:
                 raise UnavailableError(f"the logs of pod/{pod} broke off; ask for them again")
             return request
 
-        async with aclosing(self._session.stream("Logs", unless_begun)) as responses:
+        async with aclosing(self._sessions.gateway.stream("Logs", unless_begun)) as responses:
             async for response in responses:
                 begun = True
                 yield response.data
@@ -164,7 +207,7 @@ class Calls:
     async def explain(self, kind: str, name: str, *, namespace: str = "") -> Explanation:
         """Why a job, pod group or pod waits."""
         request = pb.ExplainRequest(kind=kind, namespace=namespace, name=name)
-        why = await self._session.call("Explain", request)
+        why = await self._sessions.gateway.call("Explain", request)
         rejected = dict(sorted(why.rejected_nodes.items()))
         return Explanation(why.waiting, why.reason, why.message, why.remedy, rejected)
 
@@ -238,7 +281,7 @@ class Calls:
         request = pb.WatchRequest(
             kind=obj["kind"], namespace=metadata.get("namespace", ""), name=metadata["name"]
         )
-        async with aclosing(follow(self._session, request, deadline)) as events:
+        async with aclosing(follow(self._sessions.gateway, request, deadline)) as events:
             async for event in events:
                 if event.type != "BOOKMARK":
                     same = event.object["metadata"]["uid"] == metadata["uid"]

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lahar.client.calls import Calls
-from lahar.client.links import AsyncioLink, BlockingLink, find_endpoint
-from lahar.client.session import Session
+from lahar.client.endpoints import Endpoints
+from lahar.client.links import AsyncioLink, BlockingLink
+from lahar.client.session import Sessions
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,11 +26,14 @@ class AsyncClient(Calls):
         *,
         timeout: float = _DEFAULT_TIMEOUT,
         ca_file: Path | str | None = None,
+        agent_address: str | None = None,
+        agent_connections: int = 1,
     ) -> None:
-        super().__init__(Session(AsyncioLink(find_endpoint(address, token, ca_file)), timeout))
+        endpoints = Endpoints(address, agent_address, token, ca_file)
+        super().__init__(Sessions(AsyncioLink, endpoints, timeout, agent_connections))
 
     async def close(self) -> None:
-        await self._session.link.close()
+        await self._sessions.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,6 +85,9 @@ class Client:
     The address and the token default to LAHAR_ADDRESS and LAHAR_TOKEN, and else to those of the
     stack in $LAHAR_HOME. `timeout` bounds a call with its retries, and a stream's outage.
     `ca_file`, by default LAHAR_CA_FILE, turns TLS on and names the authorities to trust.
+
+    Pods are placed at `agent_address`, by default LAHAR_AGENT_ADDRESS or that stack's. Each of
+    the `agent_connections` reaches one of the agent scheduler's workers.
     """
 
     def __init__(
@@ -90,11 +97,16 @@ class Client:
         *,
         timeout: float = _DEFAULT_TIMEOUT,
         ca_file: Path | str | None = None,
+        agent_address: str | None = None,
+        agent_connections: int = 1,
     ) -> None:
-        self._link = BlockingLink(find_endpoint(address, token, ca_file))
-        self._calls = Calls(Session(self._link, timeout))
+        endpoints = Endpoints(address, agent_address, token, ca_file)
+        self._sessions = Sessions(BlockingLink, endpoints, timeout, agent_connections)
+        self._calls = Calls(self._sessions)
 
     submit_job = _blocking(Calls.submit_job)
+    place = _blocking(Calls.place)
+    place_many = _blocking_stream(Calls.place_many)
     apply = _blocking(Calls.apply)
     get = _blocking(Calls.get)
     list = _blocking(Calls.list)
@@ -106,7 +118,7 @@ class Client:
     wait_deleted = _blocking(Calls.wait_deleted)
 
     def close(self) -> None:
-        _finish(self._link.close())
+        _finish(self._sessions.close())
 
     def __enter__(self) -> Self:
         return self

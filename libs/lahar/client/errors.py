@@ -15,15 +15,15 @@ class NotFoundError(LaharError):
 
 
 class AlreadyExistsError(LaharError):
-    """Another job has that name."""
+    """Another job or pod has that name."""
 
 
 class ConflictError(LaharError):
-    """Others kept changing the object meanwhile."""
+    """Others kept changing the object meanwhile, or deleted a pod that waited for its node."""
 
 
 class NotReadyError(LaharError):
-    """The object's state does not allow it, as with the logs of a pod that has not started."""
+    """An object's state does not allow it: a pod has not started, or a queue cannot take a pod."""
 
 
 class AccessDeniedError(LaharError):
@@ -35,7 +35,7 @@ class UnavailableError(LaharError):
 
 
 class OverloadedError(LaharError):
-    """The request is too large, or the gateway has too many."""
+    """The request is too large, or the service has too many."""
 
 
 class CursorExpiredError(LaharError):
@@ -55,7 +55,7 @@ class EndedError(LaharError):
 
 
 class NotSentError(UnavailableError):
-    """There was no connection, so the gateway cannot have seen the request."""
+    """There was no connection, so the service cannot have seen the request."""
 
 
 _BY_CODE = {
@@ -69,7 +69,10 @@ _BY_CODE = {
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: OverloadedError,
     grpc.StatusCode.OUT_OF_RANGE: CursorExpiredError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineError,
 }
+# How the agent scheduler begins to say why time ran out. gRPC's own words vary, and say nothing.
+_WITH_A_REASON = "the pod "
 # gRPC gives no other sign of whether a call left this process.
 _NO_CONNECTION = ("failed to connect", "errors resolving", "DNS resolution failed")
 # Nor of why it could not connect.
@@ -80,6 +83,8 @@ _TLS_PROBLEMS = {
     "WRONG_VERSION_NUMBER": "does not serve TLS; unset LAHAR_CA_FILE",
     "Socket closed": "closed the connection; if it serves TLS, set LAHAR_CA_FILE",
 }
+# What grpc.aio puts in place of a stream's status, if it was writing when the stream ended.
+_FAILED_WRITE = "Internal error from Core"
 
 
 def translate(error: grpc.RpcError, address: str) -> LaharError:
@@ -89,8 +94,18 @@ def translate(error: grpc.RpcError, address: str) -> LaharError:
             if sign in details:
                 return NotSentError(f"the server at {address} {problem}")
         return NotSentError(f"no Lahar answers at {address}; start one with `lahar up`")
-    if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-        return DeadlineError(f"Lahar at {address} did not answer in time")
-    if code == grpc.StatusCode.CANCELLED:
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED and not details.startswith(_WITH_A_REASON):
+        return no_answer(address)
+    if code == grpc.StatusCode.CANCELLED or details.startswith(_FAILED_WRITE):
         return UnavailableError(f"Lahar at {address} ended the call")
+    if code == grpc.StatusCode.UNIMPLEMENTED:
+        return LaharError(f"the server at {address} has no such call; is it another service?")
+    return error_for(code, details)
+
+
+def error_for(code: grpc.StatusCode, details: str) -> LaharError:
     return _BY_CODE.get(code, LaharError)(details or code.name)
+
+
+def no_answer(address: str) -> DeadlineError:
+    return DeadlineError(f"Lahar at {address} did not answer in time")

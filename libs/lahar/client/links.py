@@ -1,75 +1,27 @@
-"""The two ways of reaching the gateway, behind one asynchronous interface."""
+"""The two ways of reaching a service, behind one asynchronous interface."""
 
 import asyncio
-import os
+import itertools
 import time
-from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from typing import Any, Protocol
 
 import grpc
 
-from lahar.api.addresses import host_in, is_loopback
-from lahar.api.errors import LaharError, shorten
-from lahar.client.errors import AccessDeniedError, UnavailableError, translate
-from lahar.runtime.channels import CHANNEL_OPTIONS, bearer, is_token, quiet_grpc
-from lahar.runtime.home import Home, default_home
-from lahar.runtime.tls import trust_in
-from lahar.v1.gateway_pb2_grpc import GatewayStub
+from lahar.client.endpoints import Endpoint
+from lahar.client.errors import translate
+from lahar.client.exchanges import AsyncioExchange, BlockingExchange, Exchange
+from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
 
-# What the services take for true.
-_YES = ("1", "on", "t", "true", "y", "yes")
-
-
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    address: str
-    token: str = field(repr=False)
-    trust: grpc.ChannelCredentials | None  # None for no TLS.
-
-
-def find_endpoint(address: str | None, token: str | None, ca_file: Path | str | None) -> Endpoint:
-    home = Home(default_home())
-    address = address or os.environ.get("LAHAR_ADDRESS") or _read(home.address_file)
-    if not address:
-        raise UnavailableError(f"no stack is running in {home.path}; start one with `lahar up`")
-    trust = _trust_for(address, ca_file or os.environ.get("LAHAR_CA_FILE"))
-    token = (token or os.environ.get("LAHAR_TOKEN") or _read(home.token_file())).strip()
-    if not token:
-        raise AccessDeniedError(f"there is no token in {home.token_file()}; set LAHAR_TOKEN")
-    if not is_token(token):
-        raise AccessDeniedError("the token has characters that no token of Lahar's has")
-    return Endpoint(address, token, trust)
-
-
-def _trust_for(address: str, ca_file: Path | str | None) -> grpc.ChannelCredentials | None:
-    host = host_in(address)
-    if ca_file or os.environ.get("LAHAR_INSECURE_PLAINTEXT", "").lower() in _YES:
-        if not host:
-            raise LaharError(f"{shorten(address)!r} is not a host:port, such as 127.0.0.1:7410")
-    elif not (host and is_loopback(host)):
-        raise LaharError(
-            f"{shorten(address)!r} is not a loopback host:port, such as 127.0.0.1:7410; "
-            "any other needs TLS, with LAHAR_CA_FILE, or else LAHAR_INSECURE_PLAINTEXT=true"
-        )
-    if not ca_file:
-        return None
-    quiet_grpc()
-    return trust_in(Path(ca_file)).current()
-
-
-def _read(file: Path) -> str:
-    try:
-        return file.read_text(errors="replace").strip()
-    except FileNotFoundError:
-        return ""
-    except OSError as error:
-        raise LaharError(f"cannot read {file}: {error.strerror}") from None
+StubType = Callable[[Any], object]
 
 
 class Link(Protocol):
-    """Makes single attempts at the gateway's methods, and raises only LaharErrors."""
+    """Makes single attempts at a service's methods, and raises only LaharErrors.
+
+    Calls take its connections in turn.
+    """
 
     async def call(self, method: str, request: object, timeout: float) -> Any: ...
 
@@ -77,17 +29,21 @@ class Link(Protocol):
         self, method: str, request: object, timeout: float | None
     ) -> AsyncGenerator[Any, None]: ...
 
+    def exchange(self, method: str) -> Exchange: ...
+
     async def sleep(self, seconds: float) -> None: ...
 
     async def close(self) -> None: ...
 
 
 class AsyncioLink:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, stub_type: StubType, connections: int) -> None:
         self._address = endpoint.address
         self._credentials = bearer(endpoint.token)
         self._trust = endpoint.trust
-        self._channel: grpc.aio.Channel | None = None
+        self._stub_type = stub_type
+        self._connections = connections
+        self._channels: list[grpc.aio.Channel] = []
 
     async def call(self, method: str, request: object, timeout: float) -> Any:
         try:
@@ -107,37 +63,43 @@ class AsyncioLink:
         finally:
             call.cancel()
 
+    def exchange(self, method: str) -> Exchange:
+        return AsyncioExchange(partial(self._begin, method), self._connections, self._address)
+
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
-        if self._channel:
-            await self._channel.close()
+        for channel in self._channels:
+            await channel.close()
 
-    def _begin(self, method: str, request: object, timeout: float | None) -> Any:
+    def _begin(self, method: str, request: object, timeout: float | None = None) -> Any:
         # A channel belongs to the event loop that it is made on, so that waits for the first call.
-        if not self._channel:
-            self._channel = (
+        if not self._channels:
+            self._channels = [
                 grpc.aio.secure_channel(self._address, self._trust, CHANNEL_OPTIONS)
                 if self._trust
                 else grpc.aio.insecure_channel(self._address, CHANNEL_OPTIONS)
-            )
-            self._stub = GatewayStub(self._channel)
-        return getattr(self._stub, method)(request, metadata=self._credentials, timeout=timeout)
+                for _ in range(self._connections)
+            ]
+            self._stubs = itertools.cycle(list(map(self._stub_type, self._channels)))
+        stub = next(self._stubs)
+        return getattr(stub, method)(request, metadata=self._credentials, timeout=timeout)
 
 
 class BlockingLink:
     """Its coroutines block and never suspend, so they can be run without an event loop."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, stub_type: StubType, connections: int) -> None:
         self._address = endpoint.address
         self._credentials = bearer(endpoint.token)
-        self._channel = (
+        self._channels = [
             grpc.secure_channel(self._address, endpoint.trust, CHANNEL_OPTIONS)
             if endpoint.trust
             else grpc.insecure_channel(self._address, CHANNEL_OPTIONS)
-        )
-        self._stub = GatewayStub(self._channel)
+            for _ in range(connections)
+        ]
+        self._stubs = itertools.cycle(list(map(stub_type, self._channels)))
 
     async def call(self, method: str, request: object, timeout: float) -> Any:
         try:
@@ -157,11 +119,16 @@ class BlockingLink:
         finally:
             call.cancel()
 
+    def exchange(self, method: str) -> Exchange:
+        return BlockingExchange(partial(self._begin, method), len(self._channels), self._address)
+
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
 
     async def close(self) -> None:
-        self._channel.close()
+        for channel in self._channels:
+            channel.close()
 
-    def _begin(self, method: str, request: object, timeout: float | None) -> Any:
-        return getattr(self._stub, method)(request, metadata=self._credentials, timeout=timeout)
+    def _begin(self, method: str, request: object, timeout: float | None = None) -> Any:
+        stub = next(self._stubs)
+        return getattr(stub, method)(request, metadata=self._credentials, timeout=timeout)

@@ -1,8 +1,8 @@
 """What the client takes and returns. Objects themselves are plain dicts, as in Kubernetes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
 
 from lahar.api.objects import Json
 
@@ -31,6 +31,44 @@ class Submitted:
     namespace: str
     name: str
     uid: str
+    created: bool
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentPod:
+    """A pod with one container, which is not restarted."""
+
+    image: str = ""
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    working_dir: str = ""
+    resources: Mapping[str, str | float] = field(default_factory=dict)
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    queue: str = ""
+    priority_class: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class PlaceRequest:
+    """For `place_many`: a pod or its manifest, with what tells a repeat of it."""
+
+    pod: AgentPod | Mapping[str, Any]
+    _: KW_ONLY
+    name: str = ""
+    request_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """`created` is false if an earlier attempt or request made the pod."""
+
+    namespace: str
+    name: str
+    uid: str
+    node: str
     created: bool
     warnings: tuple[str, ...]
 
