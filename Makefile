@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test compose-test check bench generate lock
+.PHONY: demo test compose-test check bench loadtest generate lock
 
 demo: $(READY)  ## Start the stack, run two gangs, show their logs, stop
 	@$(BIN)/python examples/demo.py
@@ -22,6 +22,9 @@ check: $(READY)  ## Lint, types, import rules, and that generated code is fresh
 
 bench: $(READY)  ## Measure the figures of docs/performance.md
 	$(BIN)/python -m benchmarks $(ONLY)
+
+loadtest: $(READY)  ## Run the Locust scenarios; ARGS="--help" lists the settings
+	$(BIN)/python -m loadtest $(ARGS)
 
 generate: $(READY)  ## Generate the gRPC code from proto/, and the chart's CRDs from the models
 	$(BIN)/python tools/generate.py

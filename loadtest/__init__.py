@@ -1,0 +1,1 @@
+"""Locust scenarios for the agent scheduler, run by `make loadtest`."""
