@@ -3,11 +3,13 @@
 import uuid
 from collections import Counter
 
+import orjson
+
 from lahar.api.changes import Create, Delete, Outcome, Replace, SetStatus
 from lahar.api.kinds import KINDS
 from lahar.api.names import GROUP_NAME
 from lahar.api.objects import annotations_of, key_of, version_of
-from lahar.api.plans import Eviction, Placement, Plan, Verdict
+from lahar.api.plans import Eviction, NewPods, Placement, Plan, Verdict
 from lahar.api.pods import ENDED_PHASES, host_ports, node_of, phase_of, queue_of
 from lahar.api.resources import pod_request
 from lahar.cluster.standalone import StandaloneCluster
@@ -24,7 +26,18 @@ _READERS = {
     b"stream": ("XRANGE", "-", "+"),
 }
 # Bounded in length, or in time, and so allowed to outlive what they are about.
-_MEMORIES = ("placed", "repelling", "plan:")
+_MEMORIES = ("marks:", "plan:")
+
+
+def new_pods(template, queue="default", **nodes):
+    """Pods like the template, for `Site.admit`. `nodes` is as for `Site.plan`."""
+    placements = [_placement(f"default/{n}", uuid.uuid4().hex, where) for n, where in nodes.items()]
+    return NewPods(queue, orjson.dumps(template), placements)
+
+
+def _placement(key, uid, where):
+    first, *fallbacks = [where] if isinstance(where, str) else where
+    return Placement(key, uid, first, fallbacks)
 
 
 class Site:
@@ -71,8 +84,7 @@ class Site:
             plan.group = f"default/{group}"
             plan.group_uid, plan.group_generation = metadata["uid"], metadata["generation"]
         for name, where in nodes.items():
-            first, *fallbacks = [where] if isinstance(where, str) else where
-            plan.placements.append(Placement(*await self._identify(name), first, fallbacks))
+            plan.placements.append(_placement(*await self._identify(name), where))
         for name in evict:
             plan.evictions.append(Eviction(*await self._identify(name), cause))
         return plan
@@ -84,6 +96,12 @@ class Site:
     async def propose(self, *plans, view=None):
         view = await self.view() if view is None else view
         verdicts, _ = await self.ledger.commit(self.fence, view, plans)
+        return verdicts
+
+    async def admit(self, *pods, view=None):
+        """Create and place `new_pods`. Returns a verdict for each."""
+        view = await self.view() if view is None else view
+        verdicts, _ = await self.ledger.create(self.fence, view, pods)
         return verdicts
 
     async def commit(self, plan, view=None):

@@ -90,11 +90,47 @@ async def test_a_pod_that_nobody_avoids_passes_one_that_avoids_others(site):
     await site.commit(await site.plan(p="a"), view)
 
 
-async def test_a_selector_that_names_no_value_is_about_any_pod(site):
-    await site.create(pod("p", **avoiding(operator="DoesNotExist")), pod("bare"))
+async def test_a_selector_that_asks_for_no_label_is_about_any_pod_of_its_namespace(site):
+    rule = avoiding(operator="DoesNotExist")
+    await site.create(pod("p", **rule), pod("q", **rule), pod("bare"))
+    view = await site.view()
+    await site.create(pod("far", namespace="other", nodeName="a"))
+    await site.commit(await site.plan(q="b"), view)
     view = await site.view()
     await site.place(bare="a")
     await site.assert_refused(await site.plan(p="a"), CHANGED, view=view)
+
+
+async def test_a_selector_that_asks_for_a_key_is_about_the_pods_that_have_it(site):
+    await site.create(*(pod(name, **avoiding(operator="Exists")) for name in "pq"))
+    view = await site.view()
+    await site.create(pod("other", labels={"apps": "app"}, nodeName="a"))
+    await site.commit(await site.plan(p="a"), view)
+    await site.place(web="b")
+    await site.assert_refused(await site.plan(q="a"), CHANGED, view=view)
+
+
+async def test_a_rule_is_not_about_a_pod_that_has_only_some_of_its_labels(site):
+    rule = required("podAntiAffinity", term(**WEB, team="x"))
+    await site.create(pod("p", affinity=rule), pod("q", affinity=rule))
+    view = await site.view()
+    await site.create(pod("other", labels=WEB | {"team": "y"}, nodeName="a"))
+    await site.commit(await site.plan(p="a"), view)
+    await site.place(web="b")
+    await site.assert_refused(await site.plan(q="a"), CHANGED, view=view)
+
+
+@pytest.mark.parametrize(
+    ("scope", "conflict"),
+    [({}, None), ({"namespaces": ["other"]}, CHANGED), ({"namespaceSelector": {}}, CHANGED)],
+    ids=["its-own", "named", "selected"],
+)
+async def test_a_rule_is_about_the_pods_of_its_namespaces(site, scope, conflict):
+    await site.create(pod("shy", affinity=required("podAntiAffinity", term(**WEB) | scope)))
+    view = await site.view()
+    await site.create(pod("far", namespace="other", labels=WEB, nodeName="a"))
+    (verdict,) = await site.propose(await site.plan(shy="a"), view=view)
+    assert verdict.conflict is conflict
 
 
 async def test_pods_born_on_a_node_count_in_both_directions(site):
@@ -121,6 +157,15 @@ async def test_a_proposal_knows_its_own_earlier_plans(site, scripts):
     assert [each.conflict for each in verdicts] == [None, None]
 
 
+async def test_its_own_earlier_plans_do_not_hide_anothers_pod_from_it(site, scripts):
+    await site.create(pod("p", labels=WEB), pod("q", labels=WEB), pod("shy", **AVOIDS_WEB))
+    view = await site.view()
+    await site.place(web="a")
+    plans = [await site.plan(p="b"), await site.plan(q="b"), await site.plan(shy="a")]
+    verdicts = await site.propose(*plans, view=view)
+    assert [each.conflict for each in verdicts] == [None, None, CHANGED]
+
+
 @pytest.mark.parametrize("nodes", [["gone"], ["gone", "b"]], ids=["refused", "moved"])
 async def test_rules_fall_with_an_earlier_plan_that_did_not_go_as_assumed(site, scripts, nodes):
     await site.create(pod("shy", **AVOIDS_WEB), pod("plain"))
@@ -128,21 +173,3 @@ async def test_rules_fall_with_an_earlier_plan_that_did_not_go_as_assumed(site, 
     for _ in ("sent", "repeated"):
         verdicts = await site.propose(*plans)
         assert [each.conflict for each in verdicts[1:]] == [CHANGED, None]
-
-
-async def test_a_view_older_than_the_journal_is_not_trusted_with_a_rule(site):
-    await site.create(pod("shy", **AVOIDS_WEB), pod("plain"))
-    view = await site.view()
-    await site.place(web="a")
-    for index in range(256):
-        await site.create(pod(f"p{index}", nodeName="elsewhere"))
-    await site.assert_refused(await site.plan(shy="a"), CHANGED, view=view)
-    await site.commit(await site.plan(plain="a"), view)
-
-
-async def test_nor_is_one_that_would_take_too_long_to_check(site):
-    await site.create(pod("shy", **AVOIDS_WEB))
-    view = await site.view()
-    bulk = {"notes": "x" * 2**20}
-    await site.create(*(pod(f"p{i}", annotations=bulk, nodeName="elsewhere") for i in range(9)))
-    await site.assert_refused(await site.plan(shy="a"), CHANGED, view=view)

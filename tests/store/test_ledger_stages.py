@@ -155,6 +155,26 @@ async def test_anti_affinity_holds_in_both_directions(site, plan, step, shy_one)
     await site.assert_balanced()
 
 
+@pytest.mark.parametrize("step", range(len(STEPS)))
+async def test_anti_affinity_that_is_about_other_pods_refuses_neither_side(site, plan, step):
+    avoids_db = required("podAntiAffinity", term(app="db"))
+    await site.replace(pod("rival", labels={"app": "api"}, affinity=avoids_db))
+    await site.replace(pod("p0", group="g", labels=WEB, affinity=avoids_db))
+    assert await commit_around(site, plan, step, partial(site.place, rival="c")) == Verdict()
+    await assert_bound(site, WHERE | {"rival": "c"})
+
+
+async def test_nor_does_that_of_a_stage_that_is_committed_but_not_bound(site, plan):
+    shy = {f"shy{index}": "c" for index in range(5)}
+    avoids_db = required("podAntiAffinity", term(app="db"))
+    await site.create(*(pod(name, affinity=avoids_db) for name in shy))
+    commit_unseen = partial(die_before, site, await site.plan(**shy), DECIDED[0])
+
+    assert await commit_around(site, plan, STEPS.index("commit"), commit_unseen) == Verdict()
+    await site.ledger.settle_stages()
+    await assert_bound(site, WHERE | shy)
+
+
 async def test_anti_affinity_holds_against_a_stage_that_is_committed_but_not_bound(site, plan):
     shy = {f"shy{index}": "c" for index in range(5)}
     await site.create(*(pod(name, affinity=AVOIDS_WEB) for name in shy))

@@ -1,12 +1,13 @@
 """What the ledger must know of an object. It goes with every write of one."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
 
 import orjson
 
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
-from lahar.api.kinds import NODE, NODE_SHARD, POD, POD_GROUP, QUEUE
+from lahar.api.kinds import CSI_NODE, NODE, NODE_SHARD, POD, POD_GROUP, QUEUE, VOLUME, VOLUME_CLAIM
 from lahar.api.names import ALL_SCHEDULER_NAMES, DEFAULT_QUEUE, PLACED_AHEAD
 from lahar.api.objects import Json, annotations_of, labels_of
 from lahar.api.pods import (
@@ -20,6 +21,7 @@ from lahar.api.pods import (
 )
 from lahar.api.queues import capability_of, is_open
 from lahar.api.resources import Amounts, node_allocatable, pod_request
+from lahar.api.volumes import attach_limits_of, mounts_of, read_claim, read_volume
 
 
 def ledger_entry(obj: Json) -> Json | None:
@@ -37,7 +39,21 @@ def ledger_entry(obj: Json) -> Json | None:
         return {"queue": _as_field(obj.get("spec", {}).get("queue") or DEFAULT_QUEUE)}
     if kind == NODE_SHARD:
         return {"in_use": " ".join(obj.get("status", {}).get("nodesInUse") or ())}
+    if kind in (VOLUME_CLAIM, VOLUME, CSI_NODE) and (fact := _storage_fact(obj)):
+        return {"storage": fact}
     return None
+
+
+def _storage_fact(obj: Json) -> str:
+    """The volume of a claim that pods may share, a volume's driver, or those that a node limits."""
+    if obj["kind"] == CSI_NODE:
+        return "".join(f"<{driver}>" for driver in attach_limits_of(obj))
+    versioned = obj | {"metadata": obj["metadata"] | {"resourceVersion": ""}}
+    if obj["kind"] == VOLUME:
+        attachment = read_volume(versioned).attachment
+        return f"<{attachment.driver}>" if attachment else ""
+    claim = read_claim(versioned)
+    return claim.volume_name if claim.is_bound and not claim.is_for_one_pod else ""
 
 
 def _as_text(amounts: Amounts) -> dict[str, str]:
@@ -46,8 +62,9 @@ def _as_text(amounts: Amounts) -> dict[str, str]:
 
 def _pod_entry(pod: Json) -> Json:
     spec = pod["spec"]
-    if "affinity" in spec or "topologySpreadConstraints" in spec:
-        entry = {"demand": _demand(pod)}
+    claims = [mount.claim for mount in mounts_of(pod)] if "volumes" in spec else ()
+    if claims or "affinity" in spec or "topologySpreadConstraints" in spec:
+        entry = {"demand": _demand(pod, claims)}
     else:
         entry = {"demand": _demand_of_spec(orjson.dumps(spec))}
     return entry | _payer(pod) if node_of(pod) else entry
@@ -56,10 +73,10 @@ def _pod_entry(pod: Json) -> Json:
 @lru_cache(maxsize=16)
 def _demand_of_spec(spec: bytes) -> str:
     """A job's pods come one after another, and most have the same spec."""
-    return _demand({"spec": orjson.loads(spec)})
+    return _demand({"spec": orjson.loads(spec)}, ())
 
 
-def _demand(pod: Json) -> str:
+def _demand(pod: Json, claims: Sequence[str]) -> str:
     spec = pod["spec"]
     # A pod may not go where a mark that it shuns is held. That is HostPort.clashes_with, for Lua.
     holds, shuns = [], []
@@ -67,23 +84,18 @@ def _demand(pod: Json) -> str:
         holds += [port, f"{port}@{address}"]
         shuns += [port] if address == ANY_ADDRESS else [f"{port}@{ANY_ADDRESS}", holds[-1]]
 
-    repels, watches = [], []
-    for term in affinity_terms(pod):
-        if term.pull is not Pull.PREFERS:
-            watches += _label_texts(term.pods)
-        if term.pull is Pull.MUST_AVOID:
-            repels += _label_texts(term.pods)
-    for spread in spreads(pod):
-        if spread.required:
-            watches += _label_texts(spread.pods)
-
-    demand = {
+    terms = [term for term in affinity_terms(pod) if term.pull is not Pull.PREFERS]
+    rules = [term.pods for term in terms] + [each.pods for each in spreads(pod) if each.required]
+    avoided = [term.pods for term in terms if term.pull is Pull.MUST_AVOID]
+    demand: Json = {
         "amounts": pod_request(spec),
         "holds": holds,
         "shuns": shuns,
-        "repels": repels,
-        "watches": watches,
+        "repels": [mark for pods in avoided for mark in _marks_of(pods)[0]],
+        "watches": ["\n".join(map("\t".join, _marks_of(pods))) for pods in rules],
     }
+    if claims:
+        demand["claims"] = claims
     return orjson.dumps(demand).decode()
 
 
@@ -102,7 +114,20 @@ def _as_field(name: str) -> str:
     return name.replace("\t", " ")
 
 
-def _label_texts(pods: PodMatcher) -> list[str]:
-    """Labels, as JSON text, of which every matching pod has one. The empty one is any pod's."""
-    anchors = pods.selector.anchors()
-    return [orjson.dumps({key: value}).decode()[1:-1] for key, value in anchors] or [""]
+def _marks_of(pods: PodMatcher) -> list[list[str]]:
+    """Lists of marks, the narrowest first. A matching pod leaves one of each: see ledger.lua."""
+    needs = pods.selector.requirements
+    lists = [
+        [f"{_quoted(need.key)}:{_quoted(value)}" for value in need.values]
+        for need in needs
+        if need.operator == "In"
+    ]
+    lists += [[_quoted(need.key)] for need in needs if need.operator == "Exists"]
+    if pods.namespace_selector is None:
+        # With no namespace it matches no pod, and no pod leaves this mark.
+        lists.append([f"{namespace}/" for namespace in sorted(pods.namespaces) or [""]])
+    return lists or [[""]]
+
+
+def _quoted(text: str) -> str:
+    return orjson.dumps(text).decode()

@@ -56,6 +56,22 @@ function account.NodeShard(name, entry)
   if now == '' then redis.call('DEL', key) else redis.call('SET', key, now) end
 end
 
+-- What `add_claims` follows: from a claim that pods may share to its volume, and from that to its
+-- driver, which a node may limit.
+local function storage_account(field_prefix)
+  return function(key, entry)
+    if entry then
+      redis.call('HSET', STORAGE, field_prefix .. key, entry.storage)
+    else
+      redis.call('HDEL', STORAGE, field_prefix .. key)
+    end
+  end
+end
+
+account.PersistentVolumeClaim = storage_account('claim:')
+account.PersistentVolume = storage_account('volume:')
+account.CSINode = storage_account('node:')
+
 -- A gang's pods follow it to its queue, as they do in the scheduler. They all have the same one.
 function account.PodGroup(key, entry)
   local member = entry and redis.call('SRANDMEMBER', MEMBERS .. key)

@@ -95,7 +95,7 @@ end
 
 local function fit_with_fallbacks(placements, is_constrained)
   local conflict, subject, sums = fit_on_nodes(placements)
-  if conflict and #placements == 1 and not is_constrained then
+  if conflict and #placements == 1 and not is_constrained and not placements[1].demand.claims then
     for _, node in ipairs(placements[1].fallback_nodes) do
       placements[1].node, request.diverged = node, true
       local refused, _, fallback_sums = fit_on_nodes(placements)

@@ -1,104 +1,114 @@
--- Rules that span nodes. A plan stands unless, since its proposer's view, someone else placed a
--- pod that its rules may be about, or a pod whose anti-affinity may be about one of its own.
--- "May" is judged by labels alone, so a doubtful plan goes back rather than through.
--- A label is its JSON text, as in "app":"web". Every pod has the label ''.
+-- What only the proposer has checked: rules that span nodes, and claims. A plan stands unless, since
+-- its proposer's view, someone else placed a pod that its rules may be about, whose anti-affinity
+-- may be about one of its own, or that may have taken storage which it needs.
+-- "May" is judged by marks alone, so a doubtful plan goes back rather than through.
 
--- A view that is further behind than this is refused unread, or reading would stall Redis.
-local MOST_UNSEEN_BYTES = 8 * 2 ^ 20
-local LABELS_START = '"labels":{'
-
--- A label's key and value can hold neither a comma nor a brace.
-local function add_labels_in(text, labels)
-  labels[''] = true
-  local _, start = string.find(text, LABELS_START, 1, true)
-  while start do
-    local stop = string.find(text, '}', start, true)
-    for label in string.gmatch(string.sub(text, start + 1, stop - 1), '[^,]+') do labels[label] = true end
-    _, start = string.find(text, LABELS_START, stop, true)
-  end
-  return labels
-end
-
--- Nil if the journal may no longer reach back that far.
-local function foreign_entries(journal, since)
-  local entries = redis.call('XRANGE', journal, '(' .. integer(since) .. '-0', '+')
-  if #entries >= JOURNAL_LENGTH then return nil end
-  local foreign = {}
-  for _, entry in ipairs(entries) do
-    if entry[2][2] ~= request.proposal then foreign[#foreign + 1] = { id = entry[1], labels = entry[2][4] } end
-  end
-  return foreign
+local function is_foreign_news(text)
+  if not text then return false end
+  local last, by, by_others = read_mark(text)
+  return tonumber(by == request.proposal and by_others or last) > request.revision
 end
 
 -- A committed stage has placed pods that no proposer can have seen yet.
-local function any_unpublished_stage(only_repelling)
+local function is_in_committed_stage(book, mark)
   for id, state in pairs(stages) do
-    local counts = not only_repelling or redis.call('HEXISTS', stage_key(id), 'repels') == 1
-    if state == 'committed' and counts then return true end
+    if state == 'committed' then
+      local key = stage_marks(id, book)
+      local found = mark == LATEST and redis.call('EXISTS', key) or redis.call('SISMEMBER', key, mark)
+      if found == 1 then return true end
+    end
   end
   return false
 end
 
--- What others have done cannot change while a script runs, so all of its plans share the answer.
-local function once(read)
-  local is_read, answer = false, nil
-  return function()
-    if not is_read then is_read, answer = true, read() end
-    return answer
+-- What others have done cannot change while a script runs, so all of its plans share the answers.
+local answers = empty_books()
+
+-- LATEST is always in the newer generation.
+local function was_left_unseen(book, mark)
+  if answers[book][mark] == nil then
+    answers[book][mark] = is_foreign_news(redis.call('HGET', MARKS .. book, mark))
+      or (mark ~= LATEST and is_foreign_news(redis.call('HGET', MARKS .. book .. ':older', mark)))
+      or is_in_committed_stage(book, mark)
   end
+  return answers[book][mark]
 end
 
--- The labels of the pods that others have placed since the view. Nil if they cannot be known.
-local unseen_labels = once(function()
-  local entries, labels, bytes = foreign_entries(PLACED_JOURNAL, request.revision), {}, 0
-  if not entries or any_unpublished_stage(false) then return nil end
-  for _, entry in ipairs(entries) do
-    local bodies = logged_bodies(entry.id)
-    if not bodies or bytes > MOST_UNSEEN_BYTES then return nil end
-    for _, body in ipairs(bodies) do
-      bytes = bytes + #body
-      add_labels_in(body, labels)
-    end
+local function is_beyond_horizon(book)
+  if answers[book][HORIZON] == nil then
+    answers[book][HORIZON] = tonumber(redis.call('HGET', MARKS .. book, HORIZON) or 0) > request.revision
   end
-  return labels
-end)
+  return answers[book][HORIZON]
+end
 
--- The labels that those pods repel. Nil if they cannot be known.
-local unseen_repelled = once(function()
-  local entries, labels = foreign_entries(REPELLING_JOURNAL, request.revision), {}
-  if not entries or any_unpublished_stage(true) then return nil end
-  for _, entry in ipairs(entries) do
-    for _, label in ipairs(cjson.decode(entry.labels)) do labels[label] = true end
+local function has_news(book)
+  return was_left_unseen(book, LATEST)
+end
+
+local function may_be_unseen(book, mark)
+  return mark == UNTOLD or is_beyond_horizon(book) or was_left_unseen(book, UNTOLD) or was_left_unseen(book, mark)
+end
+
+local function any_may_be_unseen(book, marks)
+  for _, mark in ipairs(marks) do
+    if may_be_unseen(book, mark) then return true end
   end
-  return labels
-end)
+  return false
+end
+
+local function split(text, separator)
+  local parts = {}
+  for part in string.gmatch(text .. separator, '(.-)' .. separator) do parts[#parts + 1] = part end
+  return parts
+end
+
+-- A rule is lines of marks, with tabs between them. A pod that it is about has a mark of each line.
+local function may_be_about_unseen(rule)
+  for _, line in ipairs(split(rule, '\n')) do
+    if not any_may_be_unseen(LABELS, split(line, '\t')) then return false end
+  end
+  return true
+end
 
 local function watched_by(placements)
-  local labels = {}
+  local rules, is_listed = {}, {}
   for _, placement in ipairs(placements) do
-    for _, label in ipairs(placement.demand.watches) do labels[label] = true end
-  end
-  return keys_of(labels)
-end
-
-local function check_watched(watched)
-  if #watched == 0 then return end
-  -- Once a plan has been refused or moved, the rest of its proposal assumed the wrong neighbours.
-  local unseen = not request.diverged and unseen_labels()
-  if not unseen then return 'neighbours-changed', '' end
-  for _, label in ipairs(watched) do
-    if unseen[label] then return 'neighbours-changed', '' end
-  end
-end
-
-local function check_repelled(placements)
-  if #placements == 0 then return end
-  local unseen = unseen_repelled()
-  if not unseen then return 'neighbours-changed', '' end
-  if not next(unseen) then return end
-  for _, placement in ipairs(placements) do
-    for label in pairs(add_labels_in(placement.body or load_part('Pod', placement.pod, 'body'), {})) do
-      if unseen[label] then return 'neighbours-changed', placement.pod end
+    for _, rule in ipairs(placement.demand.watches) do
+      if not is_listed[rule] then is_listed[rule], rules[#rules + 1] = true, rule end
     end
+  end
+  return rules
+end
+
+local function check_watched(rules)
+  if #rules == 0 then return end
+  -- Once a plan has been refused or moved, the rest of its proposal assumed the wrong neighbours.
+  if request.diverged then return 'neighbours-changed', '' end
+  if not has_news(LABELS) then return end
+  for _, rule in ipairs(rules) do
+    if may_be_about_unseen(rule) then return 'neighbours-changed', '' end
+  end
+end
+
+local function body_of(placement)
+  placement.body = placement.body or load_part('Pod', placement.pod, 'body')
+  return placement.body
+end
+
+local function is_shunned(placement)
+  return has_news(REPELS) and any_may_be_unseen(REPELS, add_labels({}, placement.pod, body_of(placement)))
+end
+
+-- A claim that is bound by now may not have been when the other pod was placed.
+local function has_rival_for_storage(placement)
+  local claims = placement.demand.claims
+  if not claims or not has_news(CLAIMS) then return false end
+  return any_may_be_unseen(CLAIMS, claims) or any_may_be_unseen(CLAIMS, add_claims({}, claims, placement.node))
+end
+
+-- Whether others' pods keep these away, by their anti-affinity or by their claims.
+local function check_repelled(placements)
+  for _, placement in ipairs(placements) do
+    if is_shunned(placement) or has_rival_for_storage(placement) then return 'neighbours-changed', placement.pod end
   end
 end

@@ -34,8 +34,18 @@ function steps.open()
   local conflict, subject = check_proposer()
   if conflict then return conflict, subject end
   set_stage(id, 'open')
-  redis.call('HSET', STAGE, 'queue', request.plan.queue, 'group', request.plan.group, 'revision', integer(revision))
+  redis.call('HSET', STAGE, 'queue', request.plan.queue, 'group', request.plan.group)
   touch({})
+end
+
+local function store_marks(placements)
+  local books = empty_books()
+  for _, placement in ipairs(placements) do
+    add_pod_marks(books, placement.pod, body_of(placement), placement.node, placement.demand)
+  end
+  for book, marks in pairs(books) do
+    if #marks > 0 then redis.call('SADD', stage_marks(id, book), unpack(marks)) end
+  end
 end
 
 -- A victim is checked only here. One that goes later is passed over, as it would be after `commit`.
@@ -58,12 +68,12 @@ function steps.add()
 
   touch(add_to_totals(stored_totals(), placements))
   for node, sum in pairs(sums) do redis.call('HSET', SUMS, node, cmsgpack.pack(sum)) end
-  for _, label in ipairs(watched_by(placements)) do redis.call('SADD', WATCHES, label) end
+  for _, rule in ipairs(watched_by(placements)) do redis.call('SADD', WATCHES, rule) end
+  store_marks(placements)
   for _, placement in ipairs(placements) do
     spoil_stage_of(placement.pod, 'pod-placed')
     redis.call('HSET', STAGED_PODS, placement.pod, id)
     redis.call('RPUSH', PODS, cmsgpack.pack({ placement.pod, placement.uid, placement.node, placement.demand_text }))
-    if #placement.demand.repels > 0 then redis.call('HSET', STAGE, 'repels', 1) end
   end
   for _, eviction in ipairs(evictions) do redis.call('RPUSH', VICTIMS, cmsgpack.pack(eviction)) end
 end
@@ -87,14 +97,28 @@ local function stored_sums()
   return sums, unchecked
 end
 
+local function may_share_a_mark(one, other)
+  if redis.call('EXISTS', one, other) < 2 then return false end
+  local has_untold = redis.call('SISMEMBER', one, UNTOLD) + redis.call('SISMEMBER', other, UNTOLD) > 0
+  return has_untold or redis.call('SINTERCARD', 2, one, other, 'LIMIT', 1) > 0
+end
+
+-- `add` checked each chunk against the pods of its time, and any that was bound later has spoiled the
+-- stage. That leaves those of stages that are committed, and yet to be bound.
+local function check_committed_stages()
+  for other, other_state in pairs(stages) do
+    for theirs, own in pairs(other_state == 'committed' and BEARS_ON or {}) do
+      if may_share_a_mark(stage_marks(other, theirs), stage_marks(id, own)) then return 'neighbours-changed', '' end
+    end
+  end
+end
+
 local function check_placements(unchecked, totals)
   local conflict, subject = check_nodes(unchecked)
   if not conflict then conflict, subject = check_queue(request.plan.queue, totals) end
   if not conflict then conflict, subject = check_watched(redis.call('SMEMBERS', WATCHES)) end
-  if conflict then return conflict, subject end
-  -- `add` checked each chunk against the repelling pods of its time. Any later one is a doubt.
-  local repelling = foreign_entries(REPELLING_JOURNAL, tonumber(redis.call('HGET', STAGE, 'revision')))
-  if not repelling or #repelling > 0 or any_unpublished_stage(true) then return 'neighbours-changed', '' end
+  if not conflict then conflict, subject = check_committed_stages() end
+  return conflict, subject
 end
 
 function steps.commit()
@@ -144,7 +168,7 @@ function steps.settle()
   end
   settle_chunk()
   if redis.call('EXISTS', PODS, VICTIMS) > 0 then return 'more' end
-  redis.call('UNLINK', STAGE, SUMS, MOVED, WATCHES)
+  redis.call('UNLINK', STAGE, SUMS, MOVED, WATCHES, stage_marks(id, LABELS), stage_marks(id, REPELS), stage_marks(id, CLAIMS))
   redis.call('HDEL', STAGES, id)
 end
 
