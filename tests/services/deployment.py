@@ -8,6 +8,7 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
+from lahar.api.replicas import Replicas
 from lahar.runtime.channels import CHANNEL_OPTIONS
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER
 from lahar.store.connection import Store
@@ -82,6 +83,10 @@ def logged(service, event=None):
 
 async def until_logged(service, event, times=1):
     await eventually_async(lambda: len(logged(service, event)) >= times)
+
+
+def replicas_of(*schedulers):
+    return Replicas(members=tuple(each.member for each in schedulers))
 
 
 def metric(service, name, **labels):

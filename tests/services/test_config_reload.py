@@ -5,7 +5,7 @@ from structlog.testing import capture_logs
 
 from lahar.scheduling.config import DEFAULT_CONFIG
 from lahar_batch_scheduler.config_file import ConfigFile
-from tests.services.deployment import logged, metric, start, until_logged
+from tests.services.deployment import logged, metric, replicas_of, start, until_logged
 from tests.support.stack import run_lahar
 from tests.support.waiting import eventually_async
 
@@ -58,7 +58,7 @@ async def test_a_new_config_takes_effect_however_it_is_saved(deployment, config)
     await deployment.until_bound("first")
 
     rename_over(config, NOT_PLACING)
-    await until_logged(scheduler, "leading", times=3)
+    await until_logged(scheduler, "scheduling", times=3)
     await deployment.submit("second")
     await until_passed_over(deployment, "second")
 
@@ -101,16 +101,16 @@ def test_each_cause_is_logged_once_however_often_the_file_is_read(config):
     assert file.config is good
 
 
-async def test_a_standby_takes_over_with_the_config_of_the_day(deployment, config):
+async def test_a_replica_takes_over_with_the_config_of_the_day(deployment, config):
     config.write_text(PLACING)
-    leader, standby = (deployment.scheduler("--scheduler-config", config) for _ in range(2))
-    leader.start()
-    await until_logged(leader, "leading")
-    standby.start()
+    owner, heir = (deployment.scheduler("--scheduler-config", config) for _ in range(2))
+    if replicas_of(owner, heir).owner_of("default") != owner.member:
+        owner, heir = heir, owner
+    start(owner, heir)
     rename_over(config, NOT_PLACING)
-    await until_logged(standby, RELOADED)
+    await until_logged(heir, RELOADED)
 
-    leader.stop()
+    owner.stop()
     await deployment.submit("job")
     await until_passed_over(deployment, "job")
 

@@ -8,21 +8,31 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from lahar.runtime.channels import bearer
 from lahar.runtime.home import USER
-from lahar.runtime.settings import BATCH_SCHEDULER, BINDER, GATEWAY, NODE_RUNNER, SERVICES
+from lahar.runtime.settings import (
+    AGENT_SCHEDULER,
+    BATCH_SCHEDULER,
+    BINDER,
+    GATEWAY,
+    NODE_RUNNER,
+    SERVICES,
+)
 from lahar.v1 import binder_pb2, binder_pb2_grpc, gateway_pb2, scheduler_pb2_grpc
 from tests.services.deployment import call, health, kill, logged, metric, start
 from tests.support.ports import free_ports
 from tests.support.services import ServiceProcess
 from tests.support.waiting import eventually
 
+SCHEDULERS = (BATCH_SCHEDULER, AGENT_SCHEDULER)
+
 
 @pytest.fixture(scope="module")
 def services(tmp_path_factory, redis_url):
-    """All five. None calls another here, and each is told of a port where nothing listens."""
+    """None calls another here, and each is told of a port where nothing listens."""
     home = tmp_path_factory.mktemp("home")
     nobody = f"127.0.0.1:{free_ports('127.0.0.1', 1)[0]}"
     flags = {
-        GATEWAY: ("--batch-scheduler-address", nobody, "--node-runner-address", nobody),
+        GATEWAY: [f"--{name}-address={nobody}" for name in (*SCHEDULERS, NODE_RUNNER)],
+        AGENT_SCHEDULER: ("--binder-address", nobody),
         BATCH_SCHEDULER: ("--binder-address", nobody),
         NODE_RUNNER: ("--simulated-nodes", 1),
     }
@@ -75,18 +85,20 @@ def test_health_and_reflection_need_a_token(services, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "method", "caller", "answer"),
+    ("name", "method", "callers", "answer"),
     [
-        (BINDER, commit, BATCH_SCHEDULER, StatusCode.OK),
-        (BATCH_SCHEDULER, explain, GATEWAY, StatusCode.NOT_FOUND),
+        (BINDER, commit, SCHEDULERS, StatusCode.OK),
+        (BATCH_SCHEDULER, explain, [GATEWAY], StatusCode.NOT_FOUND),
+        (AGENT_SCHEDULER, explain, [GATEWAY], StatusCode.NOT_FOUND),
     ],
-    ids=["binder", "scheduler"],
+    ids=[BINDER, *SCHEDULERS],
 )
-def test_an_internal_api_has_one_caller(services, name, method, caller, answer):
+def test_an_internal_api_has_only_its_own_callers(services, name, method, callers, answer):
     service = services[name]
-    eventually(lambda: code_of(service, method, service.credentials(caller)) is answer)
+    for credentials in map(service.credentials, callers):
+        eventually(lambda known=credentials: code_of(service, method, known) is answer)
     assert code_of(service, method, ()) is StatusCode.UNAUTHENTICATED
-    for other in {USER, *SERVICES} - {caller}:
+    for other in {USER, *SERVICES} - set(callers):
         assert code_of(service, method, service.credentials(other)) is StatusCode.PERMISSION_DENIED
 
 

@@ -1,12 +1,10 @@
-"""Processes that are away, killed or paused."""
-
-import signal
+"""Processes that are away or killed."""
 
 from lahar.api.pods import is_terminating, phase_of
 from lahar.runtime.settings import CONTROLLERS, NODE_RUNNER
 from lahar.store.errors import until_available
 from lahar.store.leases import Lease
-from tests.services.deployment import Deployment, call, health, logged, metric, start, until_logged
+from tests.services.deployment import Deployment, logged, start, until_logged
 from tests.store.interruptions import die_before
 from tests.support.objects import pod
 from tests.support.redis_process import RedisProcess
@@ -25,7 +23,7 @@ async def test_a_binder_that_is_away_only_delays_jobs(deployment):
         await eventually_async(lambda n=name: is_running(deployment, n))
         deployment.binder.kill()
 
-    assert len(logged(scheduler, "leading")) == 1
+    assert len(logged(scheduler, "scheduling")) == 1
     await deployment.site.assert_balanced()
 
 
@@ -61,46 +59,6 @@ async def test_a_scheduler_that_the_binder_does_not_know_stops_with_one_line(dep
     assert scheduler.process.wait(30) == 1
     assert "Traceback" not in scheduler.log.read_text()
     assert "the binder refused this scheduler: no valid token" in scheduler.log.read_text()
-
-
-async def test_a_standby_takes_over_from_a_killed_scheduler(deployment):
-    leader, standby = deployment.scheduler(), deployment.scheduler()
-    start(deployment.binder, leader)
-    await until_logged(leader, "leading")
-    standby.start()
-    await deployment.submit("before")
-    await deployment.until_bound("before")
-    assert not logged(standby, "leading")
-
-    leader.kill()
-    await deployment.submit("after")
-    await deployment.until_bound("after")
-    assert metric(standby, "lahar_pods_proposed_total") == 2
-    await deployment.site.assert_balanced()
-
-
-async def test_a_scheduler_that_wakes_after_losing_its_lease_commits_nothing(deployment):
-    """It is paused with a plan in hand, which nothing but its lost lease would refuse."""
-    site, binder, sleeper = deployment.site, deployment.binder, deployment.scheduler()
-    start(binder, sleeper)
-    await deployment.submit("first")
-    await eventually_async(lambda: is_running(deployment, "first"))
-
-    # A paused binder leaves the plan waiting in its socket.
-    binder.process.send_signal(signal.SIGSTOP)
-    await deployment.submit("late")
-    await eventually_async(lambda: metric(sleeper, "lahar_pods_proposed_total") == 4)
-    call(sleeper, health, sleeper.credentials())  # Its loop has gone on, so the plan is sent.
-    sleeper.process.send_signal(signal.SIGSTOP)
-    await eventually_async(Lease(site.store, "batch-scheduler", "successor", ttl=600).try_acquire)
-    revision = await site.view()
-
-    binder.process.send_signal(signal.SIGCONT)
-    await eventually_async(lambda: metric(binder, "lahar_plans_total", outcome="fenced") == 1)
-    sleeper.process.send_signal(signal.SIGCONT)
-    await until_logged(sleeper, "no longer leading")
-    assert sleeper.stop() == 0
-    assert await site.view() == revision and not await deployment.is_bound("late")
 
 
 async def test_services_ride_out_a_restart_of_redis(tmp_path):

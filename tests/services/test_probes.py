@@ -12,7 +12,7 @@ async def test_a_service_is_alive_only_while_its_event_loop_turns(monkeypatch):
             connection.request("GET", "/healthz")
             return connection.getresponse().status
 
-    monkeypatch.setattr(probes, "_LONGEST_STALL", 0.5)
+    monkeypatch.setattr(probes, "LONGEST_STALL", 0.5)
     (port,) = free_ports("127.0.0.1", 1)
     probes.Probes().start("127.0.0.1", port)
     eventually(lambda: liveness() == 503)  # It blocks the loop while it waits.

@@ -7,18 +7,17 @@ from contextlib import ExitStack
 import pytest
 
 from lahar.api.errors import LaharError
+from lahar.runtime.settings import SERVICES
 from lahar.standalone import addresses, conda, programs
 from lahar.standalone.journal import Journal
 from tests.support.ports import free_ports
 
 
 def test_only_the_gateways_port_can_be_busy(monkeypatch):
-    defaults = dict(
-        zip((*addresses.SERVICES, "kube-sync"), free_ports("127.0.0.1", 6), strict=True)
-    )
+    defaults = dict(zip(SERVICES, free_ports("127.0.0.1", len(SERVICES)), strict=True))
     monkeypatch.setattr(addresses, "default_port", defaults.get)
     with socket.create_server(("127.0.0.1", defaults["binder"])), ExitStack() as cleanup:
-        ports = addresses.reserve_ports(None, cleanup).services
+        ports = addresses.reserve_ports(SERVICES, None, cleanup).services
     assert [name for name in defaults if ports[name].rpc != defaults[name]] == ["binder"]
 
 

@@ -1,6 +1,7 @@
 """One real service process, for tests that need less than the whole stack."""
 
 import os
+import socket
 import subprocess
 import sys
 
@@ -18,6 +19,7 @@ class ServiceProcess:
         self.home = Home(home)
         port, self.metrics_port = free_ports("127.0.0.1", 2)
         self.address = f"127.0.0.1:{port}"
+        self.member = f"{socket.gethostname()} {self.address}"  # Its name on a roster.
         self.log = home / f"{name}-{port}.log"
         self._env = {**os.environ, "LAHAR_HOME": str(home), **(env or {})}
         self._command = [
