@@ -4,7 +4,12 @@ from collections.abc import Sequence
 
 from lahar.api.changes import Change, MindsRefusals, Reconciler, Write
 from lahar.api.work_queue import earliest
-from lahar.workloads.garbage import OrphanCollector, StrandedPodCollector
+from lahar.workloads.garbage import (
+    ENDED_PODS_KEPT,
+    EndedPodCollector,
+    OrphanCollector,
+    StrandedPodCollector,
+)
 from lahar.workloads.job_controller import JobController
 from lahar.workloads.pod_groups import PodGroupController
 from lahar.workloads.queue_controller import QueueController
@@ -35,7 +40,8 @@ class Together:
 
 
 def standalone_controllers() -> Reconciler:
-    return Together([QueueController(), JobController(), OrphanCollector(), StrandedPodCollector()])
+    collectors = OrphanCollector(), StrandedPodCollector(), EndedPodCollector(ENDED_PODS_KEPT)
+    return Together([QueueController(), JobController(), *collectors])
 
 
 def kubernetes_controllers() -> Reconciler:

@@ -1,15 +1,19 @@
-"""What Kubernetes' own controllers would delete: orphans, and the pods of nodes that are gone."""
+"""What Kubernetes' own controllers would delete: orphans, stranded pods, and old ended ones."""
 
+from collections import OrderedDict
 from typing import NamedTuple
 
 from lahar.api.changes import WRITES_PER_STEP, Change, Delete, Write
 from lahar.api.kinds import KINDS, NODE, POD
+from lahar.api.names import AGENT_SCHEDULER
 from lahar.api.objects import Json
-from lahar.api.pods import node_of
+from lahar.api.pods import ENDED_PHASES, group_key_of, node_of, phase_of
 from lahar.api.work_queue import WorkQueue
 
 # A pod may name a node that has yet to be registered.
 _UNKNOWN_NODE_GRACE = 40.0
+# As kube-controller-manager's --terminated-pod-gc-threshold.
+ENDED_PODS_KEPT = 12_500
 _OWNER_KINDS = {(kind.api_version, kind.name) for kind in KINDS.values()}
 
 
@@ -123,3 +127,53 @@ class StrandedPodCollector:
 
     def next_due(self) -> float | None:
         return 0.0 if self._unknown else self._work.next_due()
+
+
+class EndedPodCollector:
+    """Of the agent pods that have ended and that nothing owns, keeps those that ended last.
+
+    A listing shows pods in the order of their last changes, so that order outlives a restart.
+    """
+
+    kinds = frozenset({POD})
+
+    def __init__(self, kept: int) -> None:
+        self._kept = kept
+        # They go many at a time, or each pod that ends would cost a write of its own.
+        self._most = kept + kept // 100
+        self._unended: set[str] = set()
+        self._ended: OrderedDict[str, str] = OrderedDict()  # The UID of each.
+
+    def observe(self, change: Change) -> None:
+        key = change.key
+        if update := change.update:
+            if key in self._unended or key in self._ended:
+                self._note(key, update.uid, update.pod_phase)
+        elif not change.deleted and _is_lone_agent_pod(pod := change.object):
+            self._note(key, pod["metadata"]["uid"], phase_of(pod))
+        else:
+            self._unended.discard(key)
+            self._ended.pop(key, None)
+
+    def _note(self, key: str, uid: str, phase: str) -> None:
+        if phase in ENDED_PHASES:
+            self._unended.discard(key)
+            self._ended[key] = uid
+        else:
+            self._unended.add(key)
+            self._ended.pop(key, None)
+
+    def step(self, now: float) -> list[Write]:
+        if len(self._ended) <= self._most:
+            return []
+        count = min(len(self._ended) - self._kept, WRITES_PER_STEP)
+        return [Delete(POD, *self._ended.popitem(last=False), force=True) for _ in range(count)]
+
+    def next_due(self) -> float | None:
+        return 0.0 if len(self._ended) > self._most else None
+
+
+def _is_lone_agent_pod(pod: Json) -> bool:
+    if pod["spec"].get("schedulerName") != AGENT_SCHEDULER:
+        return False
+    return not pod["metadata"].get("ownerReferences") and not group_key_of(pod)
