@@ -5,6 +5,7 @@ import pytest
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_site import Site
 from tests.support.kube_stack import KubeStack, prepare
+from tests.support.redis_users import url_as
 
 _CRDS = (
     "batch.volcano.sh_jobs",
@@ -47,6 +48,20 @@ def shared_plane(tmp_path_factory, upstream_crds):
 def shared_lahar(shared_plane, tmp_path_factory, redis_url, impatient_config):
     folder = tmp_path_factory.mktemp("lahar")
     with KubeStack(shared_plane, folder, redis_url, scheduler_config=impatient_config) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def shared_agents(shared_plane, shared_lahar, tmp_path_factory, redis_url):
+    """The agent scheduler beside them, as its narrow Redis user."""
+    with KubeStack(
+        shared_plane,
+        tmp_path_factory.mktemp("agents"),
+        url_as("agent-scheduler", redis_url, shared_lahar.key_prefix),
+        ["agent-scheduler"],
+        key_prefix=shared_lahar.key_prefix,
+        binder_address=shared_lahar.address("binder"),
+    ) as stack:
         yield stack
 
 

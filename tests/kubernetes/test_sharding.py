@@ -5,39 +5,15 @@ import pytest
 from lahar.kube.paths import collection_path
 from lahar.workloads.sharding.shards import warnings_on
 from tests.sharding.world import node, shard
-from tests.support.kube_stack import NAMESPACE, RELEASE, KubeStack
+from tests.support.kube_stack import KubeStack
 from tests.support.objects import pod
 from tests.support.waiting import eventually
 
 NAME = "sharding-controller"
-RBAC = "rbac.authorization.k8s.io"
-RULES = [
-    {
-        "apiGroups": ["shard.volcano.sh"],
-        "resources": ["nodeshards"],
-        "verbs": ["create", "get", "update", "delete"],
-    },
-    {"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]},
-]
-
-
-def grant(plane):
-    account = {"name": f"{RELEASE}-{NAME}", "namespace": NAMESPACE}
-    role = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": "test-sharding"}}
-    binding = {
-        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "test-sharding"},
-        "subjects": [account | {"kind": "ServiceAccount"}],
-    }
-    plane.apply(
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account},
-        role | {"kind": "ClusterRole", "rules": RULES},
-        role | {"kind": "ClusterRoleBinding"} | binding,
-    )
 
 
 @pytest.fixture
 def sharding(site, shared_lahar, tmp_path, redis_url):
-    grant(site.plane)
     stack = KubeStack(site.plane, tmp_path, redis_url, [NAME], key_prefix=shared_lahar.key_prefix)
     yield stack
     stack.stop()

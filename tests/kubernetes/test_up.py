@@ -6,7 +6,7 @@ import redis
 from lahar.standalone import preflight
 from tests.support.chart import render
 from tests.support.control_plane import ControlPlane
-from tests.support.kube_stack import CORE
+from tests.support.kube_stack import CORE, EVERY_SERVICE
 from tests.support.objects import job, task
 from tests.support.ports import free_ports
 from tests.support.redis_process import RedisProcess
@@ -77,10 +77,10 @@ def test_missing_rights_are_named_all_at_once(plane, tmp_path):
 
 
 def test_the_rights_that_are_checked_are_those_that_the_chart_grants():
-    roles = {f"lahar-{name}" for name in CORE}
+    roles = {f"lahar-{name}" for name in (*CORE, "agent-scheduler", "sharding-controller")}
     granted = {
         (verb, f"{plural}.{group}".rstrip(".") + slash + part)
-        for role in render("--set", "simulatedNodes=1", release="lahar")
+        for role in render(*EVERY_SERVICE, release="lahar")
         if role["kind"] in ("Role", "ClusterRole") and role["metadata"]["name"] in roles
         for rule in role["rules"]
         for group in rule["apiGroups"]

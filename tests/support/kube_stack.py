@@ -18,6 +18,9 @@ from tests.support.waiting import eventually
 NAMESPACE, RELEASE = "lahar-system", "lahar"
 CORE = ("kube-sync", "binder", "batch-scheduler", "controllers", "node-runner")
 
+# Values with which the chart has every service.
+EVERY_SERVICE = ("--set", "simulatedNodes=1,custom.scheduler_sharding_mode=soft")
+
 _RBAC_KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 
 
@@ -28,7 +31,7 @@ def prepare(plane, crd_files=None):
     else:
         plane.install_crds("-f", "-", input=yaml.safe_dump_all(custom_resource_definitions()))
     plane.request("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
-    objects = render("--set", "simulatedNodes=1", release=RELEASE, namespace=NAMESPACE)
+    objects = render(*EVERY_SERVICE, release=RELEASE, namespace=NAMESPACE)
     plane.apply(*(each for each in objects if each["kind"] in _RBAC_KINDS))
 
 

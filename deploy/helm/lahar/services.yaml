@@ -2,18 +2,23 @@
 Lahar's services. Each entry becomes a Deployment, a ServiceAccount with its roles, a NetworkPolicy
 and, if it has callers, a Service. A new one also needs its name in values.schema.json.
 
-  redis         "write" or "read", if it uses the store
-  calledBy      the services that call it, or "anyone"
+  redis         its Redis user, if it uses the store: lahar, or a narrow one of files/redis.sh
+  calledBy      the services that call it, and "users" or "anyone"
+  exposure      for users: its Service's type and annotations, and more names for the certificate
+  usersFrom     the NetworkPolicy peers that users may come from; anywhere, if empty
   webhooks      it serves the API server's webhooks, and not gRPC
   makesTls      it makes the TLS Secret, and so cannot wait to mount it
   configMap     mounted at /etc/lahar/config
-  env           its own settings
+  restartsOn    a text that it reads only at the start
+  env           its own settings; one that is null is left out
   clusterRules  what it may do in the whole cluster
   rules         what it may do in rulesNamespace, which is by default the release's
 */ -}}
+{{- $custom := .Values.custom }}
+{{- $hasAgents := $custom.agent_scheduler_enable }}
 
 kube-sync:
-  redis: write
+  redis: lahar
   env:
     LAHAR_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
   clusterRules:
@@ -42,8 +47,8 @@ kube-sync:
     verbs: [get, update]
 
 binder:
-  redis: write
-  calledBy: [batch-scheduler]
+  redis: lahar
+  calledBy: [batch-scheduler{{ if $hasAgents }}, agent-scheduler{{ end }}]
   clusterRules:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -52,21 +57,64 @@ binder:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 
 batch-scheduler:
-  redis: write
+  redis: lahar
   calledBy: [gateway]
   configMap: {{ .Release.Name }}-scheduler-config
   env:
     LAHAR_BINDER_ADDRESS: {{ include "lahar.host" (list . "binder") }}:7410
     LAHAR_SCHEDULER_CONFIG: /etc/lahar/config/volcano-scheduler.conf
+    LAHAR_SCHEDULER_SHARDING_MODE: {{ toJson $custom.scheduler_sharding_mode }}
   clusterRules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, podgroups/status, queues/status]
     verbs: [patch]
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [shard.volcano.sh], resources: [nodeshards/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 
+{{- if $hasAgents }}
+agent-scheduler:
+  redis: agent-scheduler
+  calledBy: [users, gateway]
+  exposure: {{ toJson .Values.agentScheduler }}
+  usersFrom: {{ .Values.networkPolicy.agentSchedulerFrom | default .Values.networkPolicy.gatewayFrom | toJson }}
+  {{- with .Values.agentSchedulerConfig }}
+  configMap: {{ $.Release.Name }}-agent-scheduler-config
+  restartsOn: {{ toJson . }}
+  {{- end }}
+  env:
+    LAHAR_BINDER_ADDRESS: {{ include "lahar.host" (list . "binder") }}:7410
+    {{- if .Values.agentSchedulerConfig }}
+    LAHAR_AGENT_SCHEDULER_CONFIG: /etc/lahar/config/agent-scheduler.conf
+    {{- end }}
+    LAHAR_SCHEDULER_WORKER_COUNT: {{ toJson $custom.agent_scheduler_worker_count }}
+    LAHAR_SCHEDULER_SHARDING_MODE: {{ $custom.agent_scheduler_sharding_mode | default $custom.scheduler_sharding_mode | toJson }}
+    LAHAR_SCHEDULER_SHARDING_NAME: {{ toJson $custom.agent_scheduler_sharding_name }}
+  # It creates pods with its caller's token, and so needs no right to.
+  clusterRules:
+  - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [shard.volcano.sh], resources: [nodeshards/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+{{- end }}
+
+{{- if and (include "lahar.isSharded" .) .Values.shardingController.enabled }}
+{{- $flags := .Values.shardingController }}
+sharding-controller:
+  redis: lahar
+  env:
+    LAHAR_SCHEDULER_CONFIGS: {{ join "," $flags.schedulerConfigs | default nil | toJson }}
+    LAHAR_SHARD_POLICIES: {{ join "," $flags.shardPolicies | default nil | toJson }}
+    LAHAR_SHARD_SYNC_PERIOD: {{ toJson $flags.shardSyncPeriod }}
+    LAHAR_ENABLE_NODE_EVENT_TRIGGER: {{ toJson $flags.enableNodeEventTrigger }}
+  clusterRules:
+  - {apiGroups: [shard.volcano.sh], resources: [nodeshards], verbs: [create, get, update, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end }}
+
 controllers:
-  redis: write
+  redis: lahar
   clusterRules:
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -84,10 +132,15 @@ controllers:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
 
 gateway:
-  redis: read
-  calledBy: anyone
+  redis: gateway
+  calledBy: [users]
+  exposure: {{ toJson .Values.gateway }}
+  usersFrom: {{ toJson .Values.networkPolicy.gatewayFrom }}
   env:
     LAHAR_BATCH_SCHEDULER_ADDRESS: {{ include "lahar.host" (list . "batch-scheduler") }}:7410
+    {{- if $hasAgents }}
+    LAHAR_AGENT_SCHEDULER_ADDRESS: {{ include "lahar.host" (list . "agent-scheduler") }}:7410
+    {{- end }}
   # It writes with its caller's token, and so needs no right to write.
   clusterRules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -96,7 +149,7 @@ gateway:
 {{- if .Values.webhooks.enabled }}
 admission:
   webhooks: true
-  calledBy: anyone  # No selector can name the API server.
+  calledBy: [anyone]  # No selector can name the API server.
   env:
     LAHAR_WEBHOOK_PORT: 8443
   clusterRules:
@@ -133,7 +186,7 @@ certificates:
 
 {{- if .Values.simulatedNodes }}
 node-runner:
-  redis: write
+  redis: lahar
   env:
     LAHAR_SIMULATED_NODES: {{ int .Values.simulatedNodes }}
     LAHAR_HOME: /tmp

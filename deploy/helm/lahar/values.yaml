@@ -21,6 +21,35 @@ schedulerConfig: |
     - name: nodeorder
     - name: binpack
 
+# In the same format, in place of the agent scheduler's default. A change restarts it.
+agentSchedulerConfig: ""
+
+# Under the names that Volcano's chart has for them.
+custom:
+  # Replicas of the batch scheduler always share the work, so `false` allows only one.
+  multi_scheduler_enabled: null
+  # Each is another name for services.NAME.replicas.
+  scheduler_replicas: null
+  agent_scheduler_replicas: null
+  controller_replicas: null
+  agent_scheduler_enable: true
+  # Processes in each replica, by default 1. Each holds the whole cluster, and can use one core.
+  agent_scheduler_worker_count: null
+  # none (the default), soft or hard. The last two bring the sharding controller.
+  scheduler_sharding_mode: null
+  # By default the batch scheduler's mode, and the shard `agent-scheduler`.
+  agent_scheduler_sharding_mode: null
+  agent_scheduler_sharding_name: null
+
+shardingController:
+  # Turn it off if every shard is made by hand.
+  enabled: true
+  # Its flags, which docs/sharding.md describes. The default configs give a shard at most 100 nodes.
+  schedulerConfigs: []  # Each is name:type:min_util:max_util:prefer_warmup:min_nodes:max_nodes.
+  shardPolicies: []  # Such as agent-scheduler:selector:pool=agents.
+  shardSyncPeriod: null  # By default 60s.
+  enableNodeEventTrigger: null  # By default true.
+
 # Where the Lease `lahar` is. Every Lahar that may meet on a cluster must name the same.
 leaseNamespace: kube-system
 
@@ -39,10 +68,16 @@ gateway:
   # More DNS names and addresses for the certificate, such as a load balancer's.
   extraNames: []
 
+# The same for the agent scheduler, which users also call.
+agentScheduler:
+  serviceType: ClusterIP
+  serviceAnnotations: {}
+  extraNames: []
+
 redis:
   image: redis:8
-  # A Secret with the keys `password` and `gateway-password`. If empty, the chart makes one for the
-  # bundled Redis, and keeps it across upgrades.
+  # A Secret with the keys `password`, `gateway-password` and `agent-scheduler-password`. If empty,
+  # the chart makes one for the bundled Redis, and keeps it across upgrades.
   existingSecret: ""
   external:
     # In place of the bundled Redis: rediss://[USER@]HOST:PORT, or
@@ -50,6 +85,8 @@ redis:
     url: ""
     # The same with a read-only user, for the gateway. If empty, it uses `url` and `password`.
     gatewayUrl: ""
+    # The same for the agent scheduler's user. It is needed if gatewayUrl is set.
+    agentSchedulerUrl: ""
     # A Secret whose `ca.crt` verifies that Redis. If empty, the public CAs do.
     caSecret: ""
     # Allow a URL without TLS.
@@ -59,6 +96,8 @@ networkPolicy:
   enabled: true
   # NetworkPolicy peers. Who may reach the gateway: anyone, if empty.
   gatewayFrom: []
+  # Who may reach the agent scheduler: those of gatewayFrom, if empty.
+  agentSchedulerFrom: []
   # Who may read /metrics: nobody, if empty.
   metricsFrom: []
 
@@ -86,6 +125,9 @@ defaults:
 services:
   admission:
     replicas: 2
+  agent-scheduler:
+    resources:
+      requests: {cpu: 500m, memory: 512Mi}
   batch-scheduler:
     resources:
       requests: {cpu: 500m, memory: 512Mi}

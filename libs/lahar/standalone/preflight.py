@@ -23,7 +23,7 @@ _POLL = 0.2
 _RIGHTS = {
     "namespaces": "list watch",
     "nodes": "list watch",
-    "pods": "list watch create patch delete",
+    "pods": "get list watch create patch delete",
     "pods/binding": "create",
     "pods/status": "patch",
     "configmaps": "get list watch create update delete",
@@ -48,7 +48,8 @@ _RIGHTS = {
     "podgroups.scheduling.volcano.sh/status": "patch",
     "queues.scheduling.volcano.sh": "list watch create",
     "queues.scheduling.volcano.sh/status": "patch",
-    "nodeshards.shard.volcano.sh": "list watch",
+    "nodeshards.shard.volcano.sh": "get list watch create update delete",
+    "nodeshards.shard.volcano.sh/status": "patch",
 }
 
 

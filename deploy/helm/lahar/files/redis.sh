@@ -24,9 +24,15 @@ follow_renewals() {
 
 follow_renewals "$(cksum <$tls/tls.crt)" &
 
-# The gateway faces users, so it may read the objects and nothing more. Scripts run with its rights.
-gateway_keys='%R~lahar:meta %R~lahar:objects:* %R~lahar:index:* %R~lahar:log'
-gateway_commands='+hget +hmget +zrange +xread +eval +evalsha +time +info'
+# What faces users may read the objects, and not the ledger. Scripts run with their caller's rights.
+keys='%R~lahar:meta %R~lahar:objects:* %R~lahar:index:* %R~lahar:log'
+commands='+hget +hmget +zrange +xread +eval +evalsha +time +info'
+roster='(~lahar:lease:agent-scheduler +hget +hgetall +hset +hdel +hincrby)'
+
+agent_login=off
+if [ -s /etc/lahar/redis/agent-scheduler-password ]; then
+  agent_login="on #$(digest agent-scheduler-password)"
+fi
 
 exec redis-server - <<CONFIG
 bind * -::*
@@ -41,5 +47,6 @@ save ""
 maxmemory-policy noeviction
 user default off
 user lahar on #$(digest password) ~* &* +@all
-user gateway on #$(digest gateway-password) $gateway_keys $gateway_commands
+user gateway on #$(digest gateway-password) $keys $commands
+user agent-scheduler $agent_login $keys $commands $roster
 CONFIG

@@ -5,6 +5,19 @@
 {{- toYaml $table -}}
 {{- end }}
 
+{{/* Not empty if a scheduler keeps to a shard. */}}
+{{- define "lahar.isSharded" -}}
+{{- $modes := list .Values.custom.scheduler_sharding_mode .Values.custom.agent_scheduler_sharding_mode -}}
+{{- if or (has "soft" $modes) (has "hard" $modes) }}true{{ end -}}
+{{- end }}
+
+{{/* The key of `custom` by which Volcano's chart counts a service's replicas. */}}
+{{- define "lahar.replicaKeys" -}}
+batch-scheduler: scheduler_replicas
+agent-scheduler: agent_scheduler_replicas
+controllers: controller_replicas
+{{- end }}
+
 {{/* The helpers below take (list $ COMPONENT). */}}
 
 {{- define "lahar.selector" -}}
@@ -33,12 +46,16 @@ namespace: {{ quote (first .).Release.Namespace }}
 {{ (first .).Release.Name }}-{{ index . 1 }}.{{ (first .).Release.Namespace }}.svc
 {{- end }}
 
-{{/* `defaults`, with the keys that `services.COMPONENT` replaces. */}}
+{{/* `defaults`, with the keys that `services.COMPONENT` and `custom` replace. */}}
 {{- define "lahar.workload" -}}
 {{- $values := (first .).Values -}}
 {{- $workload := deepCopy $values.defaults -}}
 {{- range $key, $value := get ($values.services | default dict) (index . 1) | default dict }}
 {{- $_ := set $workload $key $value }}
+{{- end }}
+{{- $key := get (include "lahar.replicaKeys" . | fromYaml) (index . 1) }}
+{{- if not (kindIs "invalid" (index $values.custom $key)) }}
+{{- $_ := set $workload "replicas" (index $values.custom $key) }}
 {{- end }}
 {{- toYaml $workload -}}
 {{- end }}

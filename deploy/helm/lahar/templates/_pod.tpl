@@ -42,12 +42,14 @@ readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* A container's `env`, from a dict. */}}
+{{/* A container's `env`, from a dict, without its nulls. */}}
 {{- define "lahar.env" -}}
 {{- range $name, $value := . }}
+{{- if not (kindIs "invalid" $value) }}
 - name: {{ quote $name }}
   {{- /* Helm reads a number as a float, which would be printed as 1e+06. */}}
   value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -56,9 +58,10 @@ capabilities: {drop: [ALL]}
 {{- $names := list "localhost" "127.0.0.1" -}}
 {{- range $name, $service := include "lahar.services" . | fromYaml }}
 {{- if $service.calledBy }}{{ $names = append $names (include "lahar.host" (list $ $name)) }}{{ end }}
+{{- with $service.exposure }}{{ $names = concat $names (.extraNames | default list) }}{{ end }}
 {{- end }}
 {{- if not .Values.redis.external.url }}
 {{- $names = append $names (include "lahar.host" (list . "redis")) }}
 {{- end }}
-{{- concat $names .Values.gateway.extraNames | join "," -}}
+{{- uniq $names | join "," -}}
 {{- end }}

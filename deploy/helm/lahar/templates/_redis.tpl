@@ -1,18 +1,18 @@
 {{/*
 How a service reaches Redis: its `env`, and the `secret` and `key` of its password, if there is one.
-Takes (list $ ACCESS), where ACCESS is "read" or "write".
+Takes (list $ USER).
 */}}
 {{- define "lahar.redisClient" -}}
 {{- $root := first . -}}
 {{- $redis := $root.Values.redis -}}
 {{- $external := $redis.external -}}
-{{- $reads := eq (index . 1) "read" -}}
+{{- $user := index . 1 -}}
 {{- $env := dict -}}
 {{- $url := "" -}}
 {{- $secret := $redis.existingSecret -}}
 {{- if $external.url }}
-  {{- $reads = and $reads (not (empty $external.gatewayUrl)) }}
-  {{- $url = ternary $external.gatewayUrl $external.url $reads }}
+  {{- $url = get (dict "gateway" $external.gatewayUrl "agent-scheduler" $external.agentSchedulerUrl) $user }}
+  {{- if not $url }}{{ $url = $external.url }}{{ $user = "lahar" }}{{ end }}
   {{- if not (hasPrefix "rediss" $url) }}
     {{- $_ := set $env "LAHAR_INSECURE_PLAINTEXT" "true" }}
   {{- else }}
@@ -20,12 +20,13 @@ Takes (list $ ACCESS), where ACCESS is "read" or "write".
     {{- $url = print $url (contains "?" $url | ternary "&" "?") "ssl_ca_certs=" $ca }}
   {{- end }}
 {{- else }}
-  {{- $url = printf "rediss://%s@%s:6379" (ternary "gateway" "lahar" $reads) (include "lahar.host" (list $root "redis")) }}
+  {{- $url = printf "rediss://%s@%s:6379" $user (include "lahar.host" (list $root "redis")) }}
   {{- $secret = include "lahar.redisSecret" $root }}
 {{- end }}
 {{- $_ := set $env "LAHAR_REDIS_URL" $url -}}
 {{- if $secret }}{{ $_ := set $env "LAHAR_REDIS_PASSWORD_FILE" "/etc/lahar/redis/password" }}{{ end -}}
-{{- toYaml (dict "env" $env "secret" $secret "key" (ternary "gateway-password" "password" $reads)) -}}
+{{- $key := eq $user "lahar" | ternary "password" (print $user "-password") -}}
+{{- toYaml (dict "env" $env "secret" $secret "key" $key) -}}
 {{- end }}
 
 {{- define "lahar.redisSecret" -}}

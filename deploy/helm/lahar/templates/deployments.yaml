@@ -18,18 +18,24 @@
 {{- $_ := set $env "LAHAR_TLS_DIR" "/etc/lahar/tls" }}
 {{- end }}
 {{- range list $redis.env $service.env $workload.env }}{{ $env = mergeOverwrite $env (. | default dict) }}{{ end }}
+{{- $annotations := $workload.podAnnotations | default dict }}
+{{- with $service.restartsOn }}{{ $_ := set $annotations "lahar/config-digest" (sha256sum .) }}{{ end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "lahar.metadata" $it | nindent 2 }}
 spec:
   replicas: {{ int $workload.replicas }}
+  {{- /* An old pod goes only once a new one is ready. Leases and the ledger make the overlap safe. */}}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {{- include "lahar.selector" $it | nindent 6 }}
   template:
     metadata:
       labels: {{- include "lahar.labels" $it | nindent 8 }}
-      {{- with $workload.podAnnotations }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:

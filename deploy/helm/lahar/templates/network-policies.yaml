@@ -16,14 +16,14 @@ spec:
   {{- end }}
   {{- if $service.calledBy }}
   - ports: [{port: api}]
-    {{- if kindIs "slice" $service.calledBy }}
+    {{- $isOpenToUsers := and (has "users" $service.calledBy) (not $service.usersFrom) }}
+    {{- if not (or $isOpenToUsers (has "anyone" $service.calledBy)) }}
     from:
-    {{- range $service.calledBy }}
+    {{- range without $service.calledBy "users" }}
     - podSelector:
         matchLabels: {{- include "lahar.selector" (list $ .) | nindent 10 }}
     {{- end }}
-    {{- else if and (eq $name "gateway") $.Values.networkPolicy.gatewayFrom }}
-    from: {{- toYaml $.Values.networkPolicy.gatewayFrom | nindent 4 }}
+    {{- with $service.usersFrom }}{{ toYaml . | nindent 4 }}{{ end }}
     {{- end }}
   {{- end }}
   {{- with $.Values.networkPolicy.metricsFrom }}

@@ -8,7 +8,7 @@ apiVersion: v1
 kind: Secret
 metadata: {{- include "lahar.metadata" $it | nindent 2 }}
 data:
-  {{- range list "password" "gateway-password" }}
+  {{- range list "password" "gateway-password" "agent-scheduler-password" }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
 {{- end }}
@@ -74,10 +74,18 @@ spec:
       - {name: run, emptyDir: {sizeLimit: 1Mi}}
       - {name: tls, secret: {secretName: {{ .Release.Name }}-tls}}
       - name: passwords
-        secret:
-          secretName: {{ include "lahar.redisSecret" . | quote }}
+        projected:
+          sources:
           {{- /* Named, so that the kubelet reports a missing one and Redis never gets an empty one. */}}
-          items:
-          - {key: password, path: password}
-          - {key: gateway-password, path: gateway-password}
+          - secret:
+              name: {{ include "lahar.redisSecret" . | quote }}
+              items:
+              - {key: password, path: password}
+              - {key: gateway-password, path: gateway-password}
+          {{- /* An existingSecret that lacks it holds up the agent scheduler, and nothing else. */}}
+          - secret:
+              name: {{ include "lahar.redisSecret" . | quote }}
+              optional: true
+              items:
+              - {key: agent-scheduler-password, path: agent-scheduler-password}
 {{- end }}

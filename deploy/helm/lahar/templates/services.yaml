@@ -1,7 +1,7 @@
 {{- range $name, $service := include "lahar.services" . | fromYaml }}
 {{- if $service.calledBy }}
 {{- $it := list $ $name }}
-{{- $exposure := eq $name "gateway" | ternary $.Values.gateway dict }}
+{{- $exposure := $service.exposure | default dict }}
 ---
 apiVersion: v1
 kind: Service
