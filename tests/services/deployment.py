@@ -1,5 +1,6 @@
 """Service processes with no supervisor, so that one that ends stays ended."""
 
+import itertools
 import json
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,9 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
+from lahar.api.pods import phase_of
 from lahar.api.replicas import Replicas
+from lahar.promises import KINDS_CHECKED, PromiseChecker
 from lahar.runtime.channels import CHANNEL_OPTIONS
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER
 from lahar.store.connection import Store
@@ -35,9 +38,7 @@ class Deployment:
         return self.service(BATCH_SCHEDULER, "--binder-address", self.binder.address, *flags)
 
     async def submit(self, name):
-        """A gang of two."""
-        members = [pod(f"{name}-{index}", group=name) for index in range(2)]
-        await self.site.create(pod_group(name, 2), *members)
+        await self.site.create(*gang(name))
 
     async def is_bound(self, name):
         return {f"{name}-0", f"{name}-1"} <= set(await self.site.bound())
@@ -53,6 +54,42 @@ class Deployment:
     async def __aexit__(self, *_):
         kill(*self._services)
         await self.site.store.close()
+
+
+def gang(name, size=2, queue="default", **spec):
+    return [pod_group(name, size, queue), *(pod(f"{name}-{n}", name, **spec) for n in range(size))]
+
+
+async def until_bound(site, *names):
+    """Returns the nodes of those pods."""
+
+    async def nodes():
+        bound = await site.bound()
+        return bound.keys() >= set(names) and [bound[name] for name in names]
+
+    return await eventually_async(nodes)
+
+
+async def is_running(site, name):
+    """Whether the scheduler has heard the binder's answer, and reported it."""
+    return phase_of(await site.get("PodGroup", name)) == "Running"
+
+
+async def history(site, kinds):
+    """The changes of each entry of the log."""
+    revision = 0
+    while entries := await site.snapshot.read_log(revision, kinds, wait=0):
+        for entry in entries:
+            revision = entry.revision
+            yield [record.as_change() for record in entry.records]
+
+
+async def assert_promises_kept(site):
+    checker = PromiseChecker(live=True)
+    async for step in history(site, KINDS_CHECKED):
+        checker.observe(step)
+    assert checker.bindings and checker.violations == []
+    await site.assert_balanced()
 
 
 def start(*services):
@@ -83,6 +120,17 @@ def logged(service, event=None):
 
 async def until_logged(service, event, times=1):
     await eventually_async(lambda: len(logged(service, event)) >= times)
+
+
+async def until_sharing(*schedulers):
+    """Until each takes these for the batch scheduler's replicas."""
+    count = len(schedulers)
+    await eventually_async(lambda: {metric(s, "lahar_replicas") for s in schedulers} == {count})
+
+
+def queue_owned_by(owner, schedulers, stem):
+    names = (f"{stem}-{number}" for number in itertools.count())
+    return next(name for name in names if replicas_of(*schedulers).owner_of(name) == owner.member)
 
 
 def replicas_of(*schedulers):

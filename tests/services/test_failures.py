@@ -4,7 +4,7 @@ from lahar.api.pods import is_terminating, phase_of
 from lahar.runtime.settings import CONTROLLERS, NODE_RUNNER
 from lahar.store.errors import until_available
 from lahar.store.leases import Lease
-from tests.services.deployment import Deployment, logged, start, until_logged
+from tests.services.deployment import Deployment, is_running, logged, start, until_logged
 from tests.store.interruptions import die_before
 from tests.support.objects import pod
 from tests.support.redis_process import RedisProcess
@@ -20,16 +20,11 @@ async def test_a_binder_that_is_away_only_delays_jobs(deployment):
         assert not await deployment.is_bound(name)
         deployment.binder.start()
         await deployment.until_bound(name)
-        await eventually_async(lambda n=name: is_running(deployment, n))
+        await eventually_async(lambda n=name: is_running(deployment.site, n))
         deployment.binder.kill()
 
     assert len(logged(scheduler, "scheduling")) == 1
     await deployment.site.assert_balanced()
-
-
-async def is_running(deployment, name):
-    """Whether the scheduler has heard the binder's answer, and reported it."""
-    return phase_of(await deployment.site.get("PodGroup", name)) == "Running"
 
 
 async def test_a_binder_finishes_what_a_dead_one_committed(deployment):

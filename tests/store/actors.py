@@ -1,6 +1,7 @@
 """Those who race each other in one store. Each `act` is one short move, at a virtual time."""
 
 import itertools
+import math
 
 from lahar.api.changes import Create, Delete, Replace, SetStatus
 from lahar.api.names import GROUP_NAME, HOSTNAME, QUEUE_NAME
@@ -9,13 +10,15 @@ from lahar.api.plans import Placement, Plan
 from lahar.api.pods import ENDED_PHASES, is_terminating, node_of, phase_of
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.driver import catch_up, write
-from lahar.scheduling.config import load_config
+from lahar.scheduling.agent.scheduler import AgentScheduler
+from lahar.scheduling.agent.tickets import Request
+from lahar.scheduling.config import load_agent_config, load_config
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.feed import Feed
 from lahar.store.ledger import Ledger
 from lahar.store.snapshot import Snapshot
 from lahar_binder.intents import Intents
-from tests.support.objects import host_port, node, pod, pod_group, queue, required, term
+from tests.support.objects import agent_pod, host_port, node, pod, pod_group, queue, required, term
 
 NODES = [f"n{index}" for index in range(8)]
 QUEUES = ["default", "team"]
@@ -80,6 +83,42 @@ class Engine(Proposer):
         return await write(self.cluster, self._scheduler.report(now))
 
 
+class AgentWorker(Actor):
+    """Takes requests, and vies with its like for every stored agent pod. Commits as a Proposer."""
+
+    def __init__(self, store, random, fence, pods_per_script):
+        self._engine = AgentScheduler(load_agent_config(), plan_prefix=fence.lease)
+        super().__init__(store, random, self._engine.kinds)
+        self.observe = self._engine.observe
+        self.answers = []
+        self._fence = fence
+        self._ledger = Ledger(store)
+        self._names = (f"{fence.lease}-{number}" for number in itertools.count())
+        self._round = None
+
+    async def act(self, now):
+        proposal, self._round = self._round, None
+        if proposal and proposal.proposed:
+            await self._commit(proposal, now)
+            return
+        await self.look()
+        self._engine.caught_up(self.feed.revision)
+        template = self._engine.template_of(agent_pod("", **traits_by_chance(self.random)))
+        for name in itertools.islice(self._names, self.random.randint(0, 2)):
+            self._engine.submit(
+                Request(f"default/{name}", name, template.rank, math.inf, template=template)
+            )
+        self._round = self._engine.schedule(now)
+
+    async def _commit(self, proposal, now):
+        propose = self._ledger.commit if proposal.plans else self._ledger.create
+        work = proposal.plans or proposal.new_pods
+        verdicts, self.written = await propose(self._fence, self.feed.revision, work)
+        for (_, placement), verdict in zip(proposal.proposed, verdicts, strict=True):
+            self.answers.append((Plan("", "", placements=[placement]), verdict))
+        self._engine.settle(proposal, verdicts, self.written, now)
+
+
 class Gambler(Proposer):
     """Heeds no sum, port or queue. It keeps to whole gangs, and off pods with labels or rules."""
 
@@ -114,12 +153,16 @@ class Users(Actor):
         groups = list(self.objects["PodGroup"].values())
         writes = [each for pod in self.objects["Pod"].values() for each in self._fate_of(pod)]
         writes += self._submit() if len(groups) < 12 else [_delete(self.random.choice(groups))]
+        if self.random.random() < 0.2:
+            writes.append(Create(agent_pod(next(self._names), **traits_by_chance(self.random))))
         self.written = await write(self.cluster, writes)
 
     def _fate_of(self, pod):
         luck = self.random.random()
-        is_orphan = f"default/{_group_of(pod)}" not in self.objects["PodGroup"]
-        if is_orphan or is_terminating(pod):
+        # An agent pod has no PodGroup, and a short life.
+        group = _group_of(pod)
+        is_over = f"default/{group}" not in self.objects["PodGroup"] if group else luck > 0.6
+        if is_over or is_terminating(pod):
             yield _delete(pod, force=True)
         elif luck < 0.02:
             yield _delete(pod)
@@ -128,18 +171,7 @@ class Users(Actor):
 
     def _submit(self):
         choice, name, size = self.random.choice, next(self._names), self.random.randint(1, 6)
-        shy = required("podAntiAffinity", term(choice([HOSTNAME, ZONE]), app=choice(APPS)))
-        traits = choice(
-            [
-                {},
-                {"gpus": 1},
-                {"container": host_port(80, choice([None, "10.0.0.1", "10.0.0.2"]))},
-                {"labels": {"app": choice(APPS)}},
-                {"labels": {"app": choice(APPS)}},
-                {"labels": {"app": "other"}, "affinity": shy},
-                {"labels": {"app": choice(APPS)}, "affinity": shy},
-            ]
-        )
+        traits = traits_by_chance(self.random)
         group = pod_group(name, self.random.randint(1, size), choice(QUEUES))
         traits["annotations"] = {QUEUE_NAME: group["spec"]["queue"]}
         pods = [pod(f"{name}-{i}", name, cpu=choice([1, 2]), **traits) for i in range(size)]
@@ -175,12 +207,28 @@ class Operator(Actor):
         return node(name, cpu, gpus=2, pods=4, labels={ZONE: zone_of(name)}, unschedulable=cordoned)
 
 
+def traits_by_chance(random):
+    choice = random.choice
+    shy = required("podAntiAffinity", term(choice([HOSTNAME, ZONE]), app=choice(APPS)))
+    return choice(
+        [
+            {},
+            {"gpus": 1},
+            {"container": host_port(80, choice([None, "10.0.0.1", "10.0.0.2"]))},
+            {"labels": {"app": choice(APPS)}},
+            {"labels": {"app": choice(APPS)}},
+            {"labels": {"app": "other"}, "affinity": shy},
+            {"labels": {"app": choice(APPS)}, "affinity": shy},
+        ]
+    )
+
+
 def zone_of(node_name):
     return f"z{NODES.index(node_name) % 2}"
 
 
 def _group_of(pod):
-    return annotations_of(pod)[GROUP_NAME]
+    return annotations_of(pod).get(GROUP_NAME)
 
 
 def _delete(obj, force=False):

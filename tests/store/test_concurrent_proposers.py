@@ -1,4 +1,4 @@
-"""Stale engines and a gambler race in real Redis. The change log is the judge."""
+"""Stale engines, agent workers and a gambler race in real Redis. The change log is the judge."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -14,7 +14,7 @@ from lahar.promises import KINDS_CHECKED, PromiseChecker
 from lahar.store.connection import Store
 from lahar.store.leases import Lease
 from lahar.store.ledger import PODS_PER_SCRIPT
-from tests.store.actors import ZONE, Engine, Gambler, Operator, Users, zone_of
+from tests.store.actors import ZONE, AgentWorker, Engine, Gambler, Operator, Users, zone_of
 
 ROUNDS = 250
 SECONDS_A_ROUND = 150  # So that some broken gangs are released.
@@ -35,7 +35,7 @@ class Judge:
         while entries := await snapshot.read_log(revision, KINDS_CHECKED, wait=0):
             for entry in entries:
                 changes, revision = [each.as_change() for each in entry.records], entry.revision
-                self.checker.observe(changes)
+                self.checker.observe(changes, judge_all=True)  # Also pods that are created placed.
                 for change in changes:
                     self._observe(change)
 
@@ -71,7 +71,7 @@ def avoids(pod, other):
 
 
 async def race(connect, seed, pods_per_script):
-    """Returns the engines' plans and the gambler's, each with its verdict."""
+    """Returns the plans of the engines, the workers and the gambler, each with its verdict."""
     random = Random(seed)
 
     async def proposer(kind, name):
@@ -80,16 +80,18 @@ async def race(connect, seed, pods_per_script):
         return kind(store, Random(random.random()), fence, pods_per_script)
 
     engines = [await proposer(Engine, f"engine-{index}") for index in range(3)]
+    workers = [await proposer(AgentWorker, f"worker-{index}") for index in range(2)]
     gambler = await proposer(Gambler, "gambler")
     users, operator = [kind(await connect(), Random(random.random())) for kind in (Users, Operator)]
     # The log shows a staged pod when it is bound, which is after its plan has passed its limits.
     is_staged = pods_per_script < PODS_PER_SCRIPT
-    racers = [*engines, gambler, users, *([] if is_staged else [operator])]
+    racers = [*engines, *workers, gambler, users, *([] if is_staged else [operator])]
     for now in range(0, ROUNDS * SECONDS_A_ROUND, SECONDS_A_ROUND):
         if is_staged:
             await operator.act(now)
         await asyncio.gather(*(each.act(now) for each in random.sample(racers, len(racers) - 2)))
-    return [answer for engine in engines for answer in engine.answers], gambler.answers
+    sides = (engines, workers, [gambler])
+    return [[answer for each in side for answer in each.answers] for side in sides]
 
 
 @pytest.fixture
@@ -107,7 +109,8 @@ async def connect(redis_url, key_prefix):
 @pytest.mark.parametrize("pods_per_script", [PODS_PER_SCRIPT, 2], ids=["at-once", "in-stages"])
 @pytest.mark.parametrize("seed", range(3))
 async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_script):
-    by_engines, by_gambler = await race(connect, seed, pods_per_script)
+    by_engines, by_workers, by_gambler = await race(connect, seed, pods_per_script)
+    answers = by_engines + by_workers + by_gambler
     judge = Judge()
     await judge.read(site.snapshot)
 
@@ -120,7 +123,7 @@ async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_s
 
     granted = [
         (placement.uid, verdict.node or placement.node)
-        for plan, verdict in by_engines + by_gambler
+        for plan, verdict in answers
         for placement in plan.placements
         if not verdict.conflict and placement.uid not in judge.deleted_unbound
     ]
@@ -128,6 +131,7 @@ async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_s
 
     assert len(granted) > 50 and judge.shy_pods_bound
     assert {None, Conflict.POD_PLACED} <= {verdict.conflict for _, verdict in by_engines}
-    met = {verdict.conflict for _, verdict in by_engines + by_gambler}
+    assert sum(not verdict.conflict for _, verdict in by_workers) > 20
+    met = {verdict.conflict for _, verdict in answers}
     assert Conflict.CHECK_FAILED not in met
     assert len(set(Conflict) - met) <= 4, "the race has become too tame to prove much"

@@ -1,9 +1,11 @@
 """One real service process, for tests that need less than the whole stack."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -45,6 +47,14 @@ class ServiceProcess:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    @contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def _is_serving(self, channel, credentials):
         assert self.process.poll() is None, self.log.read_text()
