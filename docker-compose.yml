@@ -49,7 +49,7 @@ services:
     environment:
       <<: *listening
       LAHAR_OUTPUT_DIR: /etc/lahar/tls
-      LAHAR_NAMES: localhost,127.0.0.1,gateway,binder,batch-scheduler,node-runner,redis
+      LAHAR_NAMES: localhost,127.0.0.1,gateway,binder,batch-scheduler,agent-scheduler,node-runner,redis
     volumes: ["home:/var/lib/lahar", "secrets:/etc/lahar"]
     depends_on: {}
 
@@ -102,6 +102,7 @@ services:
     environment:
       <<: *settings
       LAHAR_BATCH_SCHEDULER_ADDRESS: batch-scheduler:7410
+      LAHAR_AGENT_SCHEDULER_ADDRESS: agent-scheduler:7410
       LAHAR_NODE_RUNNER_ADDRESS: node-runner:7410
     ports: ["127.0.0.1:${GATEWAY_PORT:-7410}:7410"]
 
@@ -115,6 +116,15 @@ services:
     environment:
       <<: *settings
       LAHAR_BINDER_ADDRESS: binder:7410
+
+  agent-scheduler:
+    <<: *service
+    command: [serve, agent-scheduler]
+    environment:
+      <<: *settings
+      LAHAR_BINDER_ADDRESS: binder:7410
+      LAHAR_SCHEDULER_WORKER_COUNT: ${AGENT_WORKERS:-1}
+    ports: ["127.0.0.1:${AGENT_PORT:-7418}:7410"]
 
   controllers:
     <<: *service

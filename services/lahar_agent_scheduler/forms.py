@@ -28,7 +28,11 @@ class _Entry:
 
 
 def key_of(request: pb.PlaceRequest, user: KubeUser | None) -> FormKey:
-    pod = request.manifest or request.pod.SerializeToString(deterministic=True)
+    pod = (
+        request.pod.SerializeToString(deterministic=True)
+        if request.HasField("pod")
+        else request.manifest
+    )
     return user.token if user else "", request.namespace, pod
 
 

@@ -10,9 +10,10 @@ import grpc
 import orjson
 
 from lahar.api.names import PLACE_BY, REQUEST_DIGEST
-from lahar.api.objects import annotations_of, condition_of
+from lahar.api.objects import Json, annotations_of, condition_of
 from lahar.api.pods import POD_SCHEDULED, is_terminating, node_of
 from lahar.runtime.guard import RpcError
+from lahar.scheduling.preconditions import bar_of
 from lahar.store.records import DELETED, Record
 from lahar_agent_scheduler.back_end import BackEnd
 from lahar_agent_scheduler.calls import Call, Placed
@@ -41,15 +42,16 @@ async def store_and_wait(call: Call, back_end: BackEnd, view: View) -> Placed:
             if last.event != DELETED:
                 return Placed(uid, last.node, is_created)
             if time.time() >= call.place_by - _ROUNDING:
-                raise _withdrawn(call, last)
+                raise _withdrawn(call, last, pod)
             # An earlier request's pod may have had less time than this one has.
             if is_created:
                 message = f"the pod {call.key} was deleted while it waited"
                 raise RpcError(grpc.StatusCode.ABORTED, message)
 
 
-def _withdrawn(call: Call, last: Record) -> RpcError:
-    wait = call.request and call.request.wait
+def _withdrawn(call: Call, last: Record, pod: Json) -> RpcError:
+    bar = bar_of(pod["spec"], on_kubernetes=bool(last.source), has_group=False, for_agents=True)
+    wait = bar or (call.request and call.request.wait)
     told = condition_of(orjson.loads(last.status or b"{}"), POD_SCHEDULED) or {}
     cause = told.get("message") or (wait.message if wait else "its turn did not come")
     message = f"the pod {call.key} got no node in time, and is withdrawn: {cause}"

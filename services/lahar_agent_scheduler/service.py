@@ -73,12 +73,11 @@ async def main(host: Host[AgentSettings]) -> None:
     warm_up()
     view = View(engine, host.snapshot)
     async with host.channel(settings.binder_address) as channel, host.roster() as roster:
-        binder = BinderClient(channel)
-        worker = Worker(engine, view, host, roster, binder)
+        worker = Worker(engine, view, host, roster, channel)
         if host.kube:
             from lahar_agent_scheduler.on_kubernetes import Kubernetes
 
-            server = Kubernetes(engine, host.kube, binder)
+            server = Kubernetes(engine, host.kube, BinderClient(channel))
             desk = Desk(engine, view, worker, server, server, settings.most_open_requests)
         else:
             store = Standalone(engine, view, host.snapshot, host.cluster())

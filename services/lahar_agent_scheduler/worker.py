@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections import Counter as Tally
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
+import grpc
 import structlog
 from prometheus_client import Counter
 
@@ -17,7 +17,7 @@ from lahar.runtime.reporting import write_reports
 from lahar.scheduling.agent.rounds import Round
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.agent.tickets import Request
-from lahar.store.errors import until_available
+from lahar.store.leases import Fence
 from lahar.store.roster import Roster
 from lahar_agent_scheduler.view import View
 
@@ -35,7 +35,7 @@ class Worker:
         view: View,
         host: Host[Any],
         roster: Roster,
-        binder: BinderClient,
+        channel: grpc.aio.Channel,
     ) -> None:
         self.on_answers: Callable[[Sequence[Request]], None] = lambda requests: None
         self._engine = engine
@@ -43,7 +43,8 @@ class Worker:
         self._host = host
         self._roster = roster
         self._term = roster.term
-        self._binder = binder
+        # In a burst, one round is chosen while the ledger has the other.
+        self._idle_binders = [BinderClient(channel), BinderClient(channel)]
         self._stirred = asyncio.Event()
         self._round_ended = asyncio.Event()
         view.on_change = roster.on_new_term = self._stirred.set
@@ -62,18 +63,31 @@ class Worker:
         self._stirred.set()
 
     async def _decide(self) -> None:
-        while True:
-            self._stirred.clear()
-            if self._term is not self._roster.term:
-                await self._enter_term()
-            due, now = self._engine.next_due(), time.time()
-            if due is not None and due <= now:
-                await self._run_round(now)
-                continue
-            self._round_ended.set()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(due and due - now):
-                    await self._stirred.wait()
+        engine = self._engine
+        async with asyncio.TaskGroup() as rounds:
+            while True:
+                self._stirred.clear()
+                if self._term is not self._roster.term:
+                    await self._enter_term()
+                due, now = engine.next_due() if self._idle_binders else None, time.time()
+                if due is None or due > now:
+                    self._round_ended.set()
+                    await self._until_stirred(due and due - now)
+                    continue
+                proposal = engine.schedule(now)
+                self._round_ended.set()
+                self.on_answers(proposal.turned_away)
+                if proposal.proposed:
+                    binder, seen = self._idle_binders.pop(), self._view.revision
+                    rounds.create_task(self._commit(proposal, binder, self._term.fence, seen))
+                else:
+                    await asyncio.sleep(0)
+
+    async def _until_stirred(self, seconds: float | None) -> None:
+        timer = seconds and asyncio.get_running_loop().call_later(seconds, self._stirred.set)
+        await self._stirred.wait()
+        if timer:
+            timer.cancel()
 
     async def _enter_term(self) -> None:
         """Nothing of an earlier term can be committed now, so first see all that was."""
@@ -83,33 +97,17 @@ class Worker:
         self._engine.share_with(term.replicas)
         log.info("scheduling", token=term.fence.token, workers=len(term.replicas.members))
 
-    async def _run_round(self, now: float) -> None:
-        proposal = self._engine.schedule(now)
-        self._round_ended.set()
-        self.on_answers(proposal.turned_away)
-        if not proposal.proposed:
-            await asyncio.sleep(0)
-            return
-        verdicts, revision = await self._commit(proposal)
-        self.on_answers(self._engine.settle(proposal, verdicts, revision, time.time()))
-        _count(proposal, verdicts)
+    async def _commit(self, proposal: Round, binder: BinderClient, fence: Fence, seen: int) -> None:
+        if proposal.plans:
+            verdicts, revision = await binder.commit(fence, seen, proposal.plans)
+        else:
+            verdicts, revision = await binder.create(fence, seen, proposal.new_pods)
         if any(verdict.conflict is Conflict.FENCED for verdict in verdicts):
             await self._roster.renew()
-
-    async def _commit(self, proposal: Round) -> tuple[list[Verdict], int]:
-        fence, seen = self._term.fence, self._view.revision
-        if proposal.plans:
-            return await self._binder.commit(fence, seen, proposal.plans)
-
-        async def create() -> tuple[list[Verdict], int]:
-            # With no node, the ledger only says whether an earlier attempt made the pod.
-            now = time.time()
-            for request, placement in proposal.proposed:
-                if now >= request.place_by:
-                    placement.node, placement.fallback_nodes = "", ()
-            return await self._binder.create(fence, seen, proposal.new_pods)
-
-        return await until_available(create)
+        self.on_answers(self._engine.settle(proposal, verdicts, revision, time.time()))
+        self._idle_binders.append(binder)
+        self._stirred.set()
+        _count(proposal, verdicts)
 
     async def _report(self) -> None:
         while True:

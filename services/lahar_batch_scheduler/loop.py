@@ -36,7 +36,7 @@ class SchedulingLoop:
         self, scheduler: Scheduler, host: Host[Any], roster: Roster, binder: BinderClient
     ) -> None:
         self.scheduler = scheduler
-        self.feed = Feed(host.snapshot, scheduler.kinds)
+        self.feed = Feed(host.snapshot, scheduler.kinds, lone_starts=False)
         self.is_loaded = False
         self._host = host
         self._roster = roster

@@ -13,7 +13,7 @@ from lahar.workloads.notices import Notices
 
 async def main(host: Host[Settings]) -> None:
     async def run(reconciler: Reconciler, cluster: Cluster) -> None:
-        await drive(reconciler, Feed(host.snapshot, reconciler.kinds), cluster)
+        await drive(reconciler, Feed(host.snapshot, reconciler.kinds, lone_starts=False), cluster)
 
     async def control(fence: Fence) -> None:
         cluster = host.cluster(fence)

@@ -22,7 +22,7 @@ async def main(host: Host[ShardingSettings]) -> None:
                 monitor.show,
                 syncs_early=settings.enable_node_event_trigger,
             )
-            feed = Feed(host.snapshot, controller.kinds, unplaced_pods=False)
+            feed = Feed(host.snapshot, controller.kinds, unplaced_pods=False, lone_starts=False)
             await drive(controller, feed, host.cluster(fence))
 
     await host.serve(host.lead(control))

@@ -3,7 +3,6 @@
 import json
 
 import grpc
-import pytest
 
 from lahar.v1 import agent_pb2 as pb
 from tests.agents.support import request
@@ -90,7 +89,6 @@ def test_each_refusal_names_its_field_in_a_call_and_on_a_stream(client, connecti
     assert client.list("pods", namespace=namespace) == []
 
 
-@pytest.mark.xfail(strict=True, reason="no pod and an empty pod share a key among the known forms")
 def test_a_request_with_no_pod_is_refused_also_after_one_with_an_empty_pod(connection, namespace):
     connection.place(pb.PlaceRequest(namespace=namespace, pod={}))
     call = connection.begin(pb.PlaceRequest(namespace=namespace))

@@ -92,7 +92,6 @@ def test_no_pod_is_created_after_its_deadline_while_the_binder_is_away(
     assert list(nodes_of_pods(client, namespace)) == ["patient"]
 
 
-@pytest.mark.xfail(strict=True, reason="a proposal that is on its way carries no deadline")
 def test_no_pod_is_created_after_its_deadline_by_a_binder_that_stalled(stack, client, namespace):
     wait_for_workers(stack)
     client.place(SMALL, namespace=namespace, name="before")

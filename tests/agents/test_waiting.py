@@ -50,7 +50,6 @@ def test_the_deadline_withdraws_the_pod_and_says_why(client, namespace, whole_no
     assert nodes_of_pods(client, namespace) == {"first": namespace}
 
 
-@pytest.mark.xfail(strict=True, reason="a gated pod gets no condition to take the reason from")
 def test_the_deadline_of_a_gated_pod_names_the_gate(client, namespace):
     pod = agent_pod("gated", namespace=namespace, schedulingGates=[{"name": "approval"}])
     with pytest.raises(DeadlineError, match=r"withdrawn: .*(gate|approval)"):

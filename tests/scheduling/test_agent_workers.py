@@ -172,6 +172,22 @@ def test_a_stored_pod_of_higher_priority_gets_freed_room_before_a_request():
     assert list(worker.propose()) == ["urgent"]
 
 
+def test_a_burst_goes_on_while_a_round_is_in_doubt_but_no_pod_counts_on_that_round():
+    worker = Worker(node("a", cpu=999, pods=999))
+    worker.request("first", labels={"app": "db"})
+    worker.propose()
+    worker.request("lone")
+    assert worker.engine.next_due() is None
+    worker.request(*(f"p{n}" for n in range(100)))
+    assert worker.engine.next_due() == 0
+    worker.request("follower", affinity=required("podAffinity", term(app="db")))
+    assert worker.engine.next_due() is None
+
+    worker.settle(Verdict(Conflict.POD_EXISTS))
+    assert len(worker.propose()) == 101
+    assert [each.key for each in worker.round.turned_away] == ["default/follower"]
+
+
 def crew(count, *objects, **options):
     names = tuple(f"worker-{n}" for n in range(count))
     workers = [Worker(*objects, **options) for _ in names]
@@ -186,6 +202,7 @@ def test_every_stored_pod_falls_to_one_worker_and_a_dead_workers_pods_move():
     shares = [set(worker.propose()) for worker in workers]
     assert sum(map(len, shares)) == len(set().union(*shares)) == 30 and all(shares)
 
+    workers[0].settle()
     workers[0].engine.share_with(Replicas("worker-0", ("worker-0",)))
     assert set(workers[0].propose()) == shares[1] | shares[2]
 

@@ -43,6 +43,7 @@ class NewPods:
     queue: str
     template: bytes  # The admitted pod as JSON, with no name.
     placements: list[Placement]
+    place_by: Sequence[float] = ()  # If given: for each, the time from which it is not created.
 
 
 class Conflict(StrEnum):
@@ -57,6 +58,7 @@ class Conflict(StrEnum):
     NODE_FULL = "node-full"
     PORT_TAKEN = "port-taken"
     NEIGHBOURS_CHANGED = "neighbours-changed"
+    TOO_LATE = "too-late"  # A new pod's time is up.
     CHECK_FAILED = "check-failed"  # An error in the ledger, which is the subject.
 
 

@@ -46,12 +46,12 @@ class BinderClient:
     async def create(
         self, fence: Fence, seen_revision: int, pods: Sequence[NewPods]
     ) -> tuple[list[Verdict], int]:
-        """As Ledger.create. Sent only once, since some pods' time may be up by a second try."""
+        """As Ledger.create. It too is sent until it is answered."""
         proposal = pb.Proposal()
         _head(proposal.create, fence, seen_revision)
         for like in pods:
             encode_new_pods(like, proposal.create.pods.add())
-        return await self._propose(proposal)
+        return await until_available(lambda: self._propose(proposal))
 
     async def release(self, pod: str, uid: str) -> None:
         with _translated_errors():

@@ -281,4 +281,7 @@ async def until_first_ends(*work: Work) -> None:
             for task in tasks:
                 task.cancel()
     except ExceptionGroup as errors:
-        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+        first: Exception = errors
+        while isinstance(first, ExceptionGroup):
+            first = first.exceptions[0]
+        raise first from first.__cause__

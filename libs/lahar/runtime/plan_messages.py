@@ -30,11 +30,14 @@ def decode_plan(message: binder_pb2.Plan) -> Plan:
 
 def encode_new_pods(pods: NewPods, message: binder_pb2.NewPods) -> None:
     message.queue, message.template = pods.queue, pods.template
+    message.place_by.extend(pods.place_by)
     _encode_placements(pods.placements, message)
 
 
 def decode_new_pods(message: binder_pb2.NewPods) -> NewPods:
-    return NewPods(message.queue, message.template, _decode_placements(message))
+    return NewPods(
+        message.queue, message.template, _decode_placements(message), message.place_by[:]
+    )
 
 
 def _encode_placements(

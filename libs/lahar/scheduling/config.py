@@ -142,9 +142,8 @@ class _Reader:
 
     def _read_actions(self, text: object) -> tuple[str, ...]:
         if not isinstance(text, str) or not text.strip(", "):
-            self.problems.append(
-                Problem("actions", f"must be text, such as {', '.join(ACTIONS)!r}")
-            )
+            example = ALLOCATE if self.for_agents else ", ".join(ACTIONS)
+            self.problems.append(Problem("actions", f"must be text, such as {example!r}"))
             return ()
         actions = tuple(filter(None, map(str.strip, text.split(","))))
         for action in actions:

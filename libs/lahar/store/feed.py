@@ -35,10 +35,12 @@ class Feed:
         kinds: Collection[str],
         *,
         unplaced_pods: bool = True,
+        lone_starts: bool = True,
         rest: float = REST,
     ) -> None:
         self.revision = -1
         self._unplaced_pods = unplaced_pods
+        self._lone_starts = lone_starts
         self._snapshot = snapshot
         self._kinds = [kind for kind in (*ALL_KINDS, RESERVATION) if kind in kinds]
         self._rest = rest
@@ -52,6 +54,8 @@ class Feed:
         records = await self.read_records(wait)
         if not self._unplaced_pods:
             records = [r for r in records if r.bound_node or r.kind != POD or r.event == DELETED]
+        if not self._lone_starts:
+            records = [record for record in records if not record.is_lone_start]
         return map(Record.as_change, records)
 
     async def read_records(self, wait: float) -> list[Record]:

@@ -76,7 +76,14 @@ class Ledger:
         now, entries, bodies = time.time(), [], []
         for like in pods:
             template, demand = _read_template(like.template)
-            entries.append({"queue": like.queue, "demand": demand, "placements": like.placements})
+            entries.append(
+                {
+                    "queue": like.queue,
+                    "demand": demand,
+                    "placements": like.placements,
+                    "place_by": like.place_by,
+                }
+            )
             pod = transitions.created(template, "", now)
             del pod["status"]
             metadata = pod["metadata"]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import orjson
 
 from lahar.api.changes import Change, Intent, Update
-from lahar.api.names import AGENT_SCHEDULER
+from lahar.api.kinds import POD
+from lahar.api.names import AGENT_SCHEDULER, GROUP_NAME
 from lahar.api.objects import Json
 from lahar.api.pods import PodPhase
 
@@ -13,6 +14,7 @@ from lahar.api.pods import PodPhase
 ADDED, UPDATED, DELETED = "A", "U", "D"
 NEW_POD_STATUS = orjson.dumps({"phase": PodPhase.PENDING})
 _RUNNING = orjson.dumps({"phase": PodPhase.RUNNING})[1:-1]
+_IN_A_GROUP = GROUP_NAME.encode()
 _ABANDONED = "abandoned"
 _FOR_AGENT_SCHEDULER = orjson.dumps({"schedulerName": AGENT_SCHEDULER})[1:-1]
 
@@ -49,6 +51,17 @@ class Record(NamedTuple):
     def is_running(self) -> bool:
         """Of a pod, told without decoding. Inside a string, JSON would escape the quotes."""
         return _RUNNING in self.status
+
+    @property
+    def is_lone_start(self) -> bool:
+        """Whether it only says that a pod with no owner or PodGroup runs. It may miss some.
+
+        In a mirror, that could also be the first news of the pod's node.
+        """
+        is_start = (
+            self.event == UPDATED and self.kind == POD and not self.source and self.is_running
+        )
+        return is_start and b'"ownerReferences"' not in self.body and _IN_A_GROUP not in self.body
 
     def decode(self) -> Json:
         obj: Json = orjson.loads(self.body)

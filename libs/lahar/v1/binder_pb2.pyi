@@ -122,21 +122,27 @@ class NewPods(_message.Message):
     QUEUE_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     PLACEMENTS_FIELD_NUMBER: _builtins.int
+    PLACE_BY_FIELD_NUMBER: _builtins.int
     queue: _builtins.str
     template: _builtins.bytes
     """The admitted pod as JSON, with no name."""
     @_builtins.property
     def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]: ...
+    @_builtins.property
+    def place_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each, the Unix time from which it is not created."""
+
     def __init__(
         self,
         *,
         queue: _builtins.str = ...,
         template: _builtins.bytes = ...,
         placements: _abc.Iterable[Global___Placement] | None = ...,
+        place_by: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["placements", b"placements", "queue", b"queue", "template", b"template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["place_by", b"place_by", "placements", b"placements", "queue", b"queue", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -63,7 +63,8 @@ def place_requests(
     for (_, template), requests in alike.items():
         placements, wait = _place_alike(requests, chooser, state)
         if placements:
-            result.new_pods.append(NewPods(template.queue, template.text, placements))
+            place_by = [request.place_by for request in requests[: len(placements)]]
+            result.new_pods.append(NewPods(template.queue, template.text, placements, place_by))
             result.proposed += zip(requests, placements, strict=False)
         for request in requests[len(placements) :]:
             request.wait = wait

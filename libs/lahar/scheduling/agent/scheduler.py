@@ -28,7 +28,7 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.volumes.readiness import review_claims, wait_for_volumes
 from lahar.scheduling.waits import IN_TURN, Reason, Wait
 
-_PODS_PER_ROUND = 256
+_PODS_PER_ROUND, _LEAST_TO_OVERLAP = 256, 64
 _TOPOLOGY = "topology.kubernetes.io/"
 # So many conflicts in a row are tried again at once. Then a pod backs off, and a request is stored.
 _URGENT_RETRIES = 4
@@ -66,6 +66,8 @@ class AgentScheduler:
         self._held_back: dict[str, tuple[Ticket, list[Change]]] = {}
         # By the revision of their verdicts, and with whether they were committed.
         self._unseen: deque[tuple[int, Ticket, bool]] = deque()
+        self._in_doubt: list[Round] = []
+        self._has_dependent_requests = False
         self._revision = -1
         self._is_shard_news = False
         self.kinds = frozenset(self._handlers)
@@ -93,7 +95,7 @@ class AgentScheduler:
 
     def submit(self, request: Request) -> None:
         request.arrival, request.wait = next(self._arrivals), None
-        self._requests.add(request)
+        self._add(request)
 
     def withdraw(self, request: Request) -> bool:
         """Returns False if it has been proposed, and so has its answer or is yet to get one."""
@@ -140,10 +142,12 @@ class AgentScheduler:
             if isinstance(ticket, Waiter):
                 self._waiters.sort_soon(ticket)
             elif isinstance(ticket, Request) and not is_committed:
-                self._requests.add(ticket)
+                self._add(ticket)
 
     def next_due(self) -> float | None:
         """When there is next work even if nothing changes; a time past if there is some now."""
+        if self._in_doubt:
+            return 0.0 if self._may_overlap() else None
         state = self.state
         is_stirred = state.unsorted_gangs or state.volumes.unreviewed or self._is_shard_news
         if self._requests or is_stirred:
@@ -155,7 +159,9 @@ class AgentScheduler:
         requests, waiters = self._requests, self._waiters
         self._lane.update(now, len(requests) + len(waiters.ready))
         first_request, first_waiter = requests.first(), waiters.ready.first()
-        if first_request and not (first_waiter and first_waiter < first_request):
+        if self._in_doubt or (
+            first_request and not (first_waiter and first_waiter < first_request)
+        ):
             due = itertools.islice(requests.take(first_waiter), _PODS_PER_ROUND)
             result = place_requests(due, self._chooser, self.state, now)
         else:
@@ -166,6 +172,9 @@ class AgentScheduler:
                 result.plans.append(self._plan_for(waiter, placement))
         for ticket, _ in result.proposed:
             self._held_back[ticket.key] = (ticket, [])
+        if result.proposed:
+            self._in_doubt.append(result)
+        self._has_dependent_requests &= bool(requests)
         return result
 
     def settle(
@@ -173,6 +182,7 @@ class AgentScheduler:
     ) -> list[Request]:
         """Take the binder's answer to a round. Returns the requests that now have theirs."""
         answered = []
+        self._in_doubt = [each for each in self._in_doubt if each is not proposal]
         for (ticket, placement), verdict in zip(proposal.proposed, verdicts, strict=True):
             if not verdict.conflict:
                 self._confirm(ticket, placement, verdict.node)
@@ -212,6 +222,17 @@ class AgentScheduler:
         pause = waiter.pause if waiter and now < waiter.paused_until else None
         return pause or self._chooser.try_alone(pod.gang, keep=False) or IN_TURN
 
+    def _add(self, request: Request) -> None:
+        shape = request.template.pod.shape
+        self._has_dependent_requests |= bool(shape.terms or shape.spreads)
+        self._requests.add(request)
+
+    def _may_overlap(self) -> bool:
+        """Whether a round is worth running, and could count on no pod that is in doubt."""
+        is_worth = len(self._requests) >= _LEAST_TO_OVERLAP and not self._waiters.ready
+        has_plans = any(each.plans for each in self._in_doubt)
+        return is_worth and not has_plans and not self._has_dependent_requests
+
     def _open_round(self, now: float) -> None:
         self._is_shard_news = False
         review_claims(self.state)
@@ -239,7 +260,10 @@ class AgentScheduler:
         self.state.rivals_placed |= verdict.conflict is Conflict.NODE_FULL
         too_many = ticket.conflicts - _URGENT_RETRIES
         if not isinstance(ticket, Waiter):
-            return too_many <= 0 and verdict.conflict is not Conflict.POD_EXISTS
+            return too_many <= 0 and verdict.conflict not in (
+                Conflict.POD_EXISTS,
+                Conflict.TOO_LATE,
+            )
         if too_many > 0:
             message = f"the binder refused its plan: {verdict.conflict} {verdict.subject}".strip()
             ticket.pause = Wait(Reason.COMMIT_REFUSED, message, "it is tried again in a moment")

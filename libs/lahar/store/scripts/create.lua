@@ -4,7 +4,7 @@
 -- or else '' and the node.
 
 local KIND = is_mirror and RESERVATION or 'Pod'
-local verdicts, next_body = {}, 3
+local verdicts, next_body, now = {}, 3, now_ms() / 1000
 
 local function stored(key)
   return load('Pod', key) or (is_mirror and load(RESERVATION, key))
@@ -15,6 +15,7 @@ local function check(pods, like)
   local seen = {}
   for _, pod in ipairs(pods) do
     if seen[pod.pod] or stored(pod.pod) then return 'pod-exists', pod.pod end
+    if pod.is_late then return 'too-late', pod.pod end
     seen[pod.pod] = true
   end
   if is_fenced() then return 'fenced', request.lease end
@@ -43,7 +44,7 @@ local function create(pods, like)
     save(KIND, pod.pod, pod, true)
     redis.call('HSET', DEMANDS, pod.pod, like.demand)
     record_charge(pod.pod, pod.node, like.queue, '', like.demand)
-    if is_mirror then redis.call('ZADD', RESERVED, integer(now_ms() + request.reserve_ms), pod.pod) end
+    if is_mirror then redis.call('ZADD', RESERVED, integer(1000 * now + request.reserve_ms), pod.pod) end
     answer('', pod.node)
   end
 end
@@ -61,8 +62,10 @@ end
 if request.epoch == epoch and not is_current() then return false end
 for _, like in ipairs(request.pods) do
   local demand, pods = demand_from(like.demand), like.placements
-  for _, pod in ipairs(pods) do
+  for index, pod in ipairs(pods) do
     pod.demand, pod.body, next_body = demand, ARGV[next_body], next_body + 1
+    -- A reservation's caller looks at its own clock, which may not be this one, before it creates.
+    pod.is_late = not is_mirror and now >= (tonumber(like.place_by[index]) or math.huge)
   end
   -- Nearly always they all fit, and then each node and the queue are checked only once.
   if #pods < 2 or create(pods, like) then
