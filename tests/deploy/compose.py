@@ -93,6 +93,7 @@ class ComposeProcesses:
         self._containers = {}
         (published,) = self._services["gateway"]["ports"]
         self.port = self._ports[str(published["target"])]
+        self.agent_address = f"{self._hosts['agent-scheduler']}:{self.port}"
 
     def up(self):
         needs = {name: each.get("depends_on", {}) for name, each in self._services.items()}

@@ -98,7 +98,8 @@ def test_kube_sync_may_list_and_watch_all_that_it_mirrors(plane):
     [
         ("create", "pods/binding", {}, {"binder"}),
         ("create", "pods", {}, {"controllers"}),
-        ("delete", "pods", {}, {"binder", "controllers"}),
+        ("delete", "pods", {}, {"binder", "controllers", "agent-scheduler"}),
+        ("get", "pods", {}, {"agent-scheduler"}),
         ("delete", "services", {}, {"controllers"}),
         ("delete", "networkpolicies", {"group": "networking.k8s.io"}, {"controllers"}),
         ("get", "secrets", {"namespace": "of-default", "name": "default-tls"}, {"certificates"}),
@@ -161,6 +162,14 @@ def test_an_upgrade_keeps_the_passwords_and_the_ca_bundle(plane):
     hook = plane.request("GET", hooks)["webhooks"][0]
     assert (hook["timeoutSeconds"], hook["clientConfig"]["caBundle"]) == (7, bundle)
     assert plane.request("GET", secret)["data"] == passwords
+
+
+def test_an_upgrade_names_the_key_that_an_older_secret_lacks(plane):
+    passwords = {"password": "a", "gateway-password": "b"}
+    secret = {"metadata": {"name": "older"}, "stringData": passwords}
+    plane.request("POST", "/api/v1/namespaces/of-default/secrets", secret)
+    with pytest.raises(AssertionError, match="older needs the key agent-scheduler-password"):
+        deploy(plane, "upgrade", "default", "--set", "redis.existingSecret=older")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -7,11 +7,14 @@ from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
 import pytest
+from redis import ResponseError
 
 from lahar.api.errors import LaharError
 from lahar.api.kinds import NAMESPACE
 from lahar.store.connection import Store
+from lahar.store.leases import check_fence
 from lahar.store.mirror import Mirror, reflect
+from lahar.store.roster import Roster
 from lahar.store.snapshot import Snapshot
 from lahar_certificates.in_folder import InFolder
 from tests.deploy.processes import Container, substitute
@@ -72,11 +75,11 @@ def pod(tmp_path_factory):
         yield pod
 
 
-@pytest.fixture
-async def gateway(pod):
-    """The gateway's connection to a mirror that holds one namespace."""
+@pytest.fixture(params=["gateway", "agent-scheduler"])
+async def reader(pod, request):
+    """That service's connection to a mirror that holds one namespace."""
     async with AsyncExitStack() as cleanup:
-        stores = [await pod.open_as(service) for service in ("kube-sync", "gateway")]
+        stores = [await pod.open_as(service) for service in ("kube-sync", request.param)]
         for store in stores:
             cleanup.push_async_callback(store.close)
         mirror, metadata = Mirror(stores[0]), {"name": "team", "uid": "1", "resourceVersion": "1"}
@@ -88,8 +91,8 @@ async def gateway(pod):
         yield stores[1]
 
 
-async def test_the_gateway_lists_and_follows_the_mirror(gateway):
-    snapshot = Snapshot(gateway)
+async def test_what_faces_users_lists_and_follows_the_mirror(reader):
+    snapshot = Snapshot(reader)
     (listed,) = (await snapshot.page(NAMESPACE)).records
     (entry,) = await snapshot.read_log(0, {NAMESPACE}, wait=1)
     assert [each.key for each in (listed, *entry.records)] == ["team", "team"]
@@ -102,24 +105,63 @@ async def test_the_gateway_lists_and_follows_the_mirror(gateway):
         ("HGET", "lahar:ledger:charges", "default/pod"),
         ("HGET", "lahar:lease:binder", "token"),
         ("HSET", "lahar:meta", "epoch", "second"),
+        ("HGETALL", "lahar:ledger:charges"),
+        ("HSET", "lahar:lease:batch-scheduler", "token", 0),
+        ("HDEL", "lahar:objects:Namespace", "team"),
         ("KEYS", "*"),
         ("CONFIG", "GET", "*"),
     ],
 )
-async def test_the_gateway_cannot_write_or_see_the_ledger(gateway, command):
+async def test_what_faces_users_cannot_write_or_see_the_ledger(reader, command):
     with pytest.raises(LaharError, match=r"(?i)no permissions"):
-        await gateway.call(*command)
+        await reader.call(*command)
 
 
 @pytest.mark.parametrize("call", ["'HGET', 'lahar:ledger:charges', 'x'", "'DEL', 'lahar:meta'"])
-async def test_a_script_gives_the_gateway_no_more_rights(gateway, call):
+async def test_a_script_gives_it_no_more_rights(reader, call):
     script = f"return redis.pcall({call}).err"
-    assert b"ACL failure" in await gateway.call("EVAL", script, 0)
+    assert b"ACL failure" in await reader.call("EVAL", script, 0)
 
 
-async def test_the_gateways_password_is_not_the_writers(pod):
+@pytest.mark.parametrize("reader", ["agent-scheduler"], indirect=True)
+async def test_the_agent_scheduler_keeps_its_own_roster_and_no_other(reader):
+    one, other = (Roster(reader, "agent-scheduler", name) for name in ("one", "other"))
+    await one.renew()
+    await other.renew()
+    assert other.term.replicas.members == ("one", "other")
+    await one.leave()
+    await other.renew()
+    assert other.term.replicas.members == ("other",)
+    await check_fence(reader, other.term.fence)
+    with pytest.raises(ResponseError, match="ACL failure"):
+        await Roster(reader, "batch-scheduler", "one").renew()
+
+
+@pytest.mark.parametrize("reader", ["gateway"], indirect=True)
+async def test_the_gateway_cannot_join_the_agent_scheduler(reader):
+    with pytest.raises(ResponseError, match="ACL failure"):
+        await Roster(reader, "agent-scheduler", "one").renew()
+
+
+@pytest.mark.parametrize(
+    ("service", "owner"),
+    [("binder", "gateway"), ("binder", "agent-scheduler"), ("agent-scheduler", "gateway")],
+)
+async def test_a_password_opens_no_user_with_more_rights(pod, service, owner):
     with pytest.raises(LaharError, match="refused Lahar"):
-        await pod.open_as("binder", password="gateway-password")
+        await pod.open_as(service, password=f"{owner}-password")
+
+
+async def test_without_the_agent_schedulers_password_only_that_user_is_shut_out(tmp_path):
+    pod = RedisPod(tmp_path)
+    await asyncio.to_thread(pod.certify, HOST)
+    (tmp_path / "passwords" / "agent-scheduler-password").unlink()
+    with pod.start() as container:
+        eventually(container.is_healthy)
+        admin = await pod.open_as("binder")
+        users = await admin.call("ACL", "LIST")
+        await admin.close()
+    assert {user.split()[1] for user in users if b" on " in user} == {b"lahar", b"gateway"}
 
 
 def test_it_follows_a_renewed_certificate(pod):

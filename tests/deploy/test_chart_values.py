@@ -7,9 +7,13 @@ from importlib.metadata import version
 
 import pytest
 
+from lahar.scheduling.shards import Sharding, ShardingMode
 from tests.deploy.settings import SERVICES, unknown_variables
-from tests.deploy.variants import VARIANTS, values
+from tests.deploy.variants import MONITORING, VARIANTS
 from tests.support.chart import CHART, IMAGE, environment_of, find, helm, pod_specs, render
+from tests.support.kube_stack import EVERY_SERVICE
+
+NO_AGENTS = "custom.agent_scheduler_enable=false"
 
 
 @cache
@@ -23,7 +27,7 @@ def environments(variant):
 
 
 def test_every_service_has_a_workload():
-    assert set(pod_specs(render(*values(simulatedNodes=1)))) == {*SERVICES.names, "redis"}
+    assert set(pod_specs(render(*EVERY_SERVICE))) == {*SERVICES.names, "redis"}
 
 
 def test_the_default_image_tag_is_this_version():
@@ -47,17 +51,18 @@ def test_every_path_in_a_setting_is_mounted(variant):
 
 
 def test_whatever_a_service_dials_is_served_certified_and_open_to_it():
-    objects = rendered("default")
-    certified = environments("default")["certificates"]["LAHAR_NAMES"].split(",")
+    objects = rendered("sharded")
+    certified = environments("sharded")["certificates"]["LAHAR_NAMES"].split(",")
     calls = [
         (caller, *address)
-        for caller, environment in environments("default").items()
+        for caller, environment in environments("sharded").items()
         for address in re.findall(r"([\w-]+)\.lahar-system\.svc:(\d+)", str(environment))
     ]
     assert {name for _, name, _ in calls} == {
         "lahar-redis",
         "lahar-binder",
         "lahar-batch-scheduler",
+        "lahar-agent-scheduler",
     }
     for caller, name, port in calls:
         (served,) = find(objects, "Service", name)["spec"]["ports"]
@@ -85,10 +90,85 @@ def test_a_service_that_waits_for_the_mirror_is_not_restarted():
 
 
 @pytest.mark.parametrize("variant", ["default", "hardened"])
-def test_the_gateway_gets_only_the_password_of_its_own_redis_user(variant):
-    volumes = {each["name"]: each for each in pod_specs(rendered(variant))["gateway"]["volumes"]}
-    assert volumes["redis"]["secret"]["items"] == [{"key": "gateway-password", "path": "password"}]
-    assert "://gateway@" in environments(variant)["gateway"]["LAHAR_REDIS_URL"]
+@pytest.mark.parametrize("service", ["gateway", "agent-scheduler"])
+def test_what_faces_users_gets_only_the_password_of_its_own_redis_user(service, variant):
+    volumes = {each["name"]: each for each in pod_specs(rendered(variant))[service]["volumes"]}
+    own = {"key": f"{service}-password", "path": "password"}
+    assert volumes["redis"]["secret"]["items"] == [own]
+    assert f"://{service}@" in environments(variant)[service]["LAHAR_REDIS_URL"]
+
+
+def settings_of(service, variant, monkeypatch):
+    with monkeypatch.context() as patch:
+        for name, value in environments(variant)[service].items():
+            patch.setenv(name, value)
+        return SERVICES[service].load().settings()
+
+
+def test_the_schedulers_and_the_sharding_controller_read_their_values(monkeypatch):
+    batch, agents, controller = (
+        settings_of(service, "sharded", monkeypatch)
+        for service in ("batch-scheduler", "agent-scheduler", "sharding-controller")
+    )
+    assert batch.sharding("volcano") == Sharding(ShardingMode.HARD, "volcano")
+    assert agents.sharding("agent-scheduler") == Sharding(ShardingMode.SOFT, "agents")
+    assert agents.processes == 4
+    configs = find(rendered("sharded"), "ConfigMap", "lahar-agent-scheduler-config")["data"]
+    assert "predicates" in configs[agents.agent_scheduler_config.name]
+    assert (controller.shard_sync_period, controller.enable_node_event_trigger) == ("1m30s", False)
+    assert len(controller.rules) == 2
+    assert controller.shard_policies == ["agents:selector:pool=agents,!spot"]
+
+
+def test_one_mode_shards_both_schedulers_and_brings_the_controller_unless_that_is_off():
+    specs = pod_specs(render(*EVERY_SERVICE))
+    for scheduler in ("batch-scheduler", "agent-scheduler"):
+        assert environment_of(specs[scheduler])["LAHAR_SCHEDULER_SHARDING_MODE"] == "soft"
+    by_hand = pod_specs(render(*EVERY_SERVICE, "--set", "shardingController.enabled=false"))
+    assert specs.keys() - by_hand.keys() == {"sharding-controller"}
+    assert "sharding-controller" not in pod_specs(rendered("default"))
+
+
+@pytest.mark.parametrize(
+    ("service", "count"), [("batch-scheduler", 3), ("agent-scheduler", 2), ("controllers", 2)]
+)
+def test_replicas_are_a_deployment_that_stays_whole_while_it_rolls(service, count):
+    spec = find(rendered("sharded"), "Deployment", f"lahar-{service}")["spec"]
+    assert (spec["replicas"], spec["strategy"]["rollingUpdate"]["maxUnavailable"]) == (count, 0)
+    assert find(rendered("sharded"), "PodDisruptionBudget", f"lahar-{service}")
+
+
+def restarted_by(setting):
+    def templates(objects):
+        deployments = (each for each in objects if each["kind"] == "Deployment")
+        return {each["metadata"]["name"]: each["spec"]["template"] for each in deployments}
+
+    before = templates(rendered("sharded"))
+    after = templates(render(*VARIANTS["sharded"], "--set", setting))
+    return {name for name in before if before[name] != after[name]}
+
+
+def test_only_a_config_that_is_read_at_the_start_restarts_anything():
+    assert restarted_by("agentSchedulerConfig=actions: allocate") == {"lahar-agent-scheduler"}
+    assert restarted_by("schedulerConfig=actions: allocate") == set()
+    assert restarted_by("custom.scheduler_replicas=5") == set()
+
+
+def test_the_agent_scheduler_is_no_more_open_than_the_gateway_unless_it_is_told_so():
+    def peers(variant, service="agent-scheduler"):
+        rules = find(rendered(variant), "NetworkPolicy", f"lahar-{service}")["spec"]["ingress"]
+        return rules[0].get("from")
+
+    gateway = {
+        "podSelector": find(rendered("default"), "Deployment", "lahar-gateway")["spec"]["selector"]
+    }
+    assert peers("default") is peers("default", "gateway") is None
+    assert peers("hardened") == [gateway, *peers("hardened", "gateway")]
+    assert peers("sharded") == [gateway, *MONITORING]
+    assert (
+        find(rendered("sharded"), "Service", "lahar-agent-scheduler")["spec"]["type"] == "NodePort"
+    )
+    assert "agents.example" in environments("sharded")["certificates"]["LAHAR_NAMES"].split(",")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +184,15 @@ def test_the_gateway_gets_only_the_password_of_its_own_redis_user(variant):
         ("redis.external.url=rediss://lahar:hunter2@redis", "holds a password"),
         ("redis.external.caSecret=ca", "needs redis.external.url"),
         ("services.redis.replicas=2", "cannot pass 1"),
+        ("custom.scheduler_name=mine", "'scheduler_name' not allowed"),
+        ("custom.scheduler_sharding_mode=strict", "/custom/scheduler_sharding_mode"),
+        ("custom.multi_scheduler_enabled=false,custom.scheduler_replicas=2", "always share"),
+        ("custom.scheduler_replicas=0,services.batch-scheduler.replicas=3", "disagree"),
+        (f"{NO_AGENTS},custom.agent_scheduler_replicas=2", "replicas needs custom.agent_scheduler"),
+        (f"{NO_AGENTS},custom.scheduler_sharding_mode=hard", "agent scheduler, which is off"),
+        ("shardingController.enableNodeEventTrigger=false", "sharding_mode soft or hard"),
+        ("shardingController.schedulerConfigs={a:agent:0:1}", "/schedulerConfigs/0"),
+        ("redis.external.url=rediss://a,redis.external.gatewayUrl=rediss://b", "agentSchedulerUrl"),
         ("image.repository=", "image.repository is not set"),
     ],
 )

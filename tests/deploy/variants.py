@@ -14,9 +14,31 @@ VARIANTS = {
     "default": (),
     "trial": values(
         simulatedNodes=8,
+        custom={"agent_scheduler_enable": False},
         webhooks={"enabled": False},
         networkPolicy={"enabled": False},
         redis={"external": {"url": "redis://redis.example:6379", "insecurePlaintext": True}},
+    ),
+    "sharded": values(
+        custom={
+            "multi_scheduler_enabled": True,
+            "scheduler_replicas": 3,
+            "controller_replicas": 2,
+            "agent_scheduler_replicas": 2,
+            "agent_scheduler_worker_count": 4,
+            "scheduler_sharding_mode": "hard",
+            "agent_scheduler_sharding_mode": "soft",
+            "agent_scheduler_sharding_name": "agents",
+        },
+        agentSchedulerConfig="actions: allocate\ntiers:\n- plugins: [{name: predicates}]\n",
+        agentScheduler={"serviceType": "NodePort", "extraNames": ["agents.example"]},
+        shardingController={
+            "schedulerConfigs": ["volcano:volcano:0:1:false:0:5000", "agents:agent:0:1:true:0:50"],
+            "shardPolicies": ["agents:selector:pool=agents,!spot"],
+            "shardSyncPeriod": "1m30s",
+            "enableNodeEventTrigger": False,
+        },
+        networkPolicy={"agentSchedulerFrom": MONITORING},
     ),
     "hardened": values(
         image={"repository": "lahar", "tag": "1", "pullSecrets": ["registry"]},
@@ -25,6 +47,7 @@ VARIANTS = {
             "external": {
                 "url": f"rediss+sentinel://lahar@{SENTINELS}",
                 "gatewayUrl": f"rediss+sentinel://gateway@{SENTINELS}",
+                "agentSchedulerUrl": f"rediss+sentinel://agent-scheduler@{SENTINELS}",
                 "caSecret": "redis-ca",
             },
         },

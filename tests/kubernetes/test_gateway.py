@@ -6,7 +6,6 @@ from itertools import islice
 
 import grpc
 import pytest
-import redis
 
 from lahar import client as lahar
 from lahar.client import Client, Task
@@ -16,6 +15,7 @@ from lahar.v1.gateway_pb2_grpc import GatewayStub
 from tests.kubernetes.log_source import LogSource
 from tests.support.kube_stack import KubeStack
 from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
+from tests.support.redis_users import url_as
 from tests.support.stack import run_lahar
 from tests.support.waiting import eventually
 
@@ -25,17 +25,11 @@ READ, WRITE = ["get", "list", "watch"], ["create", "patch", "delete"]
 
 @pytest.fixture(scope="module")
 def gateway(shared_plane, shared_lahar, redis_url, tmp_path_factory):
-    prefix, password = shared_lahar.key_prefix, uuid.uuid4().hex
-    keys = (f"%R~{prefix}:{key}" for key in ("meta", "objects:*", "index:*", "log"))
-    commands = "+hget +hmget +zrange +xread +eval +evalsha +time +info"
-    with redis.from_url(redis_url) as server:
-        server.execute_command(
-            "ACL", "SETUSER", prefix, "on", f">{password}", *keys, *commands.split()
-        )
+    prefix = shared_lahar.key_prefix
     with KubeStack(
         shared_plane,
         tmp_path_factory.mktemp("gateway"),
-        redis_url.replace("//", f"//{prefix}:{password}@"),
+        url_as("gateway", redis_url, prefix),
         services=["gateway"],
         key_prefix=prefix,
         batch_scheduler_address=shared_lahar.address("batch-scheduler"),

@@ -1,10 +1,8 @@
-"""Reaching Redis: TLS, passwords, Sentinel, and the gateway's narrow user."""
+"""Reaching Redis: TLS, passwords, Sentinel, and the narrow users."""
 
 import asyncio
-import re
 import signal
 import traceback
-from pathlib import Path
 
 import pytest
 from redis import ResponseError
@@ -19,11 +17,11 @@ from lahar.store.snapshot import Snapshot
 from tests.security.parts import mount, new_keyring
 from tests.support.ports import free_ports
 from tests.support.redis_process import RedisProcess
+from tests.support.redis_users import rule_of
 from tests.support.sentinel import SentinelGroup
 from tests.support.waiting import eventually_async
 
 PASSWORD = "hunter2"
-ROOT = Path(__file__).parents[2]
 
 
 def written(file, text):
@@ -184,13 +182,12 @@ async def test_a_service_off_loopback_refuses_a_remote_redis_without_tls(redis_u
     await store.close()
 
 
-async def test_the_gateways_user_reads_the_mirror_and_nothing_else(tmp_path, opened):
-    manual = (ROOT / "docs" / "security.md").read_text()
-    rule = re.search(r"^user (gateway .*)", manual, re.MULTILINE)[1].replace("PASSWORD", PASSWORD)
-    with RedisProcess(tmp_path, "--user", *rule.split()) as server:
+@pytest.mark.parametrize("user", ["gateway", "agent-scheduler"])
+async def test_a_narrow_user_reads_the_mirror_and_not_the_ledger(tmp_path, opened, user):
+    with RedisProcess(tmp_path, "--user", user, *rule_of(user, PASSWORD)) as server:
         writer = await opened(server.url)
         await mirror_with_a_queue(writer, "first")
-        store = await opened(server.url.replace("//", f"//gateway:{PASSWORD}@"))
+        store = await opened(server.url.replace("//", f"//{user}:{PASSWORD}@"))
         await store.join_mirror()
         snapshot = Snapshot(store)
         assert (store.epoch, await snapshot.revision()) == ("first", 1)

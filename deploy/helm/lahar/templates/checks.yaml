@@ -11,12 +11,12 @@
 {{- end }}
 
 {{- $external := .Values.redis.external }}
-{{- range $key := list "gatewayUrl" "caSecret" "insecurePlaintext" }}
+{{- range $key := list "gatewayUrl" "agentSchedulerUrl" "caSecret" "insecurePlaintext" }}
 {{- if and (get $external $key) (not $external.url) }}
 {{- fail (printf "redis.external.%s needs redis.external.url" $key) }}
 {{- end }}
 {{- end }}
-{{- range $key := list "url" "gatewayUrl" }}
+{{- range $key := list "url" "gatewayUrl" "agentSchedulerUrl" }}
 {{- with get $external $key }}
 {{- if regexMatch "://[^@]*:[^@]*@|[?&][a-z_]*password=" . }}
 {{- fail (printf "redis.external.%s holds a password, which anyone who may read Deployments would see; put it in redis.existingSecret" $key) }}
@@ -29,4 +29,56 @@
 
 {{- if gt (int (dig "redis" "replicas" 1 (.Values.services | default dict))) 1 }}
 {{- fail "services.redis.replicas cannot pass 1; for failover, use redis.external.url with Sentinel" }}
+{{- end }}
+
+{{- $custom := .Values.custom }}
+{{- $services := include "lahar.services" . | fromYaml }}
+
+{{- range $name, $key := include "lahar.replicaKeys" . | fromYaml }}
+{{- $counts := list (index $custom $key) (dig $name "replicas" nil ($.Values.services | default dict)) }}
+{{- if and (not (has nil $counts)) (ne (int (first $counts)) (int (last $counts))) }}
+{{- fail (printf "custom.%s and services.%s.replicas disagree; set only one" $key $name) }}
+{{- end }}
+{{- end }}
+
+{{- $schedulers := int (include "lahar.workload" (list . "batch-scheduler") | fromYaml).replicas }}
+{{- if and (gt $schedulers 1) (eq (toJson $custom.multi_scheduler_enabled) "false") }}
+{{- fail (printf "custom.multi_scheduler_enabled is false, but the batch scheduler has %d replicas, which always share the work; set it to true, or run one" $schedulers) }}
+{{- end }}
+
+{{- if $custom.agent_scheduler_enable }}
+{{- if and $external.gatewayUrl (not $external.agentSchedulerUrl) }}
+{{- fail "redis.external.gatewayUrl is set, so give the agent scheduler, which also faces users, redis.external.agentSchedulerUrl" }}
+{{- end }}
+{{- if and .Values.redis.existingSecret (or $external.agentSchedulerUrl (not $external.url)) }}
+{{- $passwords := (lookup "v1" "Secret" .Release.Namespace .Values.redis.existingSecret).data }}
+{{- if and $passwords (not (get $passwords "agent-scheduler-password")) }}
+{{- fail (printf "the Secret %s needs the key agent-scheduler-password, unless custom.agent_scheduler_enable is false" .Values.redis.existingSecret) }}
+{{- end }}
+{{- end }}
+{{- else }}
+{{- $forAgents := dict
+  "agentSchedulerConfig" .Values.agentSchedulerConfig
+  "agentScheduler.serviceType" (ne .Values.agentScheduler.serviceType "ClusterIP")
+  "agentScheduler.serviceAnnotations" .Values.agentScheduler.serviceAnnotations
+  "agentScheduler.extraNames" .Values.agentScheduler.extraNames
+  "networkPolicy.agentSchedulerFrom" .Values.networkPolicy.agentSchedulerFrom
+  "redis.external.agentSchedulerUrl" $external.agentSchedulerUrl
+}}
+{{- range $key, $value := $custom }}
+{{- if hasPrefix "agent_scheduler_" $key }}{{ $_ := set $forAgents (print "custom." $key) $value }}{{ end }}
+{{- end }}
+{{- range $key, $value := $forAgents }}
+{{- if $value }}{{ fail (printf "%s needs custom.agent_scheduler_enable" $key) }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- if not (hasKey $services "sharding-controller") }}
+{{- range $key, $value := omit .Values.shardingController "enabled" }}
+{{- if or $value (kindIs "bool" $value) }}
+{{- fail (printf "shardingController.%s needs shardingController.enabled, and custom.scheduler_sharding_mode soft or hard" $key) }}
+{{- end }}
+{{- end }}
+{{- else if not (or $custom.agent_scheduler_enable .Values.shardingController.schedulerConfigs) }}
+{{- fail "the default shards give nodes to the agent scheduler, which is off; set shardingController.schedulerConfigs" }}
 {{- end }}
