@@ -115,7 +115,7 @@ def _as_field(name: str) -> str:
 
 
 def _marks_of(pods: PodMatcher) -> list[list[str]]:
-    """Lists of marks, the narrowest first. A matching pod leaves one of each: see ledger.lua."""
+    """Lists of marks, the narrowest first. A matching pod leaves one of each: see marks.lua."""
     needs = pods.selector.requirements
     lists = [
         [f"{_quoted(need.key)}:{_quoted(value)}" for value in need.values]

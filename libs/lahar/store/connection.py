@@ -32,15 +32,16 @@ DEFAULT_LOG_BYTES = 64 * 2**20
 # What a server says while its part in replication changes.
 _IN_FAILOVER = ("UNBLOCKED", "NOREPLICAS")
 _MIRROR_POLL = 0.05
+_LEDGER = ("objects", "ledger", "marks", "charges")
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
-    "write": ("objects", "ledger", "accounts", "write"),
-    "commit": ("objects", "ledger", "checks", "neighbours", "commit"),
-    "create": ("objects", "ledger", "checks", "neighbours", "create"),
+    "write": (*_LEDGER, "accounts", "write"),
+    "commit": (*_LEDGER, "checks", "neighbours", "commit"),
+    "create": (*_LEDGER, "checks", "neighbours", "create"),
     "roster": ("objects", "roster"),
     "join": ("objects", "join"),
-    "mirror": ("objects", "ledger", "accounts", "mirror"),
-    "stage": ("objects", "ledger", "checks", "neighbours", "stage"),
+    "mirror": (*_LEDGER, "accounts", "mirror"),
+    "stage": (*_LEDGER, "checks", "neighbours", "stage"),
 }
 # A mirror is rebuilt if it is lost, but must not lose a part unnoticed.
 _MIRROR_SETTINGS = {

@@ -112,19 +112,10 @@ end
 -- One script makes one log entry, so a reader sees all of its changes or none. After the three
 -- named fields come each change's status and body.
 local function write_log()
-  if #logged_heads == 0 then return nil end
+  if #logged_heads == 0 then return end
   local id, after = integer(revision) .. '-0', integer(revision - #logged_heads)
   local heads = table.concat(logged_heads, '\n')
   redis.call('XADD', LOG, id, 'epoch', epoch, 'after', after, 'heads', heads, unpack(logged_json))
   redis.call('HSET', META, 'revision', integer(revision))
   trim_log(id, logged_bytes)
-  return id
-end
-
--- The bodies in a log entry. Nil if it has been trimmed.
-local function logged_bodies(id)
-  local entry, bodies = redis.call('XRANGE', LOG, id, id)[1], {}
-  if not entry then return nil end
-  for index = 8, #entry[2], 2 do bodies[#bodies + 1] = entry[2][index] end
-  return bodies
 end
