@@ -51,7 +51,7 @@ def shared_lahar(shared_plane, tmp_path_factory, redis_url, impatient_config):
         yield stack
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_agents(shared_plane, shared_lahar, tmp_path_factory, redis_url):
     """The agent scheduler beside them, as its narrow Redis user."""
     with KubeStack(

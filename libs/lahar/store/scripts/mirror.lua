@@ -41,14 +41,15 @@ local function keeps_intent(old, op)
   return old.intent ~= ABANDONED or old.source == op.source
 end
 
--- Returns the node on which it held room.
+-- Returns the charge that it had.
 local function end_reservation(key, uid)
   local reservation = load(RESERVATION, key)
   if not reservation or (uid and uid ~= reservation.uid) then return nil end
   remove(RESERVATION, key, reservation)
   redis.call('ZREM', RESERVED, key)
+  local charge = redis.call('HGET', CHARGES, key)
   forget_pod(key)
-  return reservation.node
+  return charge
 end
 
 local function is_over(key, demand)
@@ -64,14 +65,18 @@ local function is_over(key, demand)
 end
 
 -- No precondition can stop a create that comes after its reservation has lapsed, or was lost with
--- Redis. Such a pod stays only if its room is still there. A listing has no reservations at all.
-local function turn_away_if_late(op)
+-- Redis, or that admission has changed. Such a pod stays only if there is room for it. A listing has
+-- no reservations at all.
+local function turn_away_unless_reserved(op, reserved)
   local node, queue, _, demand_text = charge_of(op.key)
-  if not node or not is_current() then return end
-  if is_over(NODE .. node, demand_from(demand_text)) or is_over(QUEUE .. queue, demand_from(demand_text)) then
-    local cause = 'it was created so late that its room on ' .. node .. ' had been given away'
-    redis.call('HSETNX', EVICTIONS, op.key, cjson.encode({ pod = op.key, uid = op.uid, cause = cause }))
-  end
+  if not node or not is_current() or reserved == redis.call('HGET', CHARGES, op.key) then return end
+  local demand = demand_from(demand_text)
+  local where = is_over(NODE .. node, demand) and 'on the node ' .. node
+    or is_over(QUEUE .. queue, demand) and 'in the queue ' .. queue
+  if not where then return end
+  local cause = reserved and 'admission changed it after it was placed, and it has no room ' .. where
+    or 'it was created so late that its room ' .. where .. ' had been given away'
+  redis.call('HSETNX', EVICTIONS, op.key, cjson.encode({ pod = op.key, uid = op.uid, cause = cause }))
 end
 
 local function reflect(kind, op)
@@ -84,10 +89,10 @@ local function reflect(kind, op)
   if not op.uid then return end
   if op.body == '' then op.body, op.generation = nil, old.generation end
   if old and keeps_intent(old, op) then op.node, op.intent = old.node, old.intent end
-  local reserved_on = kind == 'Pod' and not old and end_reservation(op.key)
+  local reserved = kind == 'Pod' and not old and end_reservation(op.key)
   save(kind, op.key, op, not old)
   if settle then settle(op.key, op.entry, op, not old) end
-  if not old and op.entry and op.entry.placed_ahead and reserved_on ~= op.node then turn_away_if_late(op) end
+  if not old and op.entry and op.entry.placed_ahead then turn_away_unless_reserved(op, reserved) end
 end
 
 -- A batch that is sent again must not take its objects through their older versions.
