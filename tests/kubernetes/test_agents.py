@@ -315,6 +315,14 @@ def test_the_room_of_a_pod_that_is_refused_outright_is_free_at_once(admin, site,
     assert admin.place(sandbox(3), timeout=10).node == site.namespace
 
 
+def test_a_create_that_lands_on_room_that_was_given_away_is_evicted(admin, site):
+    admin.place(sandbox(4), name="rightful")
+    site.create(agent_pod("late", annotations={PLACED_AHEAD: "true"}, nodeName=site.namespace))
+    eventually(lambda: "deletionTimestamp" in site.get("Pod", "late")["metadata"])
+    assert "had been given away" in str(site.status("Pod", "late")["conditions"])
+    assert "deletionTimestamp" not in site.get("Pod", "rightful")["metadata"]
+
+
 def test_a_pod_whose_claim_waits_for_it_gets_its_volume_before_its_node(admin, site):
     disks = site.namespace
     site.create(storage_class(disks, provisioner=None), volume(disks, disks), claim("data", disks))

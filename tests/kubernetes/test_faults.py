@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from lahar.client import AgentPod, Client, Placed
 from tests.support.binding_gate import BindingGate
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_history import History
@@ -158,6 +159,30 @@ def test_redis_is_wiped_in_mid_gang(site, sentinels, history, gate, mid_gang):
     gate.release()
     assert_promises_kept(site, history)
     assert epoch_of(site.plane) != before
+
+
+def test_agent_pods_and_a_gang_fill_the_nodes_exactly_across_a_wipe(
+    plane, site, lahar, sentinels, history, tmp_path
+):
+    name, sandbox = "agent-scheduler", AgentPod(image="busybox", resources={"nvidia.com/gpu": "1"})
+    site.create(*(node(f"node-{index}", gpus=8) for index in range(NODES)))
+    settings = {"key_prefix": lahar.key_prefix, "binder_address": lahar.address("binder")}
+    with (
+        KubeStack(plane, tmp_path, sentinels.url, [name], **settings) as agents,
+        Client(token=plane.token, agent_address=agents.address(name)) as client,
+    ):
+
+        def place(count):
+            results = client.place_many([sandbox] * count, namespace=site.namespace)
+            assert [each for _, each in results if not isinstance(each, Placed)] == []
+
+        place(24)
+        sentinels.ask_master("FLUSHALL")
+        site.create(job("train", task("w", GANG, gpus=1)))
+        place(32)
+        eventually(lambda: len(site.placements()) == 8 * NODES)
+        agents.assert_healthy()
+    assert history.judge().violations == []
 
 
 def test_redis_fails_over_to_a_replica_that_missed_every_commit(site, sentinels, history, request):
