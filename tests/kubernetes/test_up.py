@@ -3,6 +3,7 @@
 import pytest
 import redis
 
+from lahar.client import AgentPod, Client
 from lahar.standalone import preflight
 from tests.support.chart import render
 from tests.support.control_plane import ControlPlane
@@ -123,7 +124,11 @@ def test_a_stack_runs_jobs_outlives_a_wipe_and_gives_the_cluster_back(plane, tmp
         assert next(jobs).object["metadata"]["name"] == "second"
         client.wait("job", "second", "Running", timeout=60)
         assert plane.request("GET", LEASE)["metadata"]["annotations"]["lahar/epoch"] != epoch
-        assert [entry["restarts"] for entry in stack.services.values()] == [0] * 7
+        with Client(token=stack.token, agent_address=stack.agent_address) as agents:
+            placed = agents.place(AgentPod(image="busybox"))
+        sandbox = plane.request("GET", f"/api/v1/namespaces/default/pods/{placed.name}")
+        assert sandbox["spec"]["nodeName"] == placed.node
+        assert {entry["restarts"] for entry in stack.services.values()} == {0}
         pods.close()
         jobs.close()
 
