@@ -23,6 +23,7 @@ from benchmarks.open_loop import at_rate, lasting, milliseconds
 from benchmarks.stack import NODES, SUBMITTERS, cpu_seconds, page, samples, tasks, wait_for_rest
 from lahar.client import AsyncClient
 from lahar.promises import KINDS_CHECKED, check_snapshot
+from lahar.standalone.priority import lower_priority
 from tests.support import objects
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
@@ -58,7 +59,9 @@ def agents_of(stack, connections=1):
 
 
 def warm_up():
-    """Unpickling this makes the submitter import its modules before anything is timed."""
+    """The submitter stands for clients on other machines, so it gives way as the gateway does."""
+    os.setsid()
+    asyncio.run(lower_priority(os.getpid()))
 
 
 def run_batch(address, token, queue):

@@ -1,6 +1,7 @@
 """Open-loop load: calls start on schedule whatever became of the earlier ones."""
 
 import asyncio
+import gc
 import itertools
 import random
 import time
@@ -27,6 +28,8 @@ async def at_rate(call, per_second, until):
         await call(number)
         timings.append(Timing(number, started, time.perf_counter() - started))
 
+    gc.freeze()  # Or the generator's own full collections would count as stalls.
+    gc.set_threshold(2000, 1, 10**6)
     began = due = time.perf_counter()
     async with asyncio.TaskGroup() as calls:
         for number in itertools.count():

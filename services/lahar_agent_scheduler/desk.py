@@ -35,7 +35,8 @@ from lahar_agent_scheduler.worker import Worker
 DEFAULT_TIMEOUT, LONGEST_TIMEOUT = 30.0, 3600.0
 # A pod is withdrawn this long before its answer is due, so that the answer can say that it was.
 _TIME_TO_WITHDRAW, _SHARE_TO_WITHDRAW = 0.5, 0.2
-_SWEEP_EVERY = 0.025
+_BETWEEN_SWEEPS = 0.01
+_COUNT_EVERY = 0.25
 _BYTES_PER_WEIGHT = 2048
 _LONGEST_PREFIX = 43  # With 20 more, a name is still a host name.
 # Waiting would not end these.
@@ -66,7 +67,8 @@ class Desk:
         self._weight = 0
         self._open: set[Call] = set()
         self._any_open = asyncio.Event()
-        self._first_due = math.inf  # No open call's answer is due sooner.
+        self._sweep: asyncio.TimerHandle | None = None
+        self._sweep_due = math.inf
         self._uids = _uids()
         self._with_engine: dict[Request, Call] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -91,7 +93,8 @@ class Desk:
             return call
         self._open.add(call)
         self._weight += weight
-        self._first_due = min(self._first_due, call.answer_by)
+        if call.answer_by < self._sweep_due - _BETWEEN_SWEEPS:
+            self._sweep_at(call.answer_by, now)
         self._any_open.set()
         if not (form := self._forms.known(key, now)):
             call.task = self._spawn(call, self._admit(call, key, request))
@@ -114,22 +117,31 @@ class Desk:
             del self._with_engine[request]
         return True
 
-    async def keep_deadlines(self) -> None:
+    async def run(self) -> None:
         try:
             while True:
                 await self._any_open.wait()
-                await asyncio.sleep(_SWEEP_EVERY)
-                soon = time.time() + _SWEEP_EVERY
-                if self._first_due <= soon:
-                    for call in [each for each in self._open if each.answer_by <= soon]:
-                        self._answer(call, _too_late(call))
-                    self._first_due = min((each.answer_by for each in self._open), default=math.inf)
+                await asyncio.sleep(_COUNT_EVERY)
                 _OPEN.set(len(self._open))
                 if not self._open:
                     self._any_open.clear()
         finally:
             for task in self._tasks:
                 task.cancel()
+
+    def _sweep_at(self, when: float, now: float) -> None:
+        if self._sweep:
+            self._sweep.cancel()
+        self._sweep_due = when
+        self._sweep = asyncio.get_running_loop().call_later(when - now, self._answer_the_overdue)
+
+    def _answer_the_overdue(self) -> None:
+        now, self._sweep_due = time.time(), math.inf
+        for call in [each for each in self._open if each.answer_by <= now]:
+            self._answer(call, _too_late(call))
+        if self._open:
+            first = min(each.answer_by for each in self._open)
+            self._sweep_at(max(first, now + _BETWEEN_SWEEPS), now)
 
     async def _admit(self, call: Call, key: FormKey, request: pb.PlaceRequest) -> None:
         self._begin(call, request, await self._forms.admit(key, request, call.user))

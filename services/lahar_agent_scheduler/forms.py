@@ -25,6 +25,7 @@ class _Entry:
     until: float
     admission: asyncio.Task[Form | LaharError]
     form: Form | None = None
+    askers: int = 0
 
 
 def key_of(request: pb.PlaceRequest, user: KubeUser | None) -> FormKey:
@@ -55,13 +56,20 @@ class Forms:
             admission = asyncio.create_task(self._admit(request, user, len(key[2]) > _LARGE))
             entry = self._entries[key] = _Entry(now + self._back_end.form_seconds, admission)
             self._bytes += len(key[2])
-        result = await asyncio.shield(entry.admission)
-        if isinstance(result, LaharError):
-            if self._entries.get(key) is entry:
-                self._forget(key)
-            raise result.with_traceback(None)
-        entry.form = result
-        return result
+        entry.askers += 1
+        try:
+            result = await asyncio.shield(entry.admission)
+            if isinstance(result, LaharError):
+                raise result.with_traceback(None)
+            entry.form = result
+            return result
+        finally:
+            entry.askers -= 1
+            # An admission that nobody waits for would escape the bound on open requests.
+            if not entry.askers and not entry.form:
+                entry.admission.cancel()
+                if self._entries.get(key) is entry:
+                    self._forget(key)
 
     async def _admit(
         self, request: pb.PlaceRequest, user: KubeUser | None, is_large: bool

@@ -13,6 +13,7 @@ from lahar.api.names import PLACE_BY, REQUEST_DIGEST
 from lahar.api.objects import Json, annotations_of, condition_of
 from lahar.api.pods import POD_SCHEDULED, is_terminating, node_of
 from lahar.runtime.guard import RpcError
+from lahar.scheduling.agent.tickets import place_by_of
 from lahar.scheduling.preconditions import bar_of
 from lahar.store.records import DELETED, Record
 from lahar_agent_scheduler.back_end import BackEnd
@@ -44,7 +45,7 @@ async def store_and_wait(call: Call, back_end: BackEnd, view: View) -> Placed:
             if time.time() >= call.place_by - _ROUNDING:
                 raise _withdrawn(call, last, pod)
             # An earlier request's pod may have had less time than this one has.
-            if is_created:
+            if is_created or time.time() < place_by_of(pod) - _ROUNDING:
                 message = f"the pod {call.key} was deleted while it waited"
                 raise RpcError(grpc.StatusCode.ABORTED, message)
 

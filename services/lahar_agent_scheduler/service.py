@@ -1,5 +1,6 @@
 """The agent scheduler as a process: one worker, of any number on this port or elsewhere."""
 
+import gc
 import time
 import uuid
 from pathlib import Path
@@ -25,6 +26,8 @@ from lahar_agent_scheduler.view import View
 from lahar_agent_scheduler.worker import Worker
 
 _PLACE, _EXPLAIN = "lahar.v1.AgentScheduler", "lahar.v1.Scheduler"
+# Many short collections, where the other services have a few that take 50 ms.
+_GC_THRESHOLDS = (2000, 1, 500)
 _MOST_OPEN = 2**20
 _SPARE_CALLS = 256  # So that the limit on open requests is what refuses, and health still answers.
 
@@ -64,6 +67,7 @@ class Explainer(scheduler_pb2_grpc.SchedulerServicer):
 
 async def main(host: Host[AgentSettings]) -> None:
     settings = host.settings
+    gc.set_threshold(*_GC_THRESHOLDS)
     engine = AgentScheduler(
         _load_config(settings.agent_scheduler_config),
         uuid.uuid4().hex[:16],
@@ -85,7 +89,7 @@ async def main(host: Host[AgentSettings]) -> None:
         agent_pb2_grpc.add_AgentSchedulerServicer_to_server(Servicer(desk), host.server)
         scheduler_pb2_grpc.add_SchedulerServicer_to_server(Explainer(engine, view), host.server)
         if await host.prepare(worker.load()):
-            await host.serve(worker.run(), desk.keep_deadlines())
+            await host.serve(worker.run(), desk.run())
 
 
 def _load_config(path: Path | None) -> SchedulerConfig:

@@ -1,6 +1,7 @@
 """A worker's own snapshot, kept current in steps so short that no request waits for one."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,9 +12,10 @@ from lahar.store.feed import Feed
 from lahar.store.records import ADDED, DELETED, NEW_POD_STATUS, UPDATED, Record
 from lahar.store.snapshot import LONGEST_WAIT, Snapshot
 
-# A request takes a dozen turns of the event loop, and each may have to wait for one step.
-_CHANGES_PER_STEP = 8
-_REST = 0.01
+# gRPC takes in one call for every few turns of the event loop, so the turns must stay short. The log
+# is therefore read in steps with real pauses between them, and not a little at every turn.
+_STEP, _PAUSE = 0.001, 0.001
+_REST = 0.02
 
 
 class PodWatch:
@@ -50,12 +52,16 @@ class View:
             await self.read()
 
     async def read(self) -> None:
-        taken = 0
-        for record in await self._feed.read_records(LONGEST_WAIT):
+        records = await self._feed.read_records(LONGEST_WAIT)
+        step_ends = time.perf_counter() + _STEP
+        for record in records:
             if self._is_news(record):
                 self._engine.observe(record.as_change())
-                if not (taken := taken + 1) % _CHANGES_PER_STEP:
-                    await asyncio.sleep(0)
+                if (now := time.perf_counter()) > step_ends:
+                    await asyncio.sleep(_PAUSE if self.revision >= 0 else 0)
+                    # A busy worker is slow to come back, and must not fall ever further behind.
+                    away = time.perf_counter() - now
+                    step_ends = now + away + max(_STEP, away / 2)
         self.revision = self._feed.revision
         self._engine.caught_up(self.revision)
         self._advanced.set()

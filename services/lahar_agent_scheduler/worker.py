@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter as Tally
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import grpc
 import structlog
 from prometheus_client import Counter
 
+from lahar.api.changes import Write
 from lahar.api.plans import Conflict, Verdict
 from lahar.runtime.binder_client import BinderClient
 from lahar.runtime.host import Host, until_first_ends
@@ -17,13 +17,13 @@ from lahar.runtime.reporting import write_reports
 from lahar.scheduling.agent.rounds import Round
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.agent.tickets import Request
-from lahar.store.leases import Fence
 from lahar.store.roster import Roster
 from lahar_agent_scheduler.view import View
 
 _PROPOSALS = Counter(
     "lahar_agent_proposals", "Pods proposed: first-choice, fallback, or the conflict", ["outcome"]
 )
+_FIRST_CHOICES = _PROPOSALS.labels("first-choice")
 
 log = structlog.get_logger()
 
@@ -43,61 +43,84 @@ class Worker:
         self._host = host
         self._roster = roster
         self._term = roster.term
-        # In a burst, one round is chosen while the ledger has the other.
-        self._idle_binders = [BinderClient(channel), BinderClient(channel)]
-        self._stirred = asyncio.Event()
-        self._round_ended = asyncio.Event()
-        view.on_change = roster.on_new_term = self._stirred.set
+        self._channel = channel
+        self._idle: list[asyncio.Event] = []  # Of the tasks that could run a round.
+        self._is_waking = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due: float | None = None
+        self._has_reports = asyncio.Event()
+        self._has_new_term = asyncio.Event()
+        view.on_change, roster.on_new_term = self._stir, self._has_new_term.set
 
     async def load(self) -> None:
         await self._view.read()
         await self._roster.renew()
 
     async def run(self) -> None:
-        await until_first_ends(
-            self._roster.keep(), self._view.follow(), self._decide(), self._report()
-        )
+        # In a burst, one round is chosen while the ledger has the other.
+        first, second = (self._run_rounds(BinderClient(self._channel)) for _ in range(2))
+        work = (self._roster.keep(), self._keep_term(), self._view.follow(), self._report())
+        await until_first_ends(first, second, *work)
 
     def submit(self, request: Request) -> None:
         self._engine.submit(request)
-        self._stirred.set()
+        self._stir()
 
-    async def _decide(self) -> None:
-        engine = self._engine
-        async with asyncio.TaskGroup() as rounds:
-            while True:
-                self._stirred.clear()
-                if self._term is not self._roster.term:
-                    await self._enter_term()
-                due, now = engine.next_due() if self._idle_binders else None, time.time()
-                if due is None or due > now:
-                    self._round_ended.set()
-                    await self._until_stirred(due and due - now)
-                    continue
-                proposal = engine.schedule(now)
-                self._round_ended.set()
-                self.on_answers(proposal.turned_away)
-                if proposal.proposed:
-                    binder, seen = self._idle_binders.pop(), self._view.revision
-                    rounds.create_task(self._commit(proposal, binder, self._term.fence, seen))
-                else:
-                    await asyncio.sleep(0)
+    def _stir(self) -> None:
+        """Wake whoever has work now. A request would pay for each task that woke for nothing."""
+        if self._term is not self._roster.term:
+            return
+        if self._engine.has_reports:
+            self._has_reports.set()
+        if not self._idle or (due := self._engine.next_due()) is None:
+            return
+        if (left := due - time.time()) <= 0:
+            if not self._is_waking:
+                self._is_waking = True
+                self._idle.pop().set()
+        elif due != self._timer_due:
+            if self._timer:
+                self._timer.cancel()
+            self._timer_due = due
+            self._timer = asyncio.get_running_loop().call_later(left, self._on_timer)
 
-    async def _until_stirred(self, seconds: float | None) -> None:
-        timer = seconds and asyncio.get_running_loop().call_later(seconds, self._stirred.set)
-        await self._stirred.wait()
-        if timer:
-            timer.cancel()
+    def _on_timer(self) -> None:
+        self._timer_due = None
+        self._stir()
 
-    async def _enter_term(self) -> None:
-        """Nothing of an earlier term can be committed now, so first see all that was."""
-        term = self._roster.term
-        await self._view.reach_the_present()
-        self._term = term
-        self._engine.share_with(term.replicas)
-        log.info("scheduling", token=term.fence.token, workers=len(term.replicas.members))
+    async def _keep_term(self) -> None:
+        while True:
+            await self._has_new_term.wait()
+            self._has_new_term.clear()
+            # Nothing of an earlier term can be committed now, so first see all that was.
+            term = self._roster.term
+            await self._view.reach_the_present()
+            self._term = term
+            self._engine.share_with(term.replicas)
+            log.info("scheduling", token=term.fence.token, workers=len(term.replicas.members))
+            self._stir()
 
-    async def _commit(self, proposal: Round, binder: BinderClient, fence: Fence, seen: int) -> None:
+    async def _run_rounds(self, binder: BinderClient) -> None:
+        engine, turn = self._engine, asyncio.Event()
+        while True:
+            turn.clear()
+            self._idle.append(turn)
+            self._stir()
+            if turn.is_set():
+                await asyncio.sleep(0)  # The answers to the last round go out first.
+            await turn.wait()
+            self._is_waking = False
+            due, now = engine.next_due(), time.time()
+            if due is None or due > now:
+                continue
+            proposal = engine.schedule(now)
+            self.on_answers(proposal.turned_away)
+            if proposal.proposed:
+                self._stir()
+                await self._commit(proposal, binder)
+
+    async def _commit(self, proposal: Round, binder: BinderClient) -> None:
+        fence, seen = self._term.fence, self._view.revision
         if proposal.plans:
             verdicts, revision = await binder.commit(fence, seen, proposal.plans)
         else:
@@ -105,24 +128,26 @@ class Worker:
         if any(verdict.conflict is Conflict.FENCED for verdict in verdicts):
             await self._roster.renew()
         self.on_answers(self._engine.settle(proposal, verdicts, revision, time.time()))
-        self._idle_binders.append(binder)
-        self._stirred.set()
         _count(proposal, verdicts)
 
     async def _report(self) -> None:
+        def again(write: Write) -> None:
+            self._engine.report_again(write)
+            self._stir()
+
         while True:
             if self._term is self._roster.term and (writes := self._engine.report(time.time())):
-                cluster, again = self._host.cluster(self._term.fence), self._engine.report_again
+                cluster = self._host.cluster(self._term.fence)
                 await self._view.reach(await write_reports(cluster, writes, self._roster, again))
             else:
-                self._round_ended.clear()
-                await self._round_ended.wait()
+                self._has_reports.clear()
+                await self._has_reports.wait()
 
 
 def _count(proposal: Round, verdicts: Sequence[Verdict]) -> None:
-    outcomes = Tally(
-        verdict.conflict or ("first-choice" if verdict.node == placement.node else "fallback")
-        for (_, placement), verdict in zip(proposal.proposed, verdicts, strict=True)
-    )
-    for outcome, count in outcomes.items():
-        _PROPOSALS.labels(outcome).inc(count)
+    as_proposed = len(verdicts)
+    for (_, placement), verdict in zip(proposal.proposed, verdicts, strict=True):
+        if verdict.node != placement.node:
+            as_proposed -= 1
+            _PROPOSALS.labels(verdict.conflict or "fallback").inc()
+    _FIRST_CHOICES.inc(as_proposed)

@@ -67,7 +67,7 @@ class SchedulingLoop:
         while True:
             await catch_up(self.feed, self._observe, committed, self.scheduler.next_cycle_due())
             self._is_settled = False
-            if self._term is not self._roster.term:
+            while self._term is not self._roster.term:
                 await self._enter_term()
             committed = await self._schedule()
             self._is_settled = True
@@ -101,6 +101,10 @@ class SchedulingLoop:
             await self._roster.renew()
         return revision
 
+    def _report_again(self, write: Write) -> None:
+        self.scheduler.report_again(write)
+        self._round_ended.set()
+
     async def _report(
         self, take: Callable[[float], list[Write]], *, gives_way: bool = True, pause: float = 0.0
     ) -> None:
@@ -112,7 +116,5 @@ class SchedulingLoop:
                 await self._round_ended.wait()
                 continue
             cluster = self._host.cluster(self._term.fence, gives_way=gives_way)
-            written = await write_reports(
-                cluster, writes, self._roster, self.scheduler.report_again
-            )
+            written = await write_reports(cluster, writes, self._roster, self._report_again)
             await asyncio.sleep(pause)

@@ -9,7 +9,7 @@ from lahar.api.errors import LaharError
 from lahar.runtime.driver import drive
 from lahar.runtime.host import Host, Service, until_first_ends
 from lahar.runtime.settings import GATEWAY, NODE_RUNNER, Settings
-from lahar.store.feed import Feed
+from lahar.store.feed import REST, Feed
 from lahar.store.leases import Fence
 from lahar.v1 import runner_pb2, runner_pb2_grpc
 from lahar_node_runner.fleet import Fleet
@@ -18,6 +18,8 @@ from lahar_node_runner.local.kubelet import LocalKubelet
 from lahar_node_runner.local.machine import survey
 from lahar_node_runner.logs import LogsServicer
 from lahar_node_runner.rules.limitations import IMAGE_NOTE
+
+_LOCAL_REST = 0.01  # Someone waits for a real pod to start.
 
 log = structlog.get_logger()
 
@@ -59,6 +61,8 @@ async def _run_standalone(host: Host[RunnerSettings]) -> None:
     if machine:
         log.info(IMAGE_NOTE, node=machine.name, capacity=machine.capacity)
 
+    rest = _LOCAL_REST if machine else REST
+
     async def lead(fence: Fence) -> None:
         cluster = host.cluster(fence)
         while True:
@@ -66,7 +70,7 @@ async def _run_standalone(host: Host[RunnerSettings]) -> None:
                 if is_ours:
                     local = LocalKubelet(machine, folder, host.snapshot)
                     fleet = Fleet(settings.simulated_nodes, local)
-                    feed = Feed(host.snapshot, fleet.kinds, unplaced_pods=False)
+                    feed = Feed(host.snapshot, fleet.kinds, unplaced_pods=False, rest=rest)
                     await until_first_ends(drive(fleet, feed, cluster), local.run(cluster))
             log.warning("waiting for another node runner to let go of the pods")
             await asyncio.sleep(1)

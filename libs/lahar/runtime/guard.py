@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing
 from typing import Any
 
 import grpc
@@ -18,6 +18,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 INTERNAL_ERROR = "an internal error; the service's log has the details"
 _OPEN_TO_ANY_CALLER = ("/grpc.health.", "/grpc.reflection.")
+_OK = grpc.StatusCode.OK
 _CODES = {
     UnavailableError: grpc.StatusCode.UNAVAILABLE,
     StoreReplacedError: grpc.StatusCode.UNAVAILABLE,
@@ -107,14 +108,36 @@ def _observed(
     behaviour: Any = handler.unary_unary or handler.unary_stream or handler.stream_stream
     codecs: Any = (handler.request_deserializer, handler.response_serializer)
 
+    seconds, successes = _SECONDS.labels(method), _CALLS.labels(method, _OK.name)
+
+    def count(code: grpc.StatusCode, started: float) -> None:
+        (successes if code is _OK else _CALLS.labels(method, code.name)).inc()
+        seconds.observe(time.perf_counter() - started)
+
+    # Written out twice, since an agent pod's call would pay for a context manager.
     async def unary(request: object, context: Context) -> object:
-        async with _reporting(method, context):
-            return await behaviour(request, context)
+        started, code = time.perf_counter(), grpc.StatusCode.CANCELLED
+        try:
+            response, code = await behaviour(request, context), _OK
+        except Exception as error:
+            code, message = _status_for(error, method)
+            await context.abort(code, message)
+        finally:
+            count(code, started)
+        return response
 
     async def stream(request: object, context: Context) -> AsyncIterator[object]:
-        async with _reporting(method, context), aclosing(behaviour(request, context)) as responses:
-            async for response in responses:
-                yield response
+        started, code = time.perf_counter(), grpc.StatusCode.CANCELLED
+        try:
+            async with aclosing(behaviour(request, context)) as responses:
+                async for response in responses:
+                    yield response
+            code = _OK
+        except Exception as error:
+            code, message = _status_for(error, method)
+            await context.abort(code, message)
+        finally:
+            count(code, started)
 
     if handler.unary_unary:
         return grpc.unary_unary_rpc_method_handler(unary, *codecs)
@@ -123,20 +146,8 @@ def _observed(
     return grpc.unary_stream_rpc_method_handler(stream, *codecs)
 
 
-@asynccontextmanager
-async def _reporting(method: str, context: Context) -> AsyncIterator[None]:
-    started = time.perf_counter()
-    code = grpc.StatusCode.CANCELLED
-    try:
-        yield
-        code = grpc.StatusCode.OK
-    except LaharError as error:
-        code = code_of(error)
-        await context.abort(code, str(error))
-    except Exception:
-        code = grpc.StatusCode.INTERNAL
-        log.exception("call failed", method=method)
-        await context.abort(code, INTERNAL_ERROR)
-    finally:
-        _CALLS.labels(method, code.name).inc()
-        _SECONDS.labels(method).observe(time.perf_counter() - started)
+def _status_for(error: Exception, method: str) -> tuple[grpc.StatusCode, str]:
+    if isinstance(error, LaharError):
+        return code_of(error), str(error)
+    log.error("call failed", method=method, exc_info=error)
+    return grpc.StatusCode.INTERNAL, INTERNAL_ERROR

@@ -16,14 +16,14 @@ async def write_reports(
     cluster: Cluster, writes: Sequence[Write], roster: Roster, again: Callable[[Write], None]
 ) -> int:
     """Returns the revision to catch up to. `again` is given those that are worth another try."""
-    failed: list[Write] = []
+
+    def refused(each: Write, *_: object) -> None:
+        asyncio.get_running_loop().call_later(_PAUSE_AFTER_REFUSAL, again, each)
+
     try:
-        revision = await write(cluster, writes, lambda each, *_: failed.append(each))
-        if failed:
-            await asyncio.sleep(_PAUSE_AFTER_REFUSAL)
+        return await write(cluster, writes, refused)
     except FencedError:
         await roster.renew()
-        revision, failed = 0, list(writes)
-    for each in failed:
+    for each in writes:
         again(each)
-    return revision
+    return 0

@@ -13,6 +13,7 @@ from typing import cast
 
 from lahar.api.errors import LaharError
 from lahar.standalone.journal import Journal
+from lahar.standalone.priority import lower_priority
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 10.0
@@ -33,6 +34,7 @@ class Program:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     folder: Path | None = None
     descriptors: tuple[int, ...] = ()
+    gives_way: bool = False  # When the CPUs are all busy, others go first.
 
 
 class Child:
@@ -112,6 +114,8 @@ class Child:
             self._on_change()
             if self._stopping:
                 self._signal(signal.SIGKILL)
+            if self.program.gives_way:
+                await lower_priority(self.pid)
             await events.exited.wait()
             self.pid = None
             cast(asyncio.WriteTransport, transport.get_pipe_transport(0)).close()

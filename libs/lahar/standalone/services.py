@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lahar.runtime.home import Home
@@ -77,8 +77,14 @@ def service_programs(
     shared |= {"tls_dir": "", "service_account_prefix": ""}
     if not options.redis_url:
         shared["redis_password_file"] = ""
+    # A person waits for an agent pod, so the rest gives way to what places one. Local pods would
+    # inherit that from the node runner.
+    urgent = {AGENT_SCHEDULER, BINDER, KUBE_SYNC, *[NODE_RUNNER] * options.local_node}
     return [
-        _program(name, service, ports[name], shared | own_settings.get(service, {}))
+        replace(
+            _program(name, service, ports[name], shared | own_settings.get(service, {})),
+            gives_way=service not in urgent,
+        )
         for name, service in options.services.items()
     ]
 

@@ -1,6 +1,7 @@
 """The connection to Redis: start-up checks, key names and scripts."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from lahar.api.errors import LaharError
 from lahar.api.objects import Json
 from lahar.store.batching import Batcher
 from lahar.store.errors import UnavailableError, until_available
-from lahar.store.pools import CONNECTION_CLASSES, make_pool, unreachable
+from lahar.store.pools import CONNECTION_CLASSES, make_pool, pipelined, unreachable
 from lahar.store.redis_url import read_url
 from lahar.store.sentinels import Sentinels
 
@@ -32,6 +33,8 @@ DEFAULT_LOG_BYTES = 64 * 2**20
 # What a server says while its part in replication changes.
 _IN_FAILOVER = ("UNBLOCKED", "NOREPLICAS")
 _MIRROR_POLL = 0.05
+# Redis runs one script at a time, so an agent pod waits for whichever has begun.
+_ITEMS_BESIDE_AGENTS, _AGENTS_LINGER = 32, 2.0
 _LEDGER = ("objects", "ledger", "marks", "charges")
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
@@ -78,6 +81,7 @@ class Store:
         self.epoch = ""
         self._prefix = f"{prefix}:"
         self._log_bytes = log_bytes
+        self._agents_until = 0.0
         self._scripts = Batcher(self._evaluate)
         self._sentinels: Sentinels | None = None
         trust = {"ssl_ca_certs": str(ca_file)} if ca_file and target.scheme == "rediss" else {}
@@ -150,6 +154,13 @@ class Store:
     def key(self, *parts: str) -> str:
         return self._prefix + ":".join(parts)
 
+    def note_agent_pods(self) -> None:
+        self._agents_until = time.monotonic() + _AGENTS_LINGER
+
+    def items_per_script(self, most: int) -> int:
+        """Long scripts are cheaper, but short ones are kinder while agent pods are placed."""
+        return min(most, _ITEMS_BESIDE_AGENTS) if time.monotonic() < self._agents_until else most
+
     async def call(self, *command: str | bytes | int) -> Any:
         """Run one command, and return Redis's reply as it came."""
         with self._translated_errors(), _cancellable():
@@ -165,10 +176,8 @@ class Store:
         return answer
 
     async def _evaluate(self, calls: Sequence[tuple[str, Sequence[bytes]]]) -> list[Any]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for name, arguments in calls:
-            pipeline.execute_command("EVALSHA", _script(name)[1], 0, self._prefix, *arguments)
-        answers = await pipeline.execute(raise_on_error=False)
+        commands = [("EVALSHA", _script(name)[1], 0, self._prefix, *rest) for name, rest in calls]
+        answers = await pipelined(self._redis.connection_pool, commands)
         for index, (name, arguments) in enumerate(calls):
             # Redis forgets scripts when it restarts. EVAL also teaches it this one again.
             if isinstance(answers[index], exceptions.NoScriptError):

@@ -1,6 +1,7 @@
 """List, then follow: how every service reads."""
 
 import asyncio
+import math
 import time
 from collections.abc import Collection, Iterator
 
@@ -8,14 +9,15 @@ import orjson
 import structlog
 
 from lahar.api.changes import Change
-from lahar.api.kinds import ALL_KINDS, POD, RESERVATION
+from lahar.api.kinds import ALL_KINDS, POD, QUEUE, RESERVATION
 from lahar.store.errors import CursorExpiredError, until_available
 from lahar.store.records import ADDED, DELETED, Record
 from lahar.store.snapshot import ENTRIES_PER_READ, LogEntry, Snapshot
 
 # Agent pods are written one by one, hundreds of times a second. A reader that woke for each would
 # take the CPU from those who place them.
-REST = 0.02
+REST = 0.08
+_SHORT_REST, _OTHERS_LINGER = 0.125, 0.25
 
 log = structlog.get_logger()
 
@@ -26,7 +28,7 @@ class Feed:
     After each `read`, the reader has seen exactly the state at `revision`. One that falls off the
     trimmed log is given the difference from a new listing, so it need not know.
 
-    After a read that brought nothing but agent pods, the next ones gather for `rest` seconds.
+    After a read that brought agent pods, the next ones gather for up to `rest` seconds.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Feed:
         self._kinds = [kind for kind in (*ALL_KINDS, RESERVATION) if kind in kinds]
         self._rest = rest
         self._rests_until = 0.0
+        self._others_seen_at = -math.inf
         self._is_interrupted = False
         self._waiting: asyncio.Timeout | None = None
         self._uids: dict[str, dict[str, str]] = {kind: {} for kind in self._kinds}
@@ -83,15 +86,25 @@ class Feed:
         for entry in entries:
             records += entry.records
             self.revision = entry.revision
-        is_at_the_end = 0 < len(entries) < ENTRIES_PER_READ
-        if self._rest and is_at_the_end and all(record.may_be_agent_pod for record in records):
-            self._rests_until = time.monotonic() + self._rest
+        self._pace(records, is_at_the_end=len(entries) < ENTRIES_PER_READ)
         for record in records:
             if record.event == ADDED:
                 self._uids[record.kind][record.key] = record.uid
             elif record.event == DELETED:
                 del self._uids[record.kind][record.key]
         return records
+
+    def _pace(self, records: list[Record], *, is_at_the_end: bool) -> None:
+        # A queue's status only follows its pods.
+        are_agents = [record.may_be_agent_pod for record in records if record.kind != QUEUE]
+        now = time.monotonic()
+        if not all(are_agents):
+            self._others_seen_at = now
+        if any(are_agents):
+            self._snapshot.note_agent_pods()
+            # Each step of a job waits for the next reader, so while jobs come the rest is short.
+            share = 1 if now > self._others_seen_at + _OTHERS_LINGER else _SHORT_REST
+            self._rests_until = now + self._rest * share * is_at_the_end
 
     async def _next_entries(self, wait: float) -> list[LogEntry]:
         if (rest := min(self._rests_until - time.monotonic(), wait)) > 0:

@@ -73,6 +73,7 @@ class Ledger:
         placements = [each for like in pods for each in like.placements]
         if not 0 < len(placements) <= self._chunk:
             raise LaharError(f"one call creates 1 to {self._chunk} pods, not {len(placements)}")
+        self._store.note_agent_pods()
         now, entries, bodies = time.time(), [], []
         for like in pods:
             template, demand = _read_template(like.template)
@@ -148,10 +149,10 @@ class Ledger:
     def _batches(self, plans: Sequence[Plan]) -> Iterator[list[Plan]]:
         """Runs of plans small enough for one script. A larger plan stands alone."""
         batch: list[Plan] = []
-        size = 0
+        size, most = 0, self._store.items_per_script(self._chunk)
         for plan in plans:
             pods = _size_of(plan)
-            if batch and size + pods > self._chunk:
+            if batch and size + pods > most:
                 yield batch
                 batch, size = [], 0
             batch.append(plan)

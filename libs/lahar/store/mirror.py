@@ -69,7 +69,7 @@ class Mirror:
 
     async def write(self, kind: str, ops: Sequence[Operation], seen: str | None) -> None:
         """`seen` is the resourceVersion up to which the mirror then has all changes of the kind."""
-        batches = list(chunks(ops)) or [[]]
+        batches = list(chunks(self._store, ops)) or [[]]
         for batch in batches:
             request = {
                 "step": "write",

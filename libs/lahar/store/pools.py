@@ -1,7 +1,7 @@
 """Connections to one Redis server. Each new one reads the password and the CA afresh."""
 
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from redis.asyncio import Connection, ConnectionPool, SSLConnection, UnixDomainS
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.credentials import CredentialProvider
+from redis.exceptions import ResponseError
 
 from lahar.api.errors import LaharError
 from lahar.store.errors import UnavailableError
@@ -83,6 +84,24 @@ def make_pool(
         cause = "it is not in PEM format" if isinstance(error, ssl.SSLError) else error.strerror
         raise ValueError(f"cannot use {files}: {cause}") from None
     return pool
+
+
+async def pipelined(pool: ConnectionPool, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """Each command's answer, or its error. The library's own pipeline costs twice the time."""
+    connection = await pool.get_connection()
+    answers: list[Any] = []
+    try:
+        await connection.send_packed_command(connection.pack_commands(commands))
+        for _ in commands:
+            try:
+                answers.append(await connection.read_response())
+            except ResponseError as error:
+                answers.append(error)
+    finally:
+        if len(answers) < len(commands):
+            await connection.disconnect(nowait=True)
+        await pool.release(connection)
+    return answers
 
 
 def unreachable(what: str, error: Exception) -> UnavailableError:

@@ -31,6 +31,7 @@ class LogEntry:
 class Snapshot:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.note_agent_pods = store.note_agent_pods
 
     @property
     def epoch(self) -> str:

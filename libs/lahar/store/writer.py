@@ -68,7 +68,7 @@ async def perform(
     proof = asdict(fence) if fence else {}
     outcomes: list[Outcome] = []
     revision = 0
-    for chunk in chunks(ops):
+    for chunk in chunks(store, ops):
         request = {"ops": [op.fields for op in chunk], **proof}
         reply = await store.run_script("write", request, *[text for op in chunk for text in op[1:]])
         if reply is None:
@@ -79,13 +79,14 @@ async def perform(
     return outcomes, revision
 
 
-def chunks(ops: Sequence[Operation]) -> Iterator[list[Operation]]:
+def chunks(store: Store, ops: Sequence[Operation]) -> Iterator[list[Operation]]:
+    most = store.items_per_script(_OPS_PER_SCRIPT)
     chunk: list[Operation] = []
     size = 0
     for op in ops:
         chunk.append(op)
         size += len(op.status) + len(op.body)
-        if len(chunk) == _OPS_PER_SCRIPT or size >= _BYTES_PER_SCRIPT:
+        if len(chunk) == most or size >= _BYTES_PER_SCRIPT:
             yield chunk
             chunk, size = [], 0
     if chunk:

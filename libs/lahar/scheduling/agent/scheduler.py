@@ -117,9 +117,12 @@ class AgentScheduler:
             self._waiters.follow(change)
 
     def recognises(self, key: str, uid: str) -> bool:
-        """Whether a pod that the log shows as just created is a request's, and so is no news."""
+        """Whether a pod that the log shows as just created is a request's, and so is no news.
+
+        It is news if it comes after changes to an earlier pod of that name, which are held back.
+        """
         held = self._held_back.get(key)
-        if not held or not isinstance(request := held[0], Request) or request.uid != uid:
+        if not held or not isinstance(request := held[0], Request) or request.uid != uid or held[1]:
             return False
         request.is_seen = True
         return True
@@ -196,6 +199,10 @@ class AgentScheduler:
         self.caught_up(self._revision)
         return answered
 
+    @property
+    def has_reports(self) -> bool:
+        return self._shard.is_unreported or bool(self._waiters.unreported)
+
     def report(self, now: float) -> list[Write]:
         """A bounded batch of statuses, events and deletions. Empty only if there is no more."""
         return self._shard.report(now) + self._waiters.report(now)
@@ -249,6 +256,8 @@ class AgentScheduler:
     def _confirm(self, ticket: Ticket, placement: Placement, node: str) -> None:
         assert ticket.pod
         ticket.conflicts = 0
+        if isinstance(ticket, Request) and ticket.pod.is_binding:
+            ticket.pod.is_binding, ticket.pod.gang.binding = False, 0
         if node != placement.node:
             self.state.rivals_placed = True
             self.state.move_pod(ticket.pod, Standing.PLACED, self.state.nodes.row_for(node))
