@@ -11,6 +11,7 @@ import uvloop
 from benchmarks.agent_calls import caller
 from benchmarks.contenders import KubeScheduler, Lahar, concurrently
 from benchmarks.figures import Figure
+from benchmarks.kubernetes import PATIENCE
 from benchmarks.open_loop import at_rate, lasting, milliseconds
 from benchmarks.stack import NODES
 from lahar.api.names import AGENT_SCHEDULER
@@ -19,11 +20,11 @@ from lahar.kube.paths import collection_path
 from tests.support import objects
 from tests.support.control_plane import ControlPlane
 
-RATE, SECONDS, WARM_UP, ROUNDS = 20, 20, 8, 3
+RATE, SECONDS, WARM_UP, ROUNDS = 20, 12, 6, 3
 
 
 class Site:
-    """Every way is timed until one and the same watch shows the pod bound."""
+    """A manifest is timed until a watch shows its pod bound, and a call until it is answered."""
 
     def __init__(self, plane):
         self.kube = KubeApi(plane.kubeconfig, "benchmark")
@@ -35,7 +36,7 @@ class Site:
         (await self.kube.send("POST", path, obj)).object()
 
     async def watch(self):
-        params = {"fieldSelector": "spec.nodeName!=", "watch": "true"}
+        params = {"fieldSelector": "spec.nodeName!=", "watch": "true", "resourceVersion": "0"}
         async with self.kube.stream(collection_path("Pod"), params, METADATA) as stream:
             while line := await stream.readline():
                 self._bound[orjson.loads(line)["object"]["metadata"]["name"]].set()
@@ -44,41 +45,39 @@ class Site:
         async def create(_):
             self._created += 1
             await self.create(objects.pod(name := f"pod-{self._created}", schedulerName=scheduler))
-            return name
+            await self._bound[name].wait()
 
-        return await self._time(create)
+        return await _time(create)
 
     async def time_calls(self, address, token):
         async with caller(address, token) as agents:
+            return await _time(agents.place)
 
-            async def place(_):
-                return (await agents.place()).name
 
-            return await self._time(place)
-
-    async def _time(self, start):
-        async def until_bound(number):
-            await self._bound[await start(number)].wait()
-
-        await until_bound(0)
-        await at_rate(until_bound, RATE, lasting(WARM_UP))
-        return await at_rate(until_bound, RATE, lasting(SECONDS))
+async def _time(call):
+    await call(0)
+    await at_rate(call, RATE, lasting(WARM_UP))
+    return await at_rate(call, RATE, lasting(SECONDS))
 
 
 async def measure(plane, contender_type):
     site = Site(plane)
     nodes = (objects.node(f"node-{index}", cpu=64, memory="256Gi") for index in range(NODES))
     await concurrently(site.create, nodes)
-    contender, watch = contender_type(plane, site.kube, []), asyncio.create_task(site.watch())
+    contender = contender_type(plane, site.kube, [])
     try:
-        if contender_type is KubeScheduler:
-            await contender.start()
-            return [await site.time_manifests(contender.scheduler_name)]
-        address = await asyncio.to_thread(contender.start_with_agents)
-        calls = await site.time_calls(address, plane.token)
-        return [calls, await site.time_manifests(AGENT_SCHEDULER)]
+        async with asyncio.timeout(PATIENCE), asyncio.TaskGroup() as group:
+            watch = group.create_task(site.watch())
+            if contender_type is KubeScheduler:
+                await contender.start()
+                timings = [await site.time_manifests(contender.scheduler_name)]
+            else:
+                address = await asyncio.to_thread(contender.start_with_agents)
+                calls = await site.time_calls(address, plane.token)
+                timings = [calls, await site.time_manifests(AGENT_SCHEDULER)]
+            watch.cancel()
+        return timings
     finally:
-        watch.cancel()
         await site.kube.close()
         contender.stop()
 

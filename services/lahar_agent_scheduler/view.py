@@ -1,6 +1,7 @@
 """A worker's own snapshot, kept current in steps so short that no request waits for one."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,10 +13,10 @@ from lahar.store.feed import Feed
 from lahar.store.records import ADDED, DELETED, NEW_POD_STATUS, UPDATED, Record
 from lahar.store.snapshot import LONGEST_WAIT, Snapshot
 
-# gRPC takes in one call for every few turns of the event loop, so the turns must stay short. The log
+# gRPC takes in one call for every few turns of the event loop, so those must stay short. The log
 # is therefore read in steps with real pauses between them, and not a little at every turn.
 _STEP, _PAUSE = 0.001, 0.001
-_REST = 0.02
+_REST, _WAITERS_LINGER = 0.02, 5.0
 
 
 class PodWatch:
@@ -44,6 +45,7 @@ class View:
         self._engine = engine
         self._snapshot = snapshot
         self._feed = Feed(snapshot, engine.kinds, rest=_REST)
+        self._waiters_seen_at = -math.inf
         self._advanced = asyncio.Event()
         self._watches: dict[str, list[PodWatch]] = {}
 
@@ -63,6 +65,10 @@ class View:
                     away = time.perf_counter() - now
                     step_ends = now + away + max(_STEP, away / 2)
         self.revision = self._feed.revision
+        # Stored pods reach a worker only through the log, so while they come it takes no rest.
+        now = time.monotonic()
+        self._waiters_seen_at = now if any(map(_is_new_waiter, records)) else self._waiters_seen_at
+        self._feed.rest = _REST if now > self._waiters_seen_at + _WAITERS_LINGER else 0
         self._engine.caught_up(self.revision)
         self._advanced.set()
         self.on_change()
@@ -100,3 +106,7 @@ class View:
             return not (record.is_running and self._engine.is_settled(pod))
         is_just_created = record.event == ADDED and record.status == NEW_POD_STATUS
         return not (is_just_created and self._engine.recognises(key, record.uid))
+
+
+def _is_new_waiter(record: Record) -> bool:
+    return record.event == ADDED and not record.node and record.may_be_agent_pod

@@ -20,7 +20,7 @@ from lahar.store.feed import Feed
 from lahar.store.roster import Roster
 
 # A queue's total changes with every pod, also with every agent pod.
-_QUEUE_REPORTS_EVERY = 0.25
+_QUEUE_REPORTS_EVERY = 0.5
 _CYCLE_SECONDS = Histogram("lahar_cycle_duration_seconds", "How long the engine took for a cycle")
 _COMMIT_SECONDS = Histogram("lahar_commit_duration_seconds", "How long the binder took to answer")
 _PROPOSED = Counter("lahar_pods_proposed", "Pods in plans sent to the binder")

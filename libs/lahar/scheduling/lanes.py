@@ -23,7 +23,7 @@ class Lane:
         self._state = state
         self._own: tuple[int, int] | None = None  # Which lane, and of how many.
         self._until = 0.0
-        self._busy_at = -np.inf
+        self._burst_at = -np.inf
 
     def update(self, now: float, waiting: int) -> None:
         """Call this before a round in which there are that many pods or gangs to place."""
@@ -32,9 +32,10 @@ class Lane:
             state.rivals_placed, self._until = False, now + _AFTER_A_RIVAL
         if not waiting:
             return
-        if waiting >= _SMALLEST_BURST and now > self._busy_at + _AFTER_A_RIVAL:
-            self._until = max(self._until, now + _AT_A_BURST)
-        self._busy_at = now
+        if waiting >= _SMALLEST_BURST:
+            if now > self._burst_at + _AFTER_A_RIVAL:
+                self._until = max(self._until, now + _AT_A_BURST)
+            self._burst_at = now
         own, members = state.replicas.own, state.replicas.members
         is_steered = now < self._until and len(members) > 1 and own in members
         lane = (members.index(own), len(members)) if is_steered else None
@@ -47,7 +48,9 @@ class Lane:
         if not self._own or shape.terms or shape.spreads:
             return preferences
         index, count = self._own
-        is_own = self._state.nodes.digests % count == index
-        is_favoured = is_own & (preferences == preferences.max(initial=-np.inf))
-        steered: Floats = preferences - _PENALTY * ~is_favoured
+        rest, lanes = np.divmod(self._state.nodes.digests, count)
+        # When its own is full it takes a part of each other lane, where their owners seldom are.
+        steps = np.where(lanes == index, 0, np.where(rest % count == index, 1, 2))
+        is_most_wished = preferences == preferences.max(initial=-np.inf)
+        steered: Floats = preferences - _PENALTY * np.where(is_most_wished, steps, 2)
         return steered

@@ -45,7 +45,7 @@ class Feed:
         self._lone_starts = lone_starts
         self._snapshot = snapshot
         self._kinds = [kind for kind in (*ALL_KINDS, RESERVATION) if kind in kinds]
-        self._rest = rest
+        self.rest = rest
         self._rests_until = 0.0
         self._others_seen_at = -math.inf
         self._is_interrupted = False
@@ -104,7 +104,7 @@ class Feed:
             self._snapshot.note_agent_pods()
             # Each step of a job waits for the next reader, so while jobs come the rest is short.
             share = 1 if now > self._others_seen_at + _OTHERS_LINGER else _SHORT_REST
-            self._rests_until = now + self._rest * share * is_at_the_end
+            self._rests_until = now + self.rest * share * is_at_the_end
 
     async def _next_entries(self, wait: float) -> list[LogEntry]:
         if (rest := min(self._rests_until - time.monotonic(), wait)) > 0:
