@@ -90,6 +90,16 @@ def test_deleting_a_pod_that_waits_ends_its_call(client, namespace, background):
     assert nodes_of_pods(client, namespace) == {}
 
 
+def test_a_repeat_does_not_bring_back_a_pod_that_is_deleted(stack, client, connection, namespace):
+    first = connection.begin(request(namespace, NOWHERE, name="unwanted"))
+    wait_until_stored(client, namespace, "unwanted")
+    repeat = connection.begin(request(namespace, NOWHERE, name="unwanted"))
+    eventually(lambda: metric(stack, "lahar_agent_open_requests") == 2)
+    client.delete("pod", "unwanted", namespace=namespace)
+    assert (first.code(), repeat.code()) == (grpc.StatusCode.ABORTED,) * 2
+    assert nodes_of_pods(client, namespace) == {}
+
+
 @pytest.mark.parametrize(
     ("state", "cpu", "cause"),
     [(None, 1, "does not exist"), ("Closed", 1, "[Cc]losed"), ("Open", 3, "capability")],

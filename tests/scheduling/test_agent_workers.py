@@ -1,6 +1,7 @@
 """One worker's rounds with requests, while verdicts and changes come in any order."""
 
 import math
+from zlib import crc32
 
 import pytest
 
@@ -12,7 +13,7 @@ from lahar.api.replicas import Replicas
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.agent.tickets import Request
 from lahar.scheduling.config import load_agent_config
-from tests.support.objects import agent_pod, node, queue, required, term
+from tests.support.objects import agent_pod, host_port, node, queue, required, term
 
 PACKING = b"actions: allocate\ntiers: [{plugins: [{name: predicates}, {name: binpack}]}]"
 PREFERRING = b"actions: allocate\ntiers: [{plugins: [{name: nodeorder}, {name: binpack}]}]"
@@ -154,6 +155,27 @@ def test_a_pod_that_the_log_never_shows_has_come_and_gone(is_seen, used):
     assert worker.cpus_used() == used
 
 
+def test_the_log_of_an_earlier_pod_of_its_name_does_not_bury_it():
+    worker, earlier = Worker(node("a"), node("b")), agent_pod("p", nodeName="b")
+    worker.request("p")
+    worker.propose()
+    worker.settle()
+    worker.show(earlier)
+    worker.show(earlier, deleted=True)
+    assert not worker.engine.recognises("default/p", "uid-p")
+    worker.show(agent_pod("p", nodeName="a"))
+    worker.engine.caught_up(1)
+    assert worker.cpus_used() == {"a": 1}
+
+
+def test_a_pod_that_took_a_whole_trial_waits_for_no_binding():
+    worker = Worker(node("a"))
+    worker.request("p", container=host_port(80))
+    worker.propose()
+    worker.settle()
+    assert worker.engine.explain("default/p", 0) is None
+
+
 def test_repeats_late_ones_and_withdrawn_ones_are_not_proposed():
     worker = Worker(node("a"), agent_pod("stored", nodeName="a"))
     worker.request("p", "p", "stored")
@@ -225,6 +247,15 @@ def test_a_worker_steers_while_others_place_and_else_takes_the_best_node():
             chosen.add(worker.propose(now)[f"at-{now}"][0])
             worker.settle(Verdict(Conflict.POD_EXISTS))
     assert len(choices[0]) == 4 and choices[60] == {"n0"}
+
+
+def test_workers_whose_lanes_are_full_still_take_different_nodes():
+    names = [f"n{n}" for n in range(200)]
+    chosen = []
+    for worker in crew(4, *(node(name) for name in names if crc32(name.encode()) % 4 == 0)):
+        worker.request(*(f"p{n}" for n in range(8)))
+        chosen += {nodes[0] for nodes in worker.propose().values()}
+    assert len(set(chosen[1:])) == len(chosen[1:]) == 3
 
 
 def test_a_lane_never_keeps_a_pod_from_a_node_that_it_needs_or_prefers():
