@@ -47,6 +47,8 @@ class Sync:
         self._anchor = anchor
         self._mirror = mirror
         self._has_led = False
+        self._kinds_current: Sequence[asyncio.Event] = ()
+        self._is_vouching = False
 
     async def run(self) -> None:
         while True:
@@ -88,23 +90,31 @@ class Sync:
         groups = reflectors[POD_GROUP]
         reflectors[POD].barrier = GrowthBarrier(self._kube, groups.mirrored, groups.is_current)
         running = [each.run() for each in reflectors.values()]
-        await until_first_ends(
-            self._vouch([each.is_current for each in reflectors.values()]), *running
-        )
+        self._kinds_current = [each.is_current for each in reflectors.values()]
+        await until_first_ends(self._keep_vouching(), *running)
 
     async def _write(self, kind: str, ops: Sequence[Operation], seen: str | None) -> None:
         # Invariant: a mirror gets only what was read while its Lease held. A successor's fence
         # then outdates every version that this epoch's binders can know.
         await self._anchor.until_certain()
+        # Or room that a new list of pods frees could be used on a node that has gone meanwhile.
+        if self._is_vouching and self._first_lagging():
+            await self._vouch(0.0)
         await self._mirror.write(kind, ops, seen)
 
-    async def _vouch(self, kinds_current: Sequence[asyncio.Event]) -> None:
+    def _first_lagging(self) -> asyncio.Event | None:
+        return next((each for each in self._kinds_current if not each.is_set()), None)
+
+    async def _vouch(self, seconds: float) -> None:
+        self._is_vouching = seconds > 0
+        await self._mirror.vouch(seconds)
+        _CURRENT.set(seconds > 0)
+
+    async def _keep_vouching(self) -> None:
         """Even a refusal to vouch is written, since that is how a wipe or failover is noticed."""
         while True:
-            lagging = next((each for each in kinds_current if not each.is_set()), None)
-            seconds = 0.0 if lagging else max(min(_VOUCH_FOR, self._anchor.time_left), 0)
-            await self._mirror.vouch(seconds)
-            _CURRENT.set(seconds > 0)
+            lagging = self._first_lagging()
+            await self._vouch(0.0 if lagging else max(min(_VOUCH_FOR, self._anchor.time_left), 0))
             with suppress(TimeoutError):
                 async with asyncio.timeout(_VOUCH_EVERY):
                     await (lagging or asyncio.Event()).wait()

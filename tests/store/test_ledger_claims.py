@@ -8,7 +8,7 @@ from lahar.api.plans import Conflict, Verdict
 from lahar.api.volumes import BIND_COMPLETED
 from lahar.store import mirror
 from lahar.store.ledger import Ledger
-from tests.kube_sync.test_mirror import site as site
+from tests.kube_sync.conftest import site as site
 from tests.store.interruptions import CHUNK, commit_around, die_before
 from tests.support.objects import node, pod
 from tests.support.volumes import claim, csi_node, ephemeral, using, volume
