@@ -206,20 +206,24 @@ async def trickle(stack):
         await at_rate(agents.place, RATE, lasting(SECONDS))
 
 
+async def flood(stack):
+    await stream(stack, PACKED)
+
+
+def conflict_percent(load):
+    """Of the pods proposed, those that did not get their first choice."""
+    with tempfile.NamedTemporaryFile("w") as config:
+        print(PACKING_CONFIG, file=config, flush=True)
+        with fresh_stack("--agent-workers", 4, "--agent-config", config.name) as stack:
+            fill(stack)
+            uvloop.run(load(stack))
+            outcomes = samples(stack, "agent-scheduler", "lahar_agent_proposals_total")
+    return 100 * (1 - outcomes['{outcome="first-choice"}'] / sum(outcomes.values()))
+
+
 def conflicts():
-    for what, load in (
-        ("streamed", lambda stack: stream(stack, PACKED)),
-        ("at 500 a second", trickle),
-    ):
-        with tempfile.NamedTemporaryFile("w") as config:
-            print(PACKING_CONFIG, file=config, flush=True)
-            with fresh_stack("--agent-workers", 4, "--agent-config", config.name) as stack:
-                fill(stack)
-                uvloop.run(load(stack))
-                outcomes = samples(stack, "agent-scheduler", "lahar_agent_proposals_total")
-        total = sum(outcomes.values())
-        missed = total - outcomes['{outcome="first-choice"}']
-        title = f"Conflicts, 4 workers packing a 90% full cluster, {what}"
-        yield Figure(title, 100 * missed / total, "%", at_most=2)
-        refused = missed - outcomes.get('{outcome="fallback"}', 0)
-        yield Figure("  those that no other candidate settled", 100 * refused / total, "%")
+    title = "Conflicts, 4 workers packing a 90% full cluster"
+    percents = [conflict_percent(flood) for _ in range(ROUNDS)]
+    yield Figure(f"{title}, streamed", statistics.median(percents), "%", at_most=2)
+    yield Figure("  the highest of the rounds", max(percents), "%")
+    yield Figure(f"{title}, at 500 a second", conflict_percent(trickle), "%", at_most=2)

@@ -102,6 +102,17 @@ def test_after_a_conflict_it_goes_first_but_only_with_a_view_that_shows_the_caus
     assert worker.propose() == {"loser": ["b"]}
 
 
+def test_a_view_that_misled_a_whole_round_is_not_used_for_the_next():
+    worker = Worker(node("a"), node("b"))
+    worker.request(*(f"p{n}" for n in range(8)))
+    worker.propose()
+    worker.settle(*[FULL] * 8, revision=5)
+    worker.request("next")
+    assert worker.engine.next_due() is None
+    worker.engine.caught_up(5)
+    assert worker.engine.next_due() == 0
+
+
 def test_a_request_that_keeps_losing_is_given_up_for_the_ordinary_way():
     worker = Worker(node("a"))
     (request,) = worker.request("p")
@@ -249,13 +260,13 @@ def test_a_worker_steers_while_others_place_and_else_takes_the_best_node():
     assert len(choices[0]) == 4 and choices[60] == {"n0"}
 
 
-def test_workers_whose_lanes_are_full_still_take_different_nodes():
-    names = [f"n{n}" for n in range(200)]
+def test_a_worker_whose_lane_is_full_takes_the_nodes_that_their_owner_takes_last():
+    in_first_lane = [name for n in range(200) if crc32((name := f"n{n}").encode()) % 2 == 0]
     chosen = []
-    for worker in crew(4, *(node(name) for name in names if crc32(name.encode()) % 4 == 0)):
-        worker.request(*(f"p{n}" for n in range(8)))
-        chosen += {nodes[0] for nodes in worker.propose().values()}
-    assert len(set(chosen[1:])) == len(chosen[1:]) == 3
+    for worker, count in zip(crew(2, *map(node, in_first_lane)), (60, 15), strict=True):
+        worker.request(*(f"p{n}" for n in range(count)), cpu=8)
+        chosen += [nodes[0] for nodes in worker.propose().values()]
+    assert len(set(chosen)) == len(chosen) == 75
 
 
 def test_a_lane_never_keeps_a_pod_from_a_node_that_it_needs_or_prefers():

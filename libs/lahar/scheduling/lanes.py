@@ -8,9 +8,10 @@ from lahar.scheduling.state import ClusterState
 
 # More than the scores for usage add up to.
 _PENALTY = 1e6
+_PARTS = 4
 _AFTER_A_RIVAL = 1.0
 # A burst may have reached the others too. This is time enough to see their first pods.
-_AT_A_BURST, _SMALLEST_BURST = 0.25, 8
+_AT_A_BURST, _SMALLEST_BURST = 1.0, 8
 
 
 class Lane:
@@ -49,8 +50,9 @@ class Lane:
             return preferences
         index, count = self._own
         rest, lanes = np.divmod(self._state.nodes.digests, count)
-        # When its own is full it takes a part of each other lane, where their owners seldom are.
-        steps = np.where(lanes == index, 0, np.where(rest % count == index, 1, 2))
+        # A part of each lane is its owner's last resort, and the first of one whose own is full.
+        is_last = rest % _PARTS == 0
+        steps = np.where(lanes == index, is_last, 3 - is_last)
         is_most_wished = preferences == preferences.max(initial=-np.inf)
-        steered: Floats = preferences - _PENALTY * np.where(is_most_wished, steps, 2)
+        steered: Floats = preferences - _PENALTY * np.where(is_most_wished, steps, 3)
         return steered

@@ -29,6 +29,9 @@ from lahar.scheduling.volumes.readiness import review_claims, wait_for_volumes
 from lahar.scheduling.waits import IN_TURN, Reason, Wait
 
 _PODS_PER_ROUND, _LEAST_TO_OVERLAP = 256, 64
+# A view that is behind by so many of its own pods, or that misled so many of one round, would only
+# bring more conflicts. No round runs until it has caught up.
+_MOST_UNSEEN, _MANY_MISSES = 1024, 8
 _TOPOLOGY = "topology.kubernetes.io/"
 # So many conflicts in a row are tried again at once. Then a pod backs off, and a request is stored.
 _URGENT_RETRIES = 4
@@ -68,7 +71,7 @@ class AgentScheduler:
         self._unseen: deque[tuple[int, Ticket, bool]] = deque()
         self._in_doubt: list[Round] = []
         self._has_dependent_requests = False
-        self._revision = -1
+        self._revision = self._stale_until = -1
         self._is_shard_news = False
         self.kinds = frozenset(self._handlers)
 
@@ -149,6 +152,8 @@ class AgentScheduler:
 
     def next_due(self) -> float | None:
         """When there is next work even if nothing changes; a time past if there is some now."""
+        if self._revision < self._stale_until or len(self._unseen) > _MOST_UNSEEN:
+            return None
         if self._in_doubt:
             return 0.0 if self._may_overlap() else None
         state = self.state
@@ -184,9 +189,10 @@ class AgentScheduler:
         self, proposal: Round, verdicts: Sequence[Verdict], revision: int, now: float
     ) -> list[Request]:
         """Take the binder's answer to a round. Returns the requests that now have theirs."""
-        answered = []
+        answered, misses = [], 0
         self._in_doubt = [each for each in self._in_doubt if each is not proposal]
         for (ticket, placement), verdict in zip(proposal.proposed, verdicts, strict=True):
+            misses += verdict.node != placement.node
             if not verdict.conflict:
                 self._confirm(ticket, placement, verdict.node)
                 self._unseen.append((revision, ticket, True))
@@ -196,6 +202,8 @@ class AgentScheduler:
             if isinstance(ticket, Request):
                 ticket.node = verdict.node
                 answered.append(ticket)
+        if misses >= _MANY_MISSES:
+            self._stale_until = max(self._stale_until, revision)
         self.caught_up(self._revision)
         return answered
 
