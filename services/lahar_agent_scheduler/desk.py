@@ -17,8 +17,8 @@ import grpc
 import structlog
 from prometheus_client import Gauge
 
-from lahar.api.admission import is_name
-from lahar.api.errors import LaharError, shorten
+from lahar.api.admission import is_name, not_a_name
+from lahar.api.errors import LaharError
 from lahar.runtime.callers import KubeUser
 from lahar.runtime.guard import INTERNAL_ERROR, RpcError
 from lahar.scheduling.agent.scheduler import AgentScheduler
@@ -228,8 +228,7 @@ def _name_for(request: pb.PlaceRequest, form: Form) -> str:
     if drafted.name and (request_id or name not in ("", drafted.name)):
         raise LaharError("the manifest names the pod, so the request may not name it otherwise")
     if name and not is_name(name):
-        rule = "at most 253 lower-case letters, digits, '-' and '.'"
-        raise LaharError(f"name: {shorten(name)!r} is not a name, which has {rule}")
+        raise LaharError(f"name: {not_a_name(name)}")
     if name or drafted.name:
         return name or drafted.name
     suffix = sha256(request_id.encode()).digest()[:10] if request_id else os.urandom(10)

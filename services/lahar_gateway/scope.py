@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import grpc
 
-from lahar.api.admission import is_name, is_namespace
+from lahar.api.admission import is_name, is_namespace, not_a_name
 from lahar.api.errors import LaharError, shorten
 from lahar.api.kinds import Kind, find_kind
 from lahar.api.objects import Json, labels_of, split_key
@@ -38,8 +38,7 @@ def key_in(kind: Kind, namespace: str, name: str) -> str:
     if not name:
         raise LaharError(f"the name of a {kind.name} is required")
     if not is_name(name):
-        rule = "at most 253 lower-case letters, digits, '-' and '.'"
-        raise LaharError(f"{shorten(name)!r} is not a name, which has {rule}")
+        raise LaharError(not_a_name(name))
     return kind.key(namespace, name)
 
 

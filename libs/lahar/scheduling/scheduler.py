@@ -28,7 +28,7 @@ from lahar.scheduling.volumes.readiness import (
     review_claims,
     wait_for_volumes,
 )
-from lahar.scheduling.waits import IN_TURN, Reason, Wait, plural
+from lahar.scheduling.waits import IN_TURN, Reason, Wait, commit_refused, plural
 
 _ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
@@ -167,8 +167,6 @@ class Scheduler:
         gang.whole_at, gang.broken_since = proposal.whole_at, proposal.broken_since
         # A first conflict only means that the view was stale, and the log will mend that.
         pause = min(_FIRST_PAUSE * 2 ** min(gang.conflicts, 10), _LONGEST_PAUSE)
-        message = f"the binder refused its plan: {verdict.conflict} {verdict.subject}".strip()
-        wait = Wait(Reason.COMMIT_REFUSED, message, "it is tried again in a moment")
-        self._agenda.pause(gang, wait, until=now + pause * bool(gang.conflicts))
+        self._agenda.pause(gang, commit_refused(verdict), until=now + pause * bool(gang.conflicts))
         self._agenda.sort(gang, now)
         gang.conflicts += 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from lahar.api.affinity import PodMatcher
+from lahar.api.plans import Verdict
 from lahar.api.resources import PODS, Amounts, format_amount
 from lahar.api.unsupported import NOT_SUPPORTED
 from lahar.scheduling.shapes import Constraints
@@ -108,6 +109,11 @@ class Wait:
 
 
 IN_TURN = Wait(Reason.IN_TURN, "nothing is in its way, and its turn is coming", "")
+
+
+def commit_refused(verdict: Verdict) -> Wait:
+    message = f"the binder refused its plan: {verdict.conflict} {verdict.subject}".strip()
+    return Wait(Reason.COMMIT_REFUSED, message, "it is tried again in a moment")
 
 
 def describe_amounts(amounts: Mapping[str, int]) -> str:

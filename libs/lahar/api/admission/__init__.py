@@ -6,7 +6,7 @@ draft's `references`, and then calls `review`.
 
 from lahar.api.admission.context import Objects
 from lahar.api.admission.drafts import Draft, draft
-from lahar.api.admission.metadata import is_name, is_namespace
+from lahar.api.admission.metadata import is_name, is_namespace, not_a_name
 from lahar.api.admission.queues import queue_for_pod_group
 from lahar.api.admission.spelling import meaning_of
 from lahar.api.admission.verdicts import Admitted, StaleError, admit, check_deletion, review
@@ -22,6 +22,7 @@ __all__ = [
     "is_name",
     "is_namespace",
     "meaning_of",
+    "not_a_name",
     "queue_for_pod_group",
     "review",
 ]

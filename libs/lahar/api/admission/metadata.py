@@ -46,6 +46,12 @@ def is_name(text: str) -> bool:
     return _is_valid(_adapters()[0], text)
 
 
+def not_a_name(text: str) -> str:
+    """The message for a text that `is_name` refuses."""
+    rule = "at most 253 lower-case letters, digits, '-' and '.'"
+    return f"{shorten(text)!r} is not a name, which has {rule}"
+
+
 def is_namespace(text: str) -> bool:
     return _is_valid(_adapters()[1], text)
 

@@ -26,7 +26,7 @@ from lahar.scheduling.records import NO_ROW, Gang, Pod, Standing
 from lahar.scheduling.shards import NO_SHARDING, Shard, Sharding
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.volumes.readiness import review_claims, wait_for_volumes
-from lahar.scheduling.waits import IN_TURN, Reason, Wait
+from lahar.scheduling.waits import IN_TURN, Reason, Wait, commit_refused
 
 _PODS_PER_ROUND, _LEAST_TO_OVERLAP = 256, 64
 # A view that is behind by so many of its own pods, or that misled so many of one round, would only
@@ -282,8 +282,7 @@ class AgentScheduler:
                 Conflict.TOO_LATE,
             )
         if too_many > 0:
-            message = f"the binder refused its plan: {verdict.conflict} {verdict.subject}".strip()
-            ticket.pause = Wait(Reason.COMMIT_REFUSED, message, "it is tried again in a moment")
+            ticket.pause = commit_refused(verdict)
             ticket.paused_until = now + min(_FIRST_PAUSE * 2 ** min(too_many, 10), _LONGEST_PAUSE)
         return True
 
