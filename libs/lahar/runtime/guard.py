@@ -149,5 +149,8 @@ def _observed(
 def _status_for(error: Exception, method: str) -> tuple[grpc.StatusCode, str]:
     if isinstance(error, LaharError):
         return code_of(error), str(error)
+    # A stream that reads from a stopping server gets this, and gRPC has no public name for it.
+    if type(error).__name__ == "_ServerStoppedError":
+        return grpc.StatusCode.UNAVAILABLE, "the service is stopping"
     log.error("call failed", method=method, exc_info=error)
     return grpc.StatusCode.INTERNAL, INTERNAL_ERROR
