@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
@@ -18,6 +18,8 @@ from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.roster import Roster
+
+T = TypeVar("T")
 
 # A queue's total changes with every pod, also with every agent pod.
 _QUEUE_REPORTS_EVERY = 0.5
@@ -60,6 +62,10 @@ class SchedulingLoop:
             self._report(scheduler.report_news),
             self._report(scheduler.report_queues, pause=_QUEUE_REPORTS_EVERY),
         )
+
+    async def ask(self, question: Callable[[Scheduler], T]) -> T:
+        """The one way for others to use the engine."""
+        return question(self.scheduler)
 
     async def _decide(self) -> None:
         # One task does it all in turn, so the engine never sees a change while a plan is in doubt.

@@ -75,9 +75,9 @@ def test_an_unknown_name_is_an_error_with_its_path_and_the_nearest_valid_one(tex
         (with_plugin("{name: gang, enableJobOrder: 0}"), "must be true or false"),
         (with_plugin("{name: gang, arguments: [a]}"), "arguments: must be a mapping"),
         (with_plugin("{name: drf, arguments: {weight: 1}}"), "there are none"),
-        (with_plugin("{name: drf, enableHierarchy: true}"), "is not supported by Lahar"),
-        (with_plugin("{name: capacity}"), "Volcano's plugin capacity is not supported"),
-        ("actions: allocate, preempt", "Volcano's action preempt is not supported"),
+        (with_plugin("{name: drf, enableHierarchy: true}, {name: proportion}"), "name only one"),
+        (with_plugin("{name: capacity}, {name: proportion}"), "name only one"),
+        (with_plugin("{name: numa-aware}"), "Volcano's plugin numa-aware is not supported"),
         ("{apiVersion: v1, kind: ConfigMap, data: {}}", "is a ConfigMap"),
     ],
 )

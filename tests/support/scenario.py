@@ -19,23 +19,27 @@ from lahar.simulation.world import World
 from tests.support.objects import job, pod, pod_group, task
 
 ALL_ACTIONS = "enqueue, allocate, backfill"
+EVICTING = "enqueue, allocate, preempt, reclaim, backfill"
 
 
 def plugin(name, arguments=None, **switches):
     return {"name": name, "arguments": arguments or {}, **switches}
 
 
-def only(*plugins, actions=ALL_ACTIONS):
-    """A config of just these plugins."""
+def only(*plugins, actions=ALL_ACTIONS, hold=None):
+    """A config of just these plugins. `hold` has the arguments of that name, without the prefix."""
     document = {"actions": actions, "tiers": [{"plugins": plugins}]}
+    if hold:
+        arguments = {f"hold.{key}": value for key, value in hold.items()}
+        document["configurations"] = [{"name": "allocate", "arguments": arguments}]
     return load_config(json.dumps(document).encode(), "test.conf")
 
 
-def default_but(*changed, without=(), actions=ALL_ACTIONS):
+def default_but(*changed, without=(), **options):
     """The default config, with some plugins changed, added or left out."""
     plugins = {each.name: plugin(each.name) for each in load_config().plugins}
     plugins |= {each["name"]: each for each in changed}
-    return only(*(each for name, each in plugins.items() if name not in without), actions=actions)
+    return only(*(each for name, each in plugins.items() if name not in without), **options)
 
 
 def gang(name, size=1, queue="default", **task_fields):

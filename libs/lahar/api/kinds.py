@@ -54,6 +54,8 @@ VOLUME_CLAIM = "PersistentVolumeClaim"
 
 # Only in a mirror: a pod that has its room, and is about to be created on the API server.
 RESERVATION = "Reservation"
+# Only in the store: room that is kept for a waiting gang. Plans write it.
+HOLD = "Hold"
 
 # What others refer to comes first. Objects are listed, and written, in this order.
 KINDS = {

@@ -22,8 +22,11 @@ JOB_NAMESPACE = "volcano.sh/job-namespace"
 JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
 JOB_VERSION = "volcano.sh/job-version"
 POD_QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+PREEMPTABLE = "volcano.sh/preemptable"
 QUEUE_NAME = "volcano.sh/queue-name"
 SCHEDULING_PRIORITY = "volcano.sh/scheduling-priority"
+# Volcano takes the key with its prefix or without.
+SLA_WAITING_TIMES = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 TASK_INDEX = "volcano.sh/task-index"
 TASK_PRIORITY = "volcano.sh/task-priority"
 TASK_SPEC = "volcano.sh/task-spec"
@@ -43,6 +46,8 @@ PLACED_AHEAD = "lahar/placed-ahead"
 # On a job made by SubmitJob, or a pod made by Place: what tells a repeat from another request.
 REQUEST_DIGEST = "lahar/request-digest"
 RUN_FOR = "lahar/run-for"
+# On a PodGroup or a lone pod: the longest that each pod is expected to hold its room.
+RUNNING_ESTIMATE = "lahar/running-estimate"
 # "true" on a queue whose jobs may go to different replicas of the batch scheduler.
 SPREAD_BY_JOB = "lahar/spread-by-job"
 # "true" on the node whose pods are real processes. Standalone, every other node is simulated.

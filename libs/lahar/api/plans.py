@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from lahar.api.holds import Hold
+
 # On Kubernetes: how long room is kept for a new pod that the mirror has not shown.
 RESERVATION_SECONDS = 30.0
 
@@ -34,6 +36,10 @@ class Plan:
     group_generation: int = 0
     placements: Sequence[Placement] = ()
     evictions: Sequence[Eviction] = ()
+    # The key of the hold that this plan ends, and the one that takes its place, if any does.
+    holder: str = ""
+    hold: Hold | None = None
+    passes: Sequence[str] = ()  # The keys of others' holds, whose room it may use.
 
 
 @dataclass(slots=True)
@@ -56,6 +62,9 @@ class Conflict(StrEnum):
     QUEUE_FULL = "queue-full"
     NODE_CHANGED = "node-changed"
     NODE_FULL = "node-full"
+    NODE_HELD = "node-held"
+    QUEUE_HELD = "queue-held"
+    EVICTIONS_UNSEEN = "evictions-unseen"  # Another's, since the proposer's view.
     PORT_TAKEN = "port-taken"
     NEIGHBOURS_CHANGED = "neighbours-changed"
     TOO_LATE = "too-late"  # A new pod's time is up.

@@ -4,8 +4,15 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from lahar.api.names import DEFAULT_QUEUE, GROUP_NAME, POD_QUEUE_NAME, QUEUE_NAME
-from lahar.api.objects import Json, annotations_of, condition_of, make_key, with_condition
+from lahar.api.names import DEFAULT_QUEUE, GROUP_NAME, POD_QUEUE_NAME, PREEMPTABLE, QUEUE_NAME
+from lahar.api.objects import (
+    Json,
+    annotations_of,
+    condition_of,
+    labels_of,
+    make_key,
+    with_condition,
+)
 from lahar.api.resources import is_sidecar
 from lahar.api.times import format_timestamp
 
@@ -17,6 +24,7 @@ UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 _CONDITION_REASONS = {
     "NotEnoughResources": UNSCHEDULABLE,
     "DoesNotFitCluster": UNSCHEDULABLE,
+    "RoomHeld": UNSCHEDULABLE,
     "BindRefused": SCHEDULER_ERROR,
     "CommitRefused": SCHEDULER_ERROR,
 }
@@ -64,6 +72,12 @@ def queue_of(pod: Json) -> str:
     """The queue that the pod itself names. Its PodGroup, if it has one, decides instead."""
     annotations = annotations_of(pod)
     return annotations.get(QUEUE_NAME) or annotations.get(POD_QUEUE_NAME) or DEFAULT_QUEUE
+
+
+def is_preemptable(obj: Json) -> bool:
+    """Of a pod or a PodGroup. As in Volcano, a value that Go would not read as true is a no."""
+    given = annotations_of(obj).get(PREEMPTABLE) or labels_of(obj).get(PREEMPTABLE)
+    return given in (None, "1", "t", "T", "true", "TRUE", "True")
 
 
 def fence_condition(token: str) -> Json:

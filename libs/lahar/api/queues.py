@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from lahar.api.names import INVALID
+from lahar.api.names import INVALID, ROOT_QUEUE
 from lahar.api.objects import Json, annotations_of
 from lahar.api.resources import Amounts, amounts_of
 
@@ -18,6 +18,10 @@ class QueueState(StrEnum):
 def is_open(queue: Json) -> bool:
     state = queue.get("status", {}).get("state") or QueueState.OPEN
     return bool(state == QueueState.OPEN) and INVALID not in annotations_of(queue)
+
+
+def parent_of(queue: Json) -> str:
+    return queue.get("spec", {}).get("parent") or ROOT_QUEUE
 
 
 def capability_of(queue: Json) -> Amounts:

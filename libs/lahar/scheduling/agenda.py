@@ -46,6 +46,7 @@ class Agenda:
         self._foreign = ForeignGangs(state, rankings)
         self._all_turns = (*self.turns.values(), self.last_resorts)
         self._timers: WorkQueue[Gang] = WorkQueue()
+        self._next_tick: float | None = None
         self._spares_writes = on_kubernetes
         self._unannounced: WorkQueue[Gang] = WorkQueue()
         self._pauses: dict[Gang, tuple[float, Wait]] = {}
@@ -59,13 +60,16 @@ class Agenda:
             or is_woken
             or any(self._all_turns)
             or self.overdue
+            or state.tree.is_stale
         ):
             return 0.0
-        return earliest(self._timers.next_due(), self._unannounced.next_due())
+        return earliest(self._timers.next_due(), self._unannounced.next_due(), self._next_tick)
 
     def open_cycle(self, now: float) -> None:
         """Act on all that has changed since the last cycle."""
         state, room = self._state, self.waiting_room
+        state.review_queues(now)
+        self._next_tick = earliest(*[clock.tick(state, now) for clock in self._policy.clocks])
         review_claims(state)
         while gang := self._timers.pop(now):
             state.unsorted_gangs[gang] = None

@@ -13,7 +13,8 @@ _LARGEST_NUMBER = 10**6
 class Arguments:
     """Hands out typed values. A wrong one, or one that nobody asks for, spoils the config."""
 
-    def __init__(self, values: Mapping[str, object], path: str) -> None:
+    def __init__(self, values: Mapping[str, object], path: str, *, hierarchy: bool = False) -> None:
+        self.hierarchy = hierarchy  # The plugin's switch `enableHierarchy`.
         self.warnings: list[Problem] = []
         self._values = values
         self._path = path

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import EntryPoints, entry_points
 from inspect import getmembers, isclass
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from lahar.api.errors import InvalidError, Problem, unknown
@@ -13,7 +14,9 @@ from lahar.scheduling import extension_points
 from lahar.scheduling.arguments import Arguments
 from lahar.scheduling.plugins import BUILT_IN
 
-ENQUEUE, ALLOCATE, BACKFILL = ACTIONS = ("enqueue", "allocate", "backfill")
+ENQUEUE, ALLOCATE, BACKFILL = _USUAL_ACTIONS = ("enqueue", "allocate", "backfill")
+PREEMPT, RECLAIM, SHUFFLE = _EVICTING_ACTIONS = ("preempt", "reclaim", "shuffle")
+ACTIONS = (*_USUAL_ACTIONS, *_EVICTING_ACTIONS)
 PLUGIN_ENTRY_POINTS = "lahar.plugins"
 
 DEFAULT_CONFIG = b"""
@@ -45,17 +48,15 @@ _EXTENSION_POINTS = tuple(
     each for _, each in getmembers(extension_points, isclass) if Protocol in each.__bases__
 )
 _NODE_POINTS = tuple(
-    each for each in _EXTENSION_POINTS if each.__name__.startswith(("Node", "Neighbour"))
+    each for each in _EXTENSION_POINTS if each.__name__.startswith(("Node", "Neighbour", "Usage"))
 )
 # Volcano has these. Running without one that a config names would not be what the config says.
-_UNSUPPORTED = {
-    "action": ("preempt", "reclaim", "shuffle"),
-    "plugin": (
-        *("capacity", "cdp", "deviceshare", "extender", "network-topology-aware", "nodegroup"),
-        *("numa-aware", "pdb", "rescheduling", "resource-strategy-fit", "resourcequota", "sla"),
-        *("task-topology", "tdm", "usage"),
-    ),
-}
+_UNSUPPORTED = ("deviceshare", "network-topology-aware", "numa-aware")
+_HIERARCHICAL = ("capacity", "drf", "nodegroup")
+_KUBE_STYLE_PREEMPTION = (
+    *("enableTopologyAwarePreemption", "topologyAwarePreemptWorkerNum"),
+    *("minCandidateNodesPercentage", "minCandidateNodesAbsolute", "maxCandidateNodesAbsolute"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +65,22 @@ class PluginConfig:
     factory: Any
     arguments: Json
     switched_off: frozenset[str]
+    hierarchy: bool = False
 
     def build(self) -> object:
-        return self.factory(Arguments(self.arguments, self.name))
+        return self.factory(Arguments(self.arguments, self.name, hierarchy=self.hierarchy))
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """The operator's bounds on held room. Times are in seconds."""
+
+    is_on: bool = True
+    patience: float = 300.0  # Of a gang that states none.
+    least_patience: float = 0.0
+    per_queue: int = 1
+    in_all: int = 64
+    horizon: float = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +91,7 @@ class SchedulerConfig:
     plugins: tuple[PluginConfig, ...]
     warnings: tuple[str, ...]
     candidates: int = _CANDIDATES  # The nodes that the agent scheduler proposes for a pod.
+    holding: Holding = Holding()
 
 
 def load_config(
@@ -98,7 +113,19 @@ def _load(reader: "_Reader", data: bytes, source: str) -> SchedulerConfig:
     if reader.problems:
         raise InvalidError(replace(problem, source=source) for problem in reader.problems)
     warnings = tuple(str(replace(warning, source=source)) for warning in reader.warnings)
-    return SchedulerConfig(actions, plugins, warnings, reader.candidates)
+    return SchedulerConfig(actions, plugins, warnings, reader.candidates, reader.holding)
+
+
+def _read_holding(arguments: Arguments) -> Holding:
+    usual = Holding()
+    return Holding(
+        is_on=arguments.flag("hold.enable", usual.is_on),
+        patience=arguments.duration("hold.after", f"{usual.patience}s"),
+        least_patience=arguments.duration("hold.not-before", f"{usual.least_patience}s"),
+        per_queue=arguments.count("hold.per-queue", usual.per_queue, most=1024),
+        in_all=arguments.count("hold.in-all", usual.in_all, most=1024),
+        horizon=max(arguments.duration("hold.horizon", f"{usual.horizon}s"), 1.0),
+    )
 
 
 def _the_document(documents: list[Any], source: str) -> Json:
@@ -120,6 +147,7 @@ def _the_document(documents: list[Any], source: str) -> Json:
 class _Reader:
     for_agents: bool = False
     candidates: int = _CANDIDATES
+    holding: Holding = field(default_factory=Holding)
     installed: EntryPoints = field(default_factory=lambda: entry_points(group=PLUGIN_ENTRY_POINTS))
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -138,11 +166,30 @@ class _Reader:
                     if plugin.name in plugins:
                         self.problems.append(Problem(path, f"{plugin.name} is listed twice"))
                     plugins[plugin.name] = plugin
-        return self._read_actions(top.get("actions")), tuple(plugins.values())
+        actions = self._read_actions(top.get("actions"))
+        self._check_together(actions, plugins)
+        return actions, tuple(plugins.values())
+
+    def _check_together(
+        self, actions: Collection[str], plugins: Mapping[str, PluginConfig]
+    ) -> None:
+        sharers = [name for name in ("proportion", "capacity") if name in plugins]
+        sharers += ["hierarchical drf"] if "drf" in plugins and plugins["drf"].hierarchy else []
+        if len(sharers) > 1:
+            message = f"{' and '.join(sharers)} each decide the queues' shares, so name only one"
+            self.problems.append(Problem("tiers", message))
+        for action, point, switch, examples in (
+            (RECLAIM, extension_points.Reclaimer, "enableReclaimable", "proportion or capacity"),
+            (SHUFFLE, extension_points.Shuffler, "enabledVictim", "tdm or rescheduling"),
+        ):
+            built = (each.build() for each in plugins.values() if switch not in each.switched_off)
+            if action in actions and not any(isinstance(each, point) for each in built):
+                message = f"{action} has no effect without a plugin such as {examples}"
+                self.warnings.append(Problem("actions", message))
 
     def _read_actions(self, text: object) -> tuple[str, ...]:
         if not isinstance(text, str) or not text.strip(", "):
-            example = ALLOCATE if self.for_agents else ", ".join(ACTIONS)
+            example = ALLOCATE if self.for_agents else ", ".join(_USUAL_ACTIONS)
             self.problems.append(Problem("actions", f"must be text, such as {example!r}"))
             return ()
         actions = tuple(filter(None, map(str.strip, text.split(","))))
@@ -162,6 +209,12 @@ class _Reader:
             arguments = self._arguments(fields, path)
             if self.for_agents:
                 self.candidates = arguments.count("candidateNodeCount", _CANDIDATES, most=16)
+            elif fields["name"] == ALLOCATE:
+                self.holding = _read_holding(arguments)
+            for key in _KUBE_STYLE_PREEMPTION if fields["name"] == PREEMPT else ():
+                arguments.no_effect(
+                    key, "victims are sought on all nodes, with the real predicates"
+                )
             why = "filter results are always kept for each shape"
             arguments.no_effect("predicateErrorCacheEnable", why, unless=True)
             self._check(arguments)
@@ -177,8 +230,11 @@ class _Reader:
             self.warnings.append(Problem(path, f"{name} is Lahar's own, so {unused} is not used"))
 
         arguments = self._arguments(fields, path)
+        arguments.hierarchy = "enableHierarchy" in fields.keys() - switched_off
+        if arguments.hierarchy and name in BUILT_IN and name not in _HIERARCHICAL:
+            self.warnings.append(Problem(f"{path}.enableHierarchy", f"has no effect on {name}"))
         try:
-            factory = BUILT_IN.get(name) or installed[name].load()
+            factory = resolve_name(BUILT_IN[name]) if name in BUILT_IN else installed[name].load()
             plugin = factory(arguments)
         except Exception as error:
             self.problems.append(Problem(path, f"the plugin {name} failed to load: {error!r}"))
@@ -189,15 +245,14 @@ class _Reader:
             message = f"the plugin {name} chooses no nodes, and the agent scheduler does only that"
             self.problems.append(Problem(path, message))
         self._check(arguments)
-        return PluginConfig(name, factory, fields.get("arguments", {}), switched_off)
+        given = fields.get("arguments", {})
+        return PluginConfig(name, factory, given, switched_off, arguments.hierarchy)
 
     def _read_switches(self, fields: Json, path: str) -> frozenset[str]:
         given = {name: value for name, value in fields.items() if name in _SWITCHES}
         switches = Arguments(given, path)
         switched_off = frozenset(name for name in given if not switches.flag(name, True))
         self._check(switches)
-        if "enableHierarchy" in given.keys() - switched_off:
-            self.problems.append(Problem(f"{path}.enableHierarchy", "is not supported by Lahar"))
         return switched_off
 
     def _arguments(self, fields: Json, path: str) -> Arguments:
@@ -213,7 +268,7 @@ class _Reader:
             message = f"must name the {what}"
         elif name in known:
             return True
-        elif name in _UNSUPPORTED[what]:
+        elif what == "plugin" and name in _UNSUPPORTED:
             message = f"Volcano's {what} {name} is not supported by Lahar"
         else:
             message = unknown(what, name, sorted(known))

@@ -9,6 +9,7 @@ from lahar.api.affinity import Pull
 from lahar.api.resources import PODS, format_amount
 from lahar.scheduling.arrays import Floats
 from lahar.scheduling.extension_points import Rejection, Rule
+from lahar.scheduling.nodes import NodeUsage
 from lahar.scheduling.placer import Placer, without
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Batch, Pod
@@ -27,10 +28,13 @@ from lahar.scheduling.waits import (
     plural,
 )
 
+HELD_FOR_ANOTHER = "held for another job"
+
 
 class Diagnosis:
     def __init__(self, state: ClusterState, policy: Policy, placer: Placer) -> None:
         self._minds_affinity = Rule.POD_AFFINITY not in policy.unenforced
+        self._usage_filters = policy.usage_filters
         self._state = state
         self._placer = placer
 
@@ -176,7 +180,9 @@ class Diagnosis:
         remedy = (
             f"room for {plural(count - fitting, 'more such pod')}: work ends, or nodes are added"
         )
-        wait = Wait(Reason.NOT_ENOUGH_RESOURCES, message, remedy, tuple(triggers), False, rejected)
+        is_held = fitting + rejected.get(HELD_FOR_ANOTHER, 0) >= count
+        reason = Reason.ROOM_HELD if is_held else Reason.NOT_ENOUGH_RESOURCES
+        wait = Wait(reason, message, remedy, tuple(triggers), False, rejected)
         return Shortage(batch, fitting, wait)
 
     def _slots(self, shape: Shape, *, if_empty: bool) -> int:
@@ -191,10 +197,20 @@ class Diagnosis:
         nodes = self._state.nodes
         eligibility = self._placer.rankings.eligibility(shape.constraints)
         rejections = list(eligibility.rejections)
+        roomy, is_held = eligibility.mask, np.zeros(nodes.size, bool)
         for resource, amount in shape.request.items():
-            room = nodes.allocatable(resource) if if_empty else nodes.free(resource)
+            room = nodes.allocatable(resource) if if_empty else nodes.vacant(resource)
             cause = "no pod slot" if resource == PODS else f"too little {resource}"
             rejections.append(Rejection(cause, eligibility.mask & (room < amount)))
+            roomy = roomy & (room >= amount)
+            if self._state.holds and not if_empty:
+                is_held |= nodes.free(resource) < amount
+        rejections.append(Rejection(HELD_FOR_ANOTHER, roomy & is_held))
+        for usage_filter in () if if_empty else self._usage_filters:
+            cause, rejected = usage_filter.reject_used(
+                shape, NodeUsage(nodes, slice(None), shape.request)
+            )
+            rejections.append(Rejection(cause, roomy & rejected))
         return rejections
 
     def _count(self, rejections: Iterable[Rejection]) -> dict[str, int]:

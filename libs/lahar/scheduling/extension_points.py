@@ -1,19 +1,20 @@
 """What a plugin may do. It implements any of these, and has no base class.
 
 A plugin is a class that is called with its `Arguments`. It may also have these attributes:
-`pod_annotations`, the keys that it wants in `Constraints.annotations`; and `enforces`, the rules
-that it stands for.
+`pod_annotations`, the keys that it wants in `Constraints.annotations`; `minds_queues`, if it wants
+`Constraints.queue`; and `enforces`, the rules that it stands for.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from lahar.api.changes import Change
 from lahar.api.resources import Amounts
 from lahar.scheduling.arrays import Floats, Mask
 from lahar.scheduling.nodes import NodeColumns, NodeUsage
-from lahar.scheduling.records import Gang, Need, Pod, Queue
+from lahar.scheduling.records import Gang, Limit, Need, Pod, Queue
 from lahar.scheduling.shapes import Constraints, Shape
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Wait
@@ -37,12 +38,20 @@ class Rejection(NamedTuple):
     nodes: Mask
 
 
-class Limit(NamedTuple):
-    """A bound on a queue's total. A queue that holds none of a resource may pass a `soft` one."""
+class Budget(NamedTuple):
+    """How many more of some pods may be evicted."""
 
     name: str
-    amounts: Amounts
-    soft: bool = False
+    allowed: int
+
+
+class Bid(NamedTuple):
+    """What a gang would reclaim."""
+
+    queue: Queue
+    asked: Amounts
+    scarce: frozenset[str]  # The resources that it finds too little of.
+    is_return: bool  # It has been evicted itself.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +67,33 @@ class Candidate:
 class CycleObserver(Protocol):
     def open_cycle(self, state: ClusterState) -> None:
         """Called before a cycle in which the totals of nodes or queues may have changed."""
+
+
+@runtime_checkable
+class Watcher(Protocol):
+    kinds: frozenset[str]
+
+    def observe(self, change: Change, state: ClusterState) -> None:
+        """Called once the state has taken the change in.
+
+        If an answer of the plugin's changes, it must say so: by `state.reconsider_nodes()`, by
+        putting a gang in `state.unsorted_gangs`, or by setting `state.openings.amounts_moved`.
+        """
+
+
+@runtime_checkable
+class Timed(Protocol):
+    def tick(self, state: ClusterState, now: float) -> float | None:
+        """Called before every cycle, and may act as a Watcher. Returns when it needs the next."""
+
+
+@runtime_checkable
+class QueueBranches(Protocol):
+    def branches_of(self, queue: Queue) -> Sequence[Hashable]:
+        """The groups that it is in, the widest first. Groups take turns, and then their members."""
+
+    def branch_key(self, branch: Hashable) -> tuple[float, ...]:
+        """Lowest first. It is compared with the `queue_key` of a queue that stands beside it."""
 
 
 @runtime_checkable
@@ -88,7 +124,16 @@ class Readiness(Protocol):
 @runtime_checkable
 class Gatekeeper(Protocol):
     def keep_back(self, gang: Gang, state: ClusterState) -> Wait | None:
-        """It must answer alike for gangs of the same queue, priority and minResources."""
+        """It must answer alike for gangs of the same namespace, queue, priority and minResources.
+
+        One that does not has the attribute `judges_each_gang`.
+        """
+
+
+@runtime_checkable
+class StartJudge(Protocol):
+    def refuse_start(self, gang: Gang, pods: Sequence[Pod], state: ClusterState) -> Wait | None:
+        """Asked before each trial of these pods. With one, no gang shares another's refusal."""
 
 
 @runtime_checkable
@@ -98,7 +143,38 @@ class QueueLimiter(Protocol):
 
 @runtime_checkable
 class VictimVeto(Protocol):
-    def spares(self, pod: Pod) -> bool: ...
+    def spared_until(self, pod: Pod) -> float:
+        """Infinity for a pod that is never evicted, and 0 for one that may be."""
+
+
+@runtime_checkable
+class VictimBudget(Protocol):
+    def budgets_of(self, pod: Pod, state: ClusterState) -> Iterable[Budget]:
+        """Each must have allowed for the pods in `state.leaving`."""
+
+
+@runtime_checkable
+class VictimJudge(Protocol):
+    def refuse_victims(
+        self, action: str, claimant: Gang, victims: Sequence[Pod], state: ClusterState
+    ) -> Iterable[Pod]:
+        """Asked about a finished search, which is then run again without those that it names."""
+
+
+@runtime_checkable
+class Reclaimer(Protocol):
+    """Its answers must follow the queues' amounts as they are now, which a search changes."""
+
+    def entitles(self, bid: Bid) -> bool: ...
+
+    def has_borrowed(self, queue: Queue, request: Amounts, bid: Bid) -> bool:
+        """Whether the queue is above its share, in a way that evicting that much would mend."""
+
+
+@runtime_checkable
+class Shuffler(Protocol):
+    def misplaced(self, state: ClusterState, now: float) -> Iterable[tuple[Pod, str]]:
+        """The pods that it wants evicted now, each with the cause. Asked in every cycle."""
 
 
 @runtime_checkable
@@ -117,6 +193,18 @@ class NodePreference(Protocol):
 class NodeScorer(Protocol):
     def score(self, shape: Shape, nodes: NodeUsage) -> Floats | float:
         """Each node's score must depend on that node alone: only touched rows are asked again."""
+
+
+@runtime_checkable
+class UsageFilter(Protocol):
+    def reject_used(self, shape: Shape, nodes: NodeUsage) -> Rejection:
+        """As for a NodeScorer, each node's answer must depend on that node alone."""
+
+
+@runtime_checkable
+class PodJudge(Protocol):
+    def concerns(self, pod: Pod) -> bool:
+        """Whether to ask NeighbourFilters and NeighbourScorers about it, and its batch."""
 
 
 @runtime_checkable

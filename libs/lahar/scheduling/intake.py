@@ -1,13 +1,24 @@
 """Keeps the scheduler's state up to date, one change at a time."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from lahar.api import names
 from lahar.api.changes import Change, Intent
+from lahar.api.holds import read_hold
 from lahar.api.jobs import job_of
-from lahar.api.kinds import NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, RESERVATION
+from lahar.api.kinds import (
+    HOLD,
+    NAMESPACE,
+    NODE,
+    POD,
+    POD_GROUP,
+    PRIORITY_CLASS,
+    QUEUE,
+    RESERVATION,
+)
 from lahar.api.objects import (
     Json,
     annotations_of,
@@ -22,18 +33,22 @@ from lahar.api.pods import (
     SCHEDULER_ERROR,
     PodPhase,
     group_key_of,
+    is_preemptable,
     is_terminating,
     node_of,
     phase_of,
     queue_of,
 )
-from lahar.api.queues import capability_of, is_open
+from lahar.api.queue_tree import terms_of
+from lahar.api.queues import is_open
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
+from lahar.api.times import parse_duration, parse_timestamp
 from lahar.api.unsupported import unsupported_in_pod_group
 from lahar.api.volumes import mounts_of
 from lahar.scheduling.healing import harmless_change, recall_commit
 from lahar.scheduling.nodes import read_node
+from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import bar_of
 from lahar.scheduling.records import NO_ROW, Gang, Group, Pod, Queue, Standing
 from lahar.scheduling.shapes import ShapeCatalog
@@ -47,9 +62,12 @@ _NOTE_KEYS = (
     names.POD_QUEUE_NAME,
     names.TASK_SPEC,
     names.TASK_PRIORITY,
+    names.PREEMPTABLE,
+    names.RUNNING_ESTIMATE,
 )
 # minResources is keyed like a ResourceQuota, and only its plain resource names are requests.
 _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
+_NEVER = "Never"
 
 
 class Intake:
@@ -58,26 +76,44 @@ class Intake:
     def __init__(
         self,
         state: ClusterState,
-        annotation_keys: Collection[str],
+        policy: Policy,
         on_kubernetes: bool = False,
         for_agents: bool = False,
     ) -> None:
         self._state = state
         self._on_kubernetes = on_kubernetes
         self._for_agents = for_agents
-        self._shapes = ShapeCatalog(annotation_keys)
-        self._note_keys = (*_NOTE_KEYS, *annotation_keys)
+        self._minds_queues = policy.minds_queues
+        self._shapes = ShapeCatalog(policy.pod_annotations)
+        self._note_keys = (*_NOTE_KEYS, *policy.pod_annotations)
         self._arrivals = itertools.count()
-        self.handlers = {
+        self.handlers: dict[str, Callable[[Change], None]] = {
             POD: self._on_pod,
             POD_GROUP: self._on_pod_group,
             NODE: self._on_node,
             QUEUE: self._on_queue,
             PRIORITY_CLASS: self._on_priority_class,
             NAMESPACE: self._on_namespace,
+            HOLD: self._on_hold,
         }
         if on_kubernetes:
             self.handlers |= state.volumes.handlers | {RESERVATION: self._on_pod}
+        for watcher in policy.watchers:
+            for kind in watcher.kinds:
+                self._show_also(kind, watcher.observe)
+
+    def _show_also(self, kind: str, observe: Callable[[Change, ClusterState], None]) -> None:
+        earlier = self.handlers.get(kind)
+
+        def handle(change: Change) -> None:
+            if earlier:
+                earlier(change)
+            observe(change, self._state)
+
+        self.handlers[kind] = handle
+
+    def _on_hold(self, change: Change) -> None:
+        self._state.set_hold(change.key, None if change.deleted else read_hold(change.object))
 
     def _on_node(self, change: Change) -> None:
         nodes, openings = self._state.nodes, self._state.openings
@@ -99,15 +135,19 @@ class Intake:
         state = self._state
         if state.default_priority_class == change.key:
             state.default_priority_class = ""
+        state.meek_classes.discard(change.key)
         if change.deleted:
             state.priorities.pop(change.key, None)
         else:
+            if change.object.get("preemptionPolicy") == _NEVER:
+                state.meek_classes.add(change.key)
             state.priorities[change.key] = change.object.get("value", 0)
             if change.object.get("globalDefault"):
                 state.default_priority_class = change.key
         for gang in state.gangs.values():
             if gang.group and gang.group.priority_class in ("", change.key):
                 gang.priority = self._priority_of(gang.group.priority_class)
+                state.note_new_terms(gang)
                 state.unsorted_gangs[gang] = None
 
     def _on_queue(self, change: Change) -> None:
@@ -120,14 +160,15 @@ class Intake:
         else:
             obj, spec = change.object, change.object.get("spec", {})
             queue.version, queue.status = version_of(obj), obj.get("status", {})
-            queue.is_open, queue.capability = is_open(obj), capability_of(obj)
+            queue.parent, queue.capability, queue.deserved, queue.guarantee = terms_of(obj)
+            queue.is_open, queue.is_reclaimable = is_open(obj), spec.get("reclaimable", True)
+            queue.is_fifo = spec.get("dequeueStrategy") == "fifo"
             queue.problem = annotations_of(obj).get(names.INVALID)
             queue.is_spread = annotations_of(obj).get(names.SPREAD_BY_JOB) == "true"
             queue.weight, queue.priority = spec.get("weight") or 1, spec.get("priority", 0)
-            queue.guarantee = amounts_of(spec.get("guarantee", {}).get("resource"))
             state.unreported_queues[queue] = None
         if _terms_of(queue) != before:
-            state.openings.amounts_moved = True
+            state.openings.amounts_moved = state.tree.is_stale = True
             state.unsorted_gangs.update(queue.gangs)
 
     def _on_pod_group(self, change: Change) -> None:
@@ -145,6 +186,10 @@ class Intake:
         metadata, spec = obj["metadata"], obj.get("spec", {})
         gang = gang or self._new_gang(change.key, obj, is_lone=False)
         (state.unreported_gangs if state.owns(gang) else state.unsorted_gangs)[gang] = None
+        if gang.annotations != annotations_of(obj) or gang.is_preemptable != is_preemptable(obj):
+            _read_metadata(gang, obj)
+            state.note_new_terms(gang)
+            state.unsorted_gangs[gang] = None
         old = gang.group
         if old and (old.uid, old.generation) == (metadata["uid"], metadata["generation"]):
             old.version, old.status = version_of(obj), obj.get("status", {})
@@ -159,7 +204,17 @@ class Intake:
         gang.created = metadata["creationTimestamp"]
         gang.priority = self._priority_of(group.priority_class)
         state.join_queue(gang, state.queue_named(spec.get("queue") or names.DEFAULT_QUEUE))
+        if self._minds_queues:
+            self._reshape(gang)
         state.unsorted_gangs[gang] = None
+
+    def _reshape(self, gang: Gang) -> None:
+        """Its pods may have come before it, and named another queue."""
+        assert gang.queue
+        for pod in list(gang.having(Standing.WAITING)):
+            self._state.remove_pod(pod)
+            pod.shape = self._shapes.in_queue(pod.shape, gang.queue.name)
+            self._state.add_pod(pod)
 
     def _on_pod(self, change: Change) -> None:
         state, pod = self._state, self._state.pods.get(change.key)
@@ -169,6 +224,8 @@ class Intake:
                 self._note_refused_bind(pod, update.status)
             is_leaving = pod.standing is Standing.LEAVING
             self._advance(pod, update.pod_phase, update.node, is_leaving, intent)
+            if pod.started is None and pod.running:
+                pod.started = _start_of(update.status)
             return
         obj = change.object
         # One that is deleted before its Binding lands loses its room now, and not when it is gone.
@@ -194,6 +251,9 @@ class Intake:
         pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
         pod.is_binding = intent is not None and pod.standing is Standing.PLACED
         pod.is_abandoned = intent is not None and intent.is_abandoned
+        if pod.row != NO_ROW:
+            pod.started = _start_of(obj.get("status", {}))
+            pod.is_permanent = bool(pod.bar) and _is_of_its_node(obj)
         state.add_pod(pod)
         state.unsorted_gangs[pod.gang] = None
         if is_new and pod.standing is Standing.PLACED:
@@ -239,11 +299,13 @@ class Intake:
     def _bury(self, pod: Pod) -> None:
         state, gang = self._state, pod.gang
         state.unsorted_gangs[gang] = None
+        was_doomed = pod.uid in state.doomed
+        state.doomed.discard(pod.uid)
         if pod.standing in (Standing.SUCCEEDED, Standing.FAILED):
             with harmless_change(gang):
                 state.remove_pod(pod)
             return
-        if pod.row != NO_ROW and gang.whole_at:
+        if pod.row != NO_ROW and gang.whole_at and not was_doomed:
             ghost = replace(
                 pod,
                 key=pod.uid,
@@ -263,7 +325,7 @@ class Intake:
         if phase in _ENDINGS:
             return _ENDINGS[phase], NO_ROW, False
         row = self._state.nodes.row_for(node) if node else NO_ROW
-        if is_leaving:
+        if is_leaving or pod.uid in self._state.doomed:
             standing = Standing.LEAVING
         elif node:
             standing = Standing.PLACED
@@ -281,6 +343,8 @@ class Intake:
             return state.residents_of(queue)
         gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
         gang.priority = self.priority_in(obj["spec"])
+        if not group_key:
+            _read_metadata(gang, obj)
         state.join_queue(gang, queue)
         return gang
 
@@ -295,6 +359,9 @@ class Intake:
         labels, annotations = labels_of(obj), annotations_of(obj)
         task_priority = annotations.get(names.TASK_PRIORITY)
         mounts = mounts_of(obj) if self._on_kubernetes else ()
+        shape = self._shapes.shape_of(obj, bool(mounts))
+        if self._minds_queues:
+            shape = self._shapes.in_queue(shape, gang.queue.name if gang.queue else queue_of(obj))
         return Pod(
             key=key,
             uid=metadata["uid"],
@@ -304,7 +371,7 @@ class Intake:
             notes=tuple(map(annotations.get, self._note_keys)),
             gang=gang,
             role=annotations.get(names.TASK_SPEC) or labels.get(names.TASK_SPEC, ""),
-            shape=self._shapes.shape_of(obj, bool(mounts)),
+            shape=shape,
             priority=int(task_priority)
             if task_priority and is_integer(task_priority)
             else self.priority_in(spec),
@@ -316,6 +383,8 @@ class Intake:
                 for_agents=self._for_agents,
             ),
             mounts=mounts,
+            is_preemptable=is_preemptable(obj),
+            never_preempts=spec.get("preemptionPolicy") == _NEVER,
         )
 
     def _new_gang(self, key: str, obj: Json, *, is_lone: bool) -> Gang:
@@ -339,8 +408,36 @@ def _terms_of(queue: Queue) -> tuple[object, ...]:
         queue.weight,
         queue.priority,
         queue.capability,
+        queue.deserved,
         queue.guarantee,
+        queue.parent,
+        queue.is_reclaimable,
+        queue.is_fifo,
     )
+
+
+def _read_metadata(gang: Gang, obj: Json) -> None:
+    gang.annotations, gang.is_preemptable = annotations_of(obj), is_preemptable(obj)
+    gang.estimate = _duration_in(obj, [names.RUNNING_ESTIMATE])
+    gang.patience = _duration_in(obj, names.SLA_WAITING_TIMES)
+
+
+def _duration_in(obj: Json, keys: Iterable[str]) -> float | None:
+    """Admission has refused bad values, so only an object from elsewhere can have one."""
+    annotations = annotations_of(obj)
+    for key in keys:
+        if key in annotations:
+            with suppress(ValueError):
+                return parse_duration(annotations[key])
+    return None
+
+
+def _start_of(status: Json) -> float | None:
+    return parse_timestamp(status["startTime"]) if status.get("startTime") else None
+
+
+def _is_of_its_node(pod: Json) -> bool:
+    return (controller_of(pod) or {}).get("kind") in ("DaemonSet", NODE)
 
 
 def _read_group(obj: Json) -> Group:

@@ -66,6 +66,7 @@ class NodeColumns:
         self._labels: dict[str, Categories[str]] = {}
         self._allocatable: dict[str, Floats] = {}
         self._used: dict[str, Floats] = {}
+        self._held: dict[str, Floats] = {}  # The part of `_used` that is only held.
         self._zeros: Floats = np.zeros(0)
         self._specs: list[NodeSpec] = []
         self._row_of: dict[str, int] = {}
@@ -82,9 +83,22 @@ class NodeColumns:
     def free(self, resource: str, rows: Rows | slice = slice(None)) -> Floats:
         return np.maximum(self.allocatable(resource)[rows] - self.used(resource)[rows], 0)
 
-    def overhang(self, resource: str) -> int:
-        """How much is in use beyond what its nodes have."""
-        return int(np.maximum(self.used(resource) - self.allocatable(resource), 0).sum())
+    def held(self, resource: str) -> Floats:
+        return self._held.get(resource, self._zeros)
+
+    def vacant(self, resource: str, rows: Rows | slice = slice(None)) -> Floats:
+        """What is free, or only held."""
+        taken = self.used(resource)[rows] - self.held(resource)[rows]
+        return np.maximum(self.allocatable(resource)[rows] - taken, 0)
+
+    def total_with_overhang(self) -> Amounts:
+        """Pods on nodes that shrank or left count in their queues, so their room counts here."""
+
+        def overhang(name: str) -> int:
+            over = self.used(name) - self.held(name) - self.allocatable(name)
+            return int(np.maximum(over, 0).sum())
+
+        return {name: amount + overhang(name) for name, amount in self.total.items()}
 
     def slots(self, request: Mapping[str, int], *, if_empty: bool = False) -> Floats:
         """How many such pods each node has room for."""
@@ -175,6 +189,12 @@ class NodeColumns:
             column[row] += amount * times
         self._touched.append(row)
 
+    def hold(self, rows: Rows, amounts: Mapping[str, Floats], times: int) -> None:
+        for resource, on_rows in amounts.items():
+            for columns in (self._used, self._held):
+                self._column(columns, resource)[rows] += on_rows * times
+        self._touched.extend(rows.tolist())
+
     def touched_since(self, mark: int) -> tuple[Rows | None, int]:
         """The rows whose usage has changed (None: take them all), and the mark for next time."""
         touched = self._touched
@@ -219,7 +239,7 @@ class NodeColumns:
         self._spare_rows = list(reversed(range(old, size)))
         self.exists, self.cordoned = padded(self.exists, size), padded(self.cordoned, size)
         self._zeros, self.digests = np.zeros(size), padded(self.digests, size)
-        for columns in (self._allocatable, self._used):
+        for columns in (self._allocatable, self._used, self._held):
             columns.update({name: padded(column, size) for name, column in columns.items()})
         self.taints.grow(size)
         for label in self._labels.values():

@@ -71,10 +71,11 @@ class Placer:
 
     def _others_have_a_say(self, pods: Sequence[Pod], transaction: Transaction) -> bool:
         """Whether a placed pod, or one of the same trial, may have a rule about these."""
-        neighbours = self._state.neighbours
-        if not neighbours.tallies:
-            return False
-        return any(each.terms for each in transaction.to_come) or any(map(neighbours.concern, pods))
+        if not self._state.neighbours.tallies:
+            return self._policy.concerns(pods[0])
+        return any(each.terms for each in transaction.to_come) or any(
+            map(self._policy.concerns, pods)
+        )
 
     def _place_one_by_one(self, pods: Sequence[Pod], transaction: Transaction) -> int:
         for placed, pod in enumerate(pods):

@@ -1,24 +1,38 @@
 """A config's plugins, combined into one answer to each question."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from lahar.scheduling import extension_points as points
-from lahar.scheduling.config import SchedulerConfig
-from lahar.scheduling.extension_points import Limit, Rule
-from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue
+from lahar.scheduling.config import PREEMPT, RECLAIM, SHUFFLE, SchedulerConfig
+from lahar.scheduling.extension_points import Rule
+from lahar.scheduling.records import Batch, Gang, Limit, Need, Pod, Queue
 from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Wait
 
 SortKey = tuple[Any, ...]
 NO_NEED = Need(0)
+_VICTIM_SWITCHES = {
+    PREEMPT: "enablePreemptable",
+    RECLAIM: "enableReclaimable",
+    SHUFFLE: "enabledVictim",
+}
+
+
+class Protections(NamedTuple):
+    """What one action must respect."""
+
+    vetoes: list[points.VictimVeto]
+    budgets: list[points.VictimBudget]
+    judges: list[points.VictimJudge]
 
 
 class Policy:
     def __init__(self, config: SchedulerConfig, state: ClusterState, shard: Shard) -> None:
         self.actions = config.actions
+        self.holding = config.holding
         self._state = state
         plugins = [(each.build(), each.switched_off) for each in config.plugins]
         plugins.append((shard, frozenset()))
@@ -27,6 +41,9 @@ class Policy:
             return [each for each, off in plugins if isinstance(each, point) and switch not in off]
 
         self.observers: list[points.CycleObserver] = having(points.CycleObserver)
+        self.watchers: list[points.Watcher] = having(points.Watcher)
+        self.clocks: list[points.Timed] = having(points.Timed)
+        self.usage_filters: list[points.UsageFilter] = having(points.UsageFilter, "enablePredicate")
         self.filters: list[points.NodeFilter] = having(points.NodeFilter, "enablePredicate")
         self.near_filters: list[points.NeighbourFilter]
         self.near_filters = having(points.NeighbourFilter, "enablePredicate")
@@ -36,6 +53,10 @@ class Policy:
         self.near_scorers: list[points.NeighbourScorer]
         self.near_scorers = having(points.NeighbourScorer, "enableNodeOrder")
         self._queue_orders: list[points.QueueOrder] = having(points.QueueOrder, "enableQueueOrder")
+        self._branches: list[points.QueueBranches]
+        self._branches = having(points.QueueBranches, "enableQueueOrder")
+        self._pod_judges: list[points.PodJudge] = having(points.PodJudge)
+        self.start_judges: list[points.StartJudge] = having(points.StartJudge, "enableJobReady")
         self._gang_orders: list[points.GangOrder] = having(points.GangOrder, "enableJobOrder")
         self._pod_orders: list[points.PodOrder] = having(points.PodOrder, "enableTaskOrder")
         self._readiness: list[points.Readiness] = having(points.Readiness, "enableJobReady")
@@ -44,6 +65,18 @@ class Policy:
             points.QueueLimiter, "enabledAllocatable"
         )
         self._vetoes: list[points.VictimVeto] = having(points.VictimVeto)
+        self.reclaimers: list[points.Reclaimer] = having(points.Reclaimer, "enableReclaimable")
+        self.shufflers: list[points.Shuffler] = having(points.Shuffler, "enabledVictim")
+        self.protections = {
+            action: Protections(
+                having(points.VictimVeto, switch),
+                having(points.VictimBudget, switch),
+                having(points.VictimJudge, switch),
+            )
+            for action, switch in _VICTIM_SWITCHES.items()
+        }
+        # As in Volcano, it is the gang plugin that keeps a gang from evicting for spare pods.
+        self.evicts_for_surplus = not having(points.Readiness, "enableJobStarving")
 
         enforcers = (*self.filters, *self.near_filters, *self._readiness)
         enforced = {rule for each in enforcers for rule in getattr(each, "enforces", ())}
@@ -51,12 +84,26 @@ class Policy:
         enforced.update(*(getattr(each, "engine_rules", ()) for each in self.filters))
         self.unenforced = [rule for rule in Rule if rule not in enforced]
         self.release_after = min((each.release_after for each in self._readiness), default=math.inf)
+        stated = (getattr(each, "patience", None) for each, _ in plugins)
+        self._patience = next(filter(None, stated), config.holding.patience)
+        self.minds_queues = any(getattr(each, "minds_queues", False) for each, _ in plugins)
         self.pod_annotations = {
             key for each, _ in plugins for key in getattr(each, "pod_annotations", ())
         }
 
     def queue_key(self, queue: Queue) -> SortKey:
-        return (*[order.queue_key(queue) for order in self._queue_orders], queue.name)
+        return tuple([order.queue_key(queue) for order in self._queue_orders])
+
+    def branches_of(self, queue: Queue) -> Sequence[Hashable]:
+        return self._branches[0].branches_of(queue) if self._branches else ()
+
+    def branch_key(self, branch: Hashable) -> SortKey:
+        return (self._branches[0].branch_key(branch),)
+
+    def concerns(self, pod: Pod) -> bool:
+        """Whether more than its shape and its volumes decide where it may go."""
+        judges = self._pod_judges
+        return self._state.neighbours.concern(pod) or any(each.concerns(pod) for each in judges)
 
     def gang_key(self, gang: Gang) -> SortKey:
         """Broken gangs come before all others. No two gangs have the same key."""
@@ -79,15 +126,28 @@ class Policy:
     def need_of(self, gang: Gang) -> Need:
         return max([rule.need_of(gang) for rule in self._readiness], default=NO_NEED)
 
+    def patience_of(self, gang: Gang) -> float:
+        """How long it waits before room is held for it."""
+        stated = self._patience if gang.patience is None else gang.patience
+        return max(stated, self.holding.least_patience)
+
+    def entry_key(self, gang: Gang) -> Hashable:
+        """Equal for gangs that `keep_back` answers alike."""
+        assert gang.group
+        if any(hasattr(keeper, "judges_each_gang") for keeper in self._gatekeepers):
+            return gang
+        namespace = gang.key.partition("/")[0]
+        return (gang.queue, namespace, gang.priority, *sorted(gang.group.min_resources.items()))
+
     def keep_back(self, gang: Gang) -> Wait | None:
         waits = (keeper.keep_back(gang, self._state) for keeper in self._gatekeepers)
         return next(filter(None, waits), None)
 
     def limits(self, queue: Queue) -> Iterator[Limit]:
-        # The ledger holds a queue to its capability under any config, so the engine does too.
-        yield Limit("capability", queue.capability)
+        yield from self._state.tree.limits(queue)
         for limiter in self._limiters:
             yield from limiter.limits(queue)
 
     def spares(self, pod: Pod) -> bool:
-        return any(veto.spares(pod) for veto in self._vetoes)
+        """Whether it is never evicted, for any cause."""
+        return any(veto.spared_until(pod) == math.inf for veto in self._vetoes)

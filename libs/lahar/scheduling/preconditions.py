@@ -44,6 +44,8 @@ def check_entry(gang: Gang, state: ClusterState) -> Wait | None:
         return stall(
             Reason.INVALID, f"the queue {queue.name} is invalid: {queue.problem}", "correct it"
         )
+    if queue.fault:
+        return stall(Reason.INVALID, queue.fault, "correct the queues")
     if not queue.is_open:
         return stall(Reason.QUEUE_CLOSED, f"the queue {queue.name} is closed", "open it")
     if not group:
@@ -61,7 +63,10 @@ def check_entry(gang: Gang, state: ClusterState) -> Wait | None:
 
 
 def check_capability(queue: Queue, asked: Amounts) -> Wait | None:
-    """Whether the amounts exceed the queue's capability even when it is empty."""
+    """Whether the amounts exceed a capability in the queue's line even when that is empty."""
+    for ancestor in queue.ancestors[:1]:
+        if wait := check_capability(ancestor, asked):
+            return wait
     for resource, capability in queue.capability.items():
         if asked.get(resource, 0) > capability:
             wanted, allowed = (format_amount(resource, n) for n in (asked[resource], capability))

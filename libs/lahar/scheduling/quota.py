@@ -1,12 +1,22 @@
 """A queue's limits, applied to the pods that a gang would add."""
 
+from collections.abc import Iterable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from lahar.api.resources import Amounts, format_amount
-from lahar.scheduling.extension_points import Limit
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import Queue
+from lahar.scheduling.records import Limit, Queue
 from lahar.scheduling.waits import ForAmounts, Gauge, Reason, Wait
+
+
+class Shares(Enum):
+    """How a trial treats a queue's limits."""
+
+    KEPT = auto()
+    WAIVED_IF_IDLE = auto()
+    IGNORED = auto()  # The soft ones.
+    CLAIMED = auto()  # All were met when room was claimed. Only the capabilities must be met again.
 
 
 class Excess(NamedTuple):
@@ -17,51 +27,64 @@ class Excess(NamedTuple):
     may_be_waived: bool
 
 
+def taken_of(limit: Limit, queue: Queue, resource: str) -> tuple[int, int]:
+    """What counts against the limit: in use, and held."""
+    owner = limit.of or queue
+    return owner.used(resource), (owner.held if limit.held is None else limit.held).get(resource, 0)
+
+
 class Quota:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
-    def excess(self, queue: Queue, asked: Amounts, *, firm_only: bool) -> Excess | None:
+    def excess(self, queue: Queue, asked: Amounts, shares: Shares) -> Excess | None:
         """The limit that `asked` would break: the first that cannot be waived, else any."""
         found = None
-        for limit in self._policy.limits(queue):
-            if limit.soft and firm_only:
-                continue
+        for limit in self._limits(queue, shares):
             for resource, allowed in limit.amounts.items():
-                held = queue.allocated.get(resource, 0)
-                if resource in asked and (over := held + asked[resource] - allowed) > 0:
-                    found = Excess(limit, resource, over, limit.soft and not held)
-                    if not found.may_be_waived:
-                        return found
+                if resource in asked:
+                    used, held = taken_of(limit, queue, resource)
+                    taken = used if shares is Shares.CLAIMED else used + held
+                    if (over := taken + asked[resource] - allowed) > 0:
+                        found = Excess(limit, resource, over, limit.soft and not taken)
+                        if not found.may_be_waived:
+                            return found
         return found
 
-    def wait_for(self, queue: Queue, asked: Amounts, excess: Excess, *, firm_only: bool) -> Wait:
+    def wait_for(self, queue: Queue, asked: Amounts, excess: Excess, shares: Shares) -> Wait:
         limit, resource = excess.limit, excess.resource
-        held = queue.allocated.get(resource, 0)
-        wanted, used, reached, allowed, over = (
-            format_amount(resource, amount)
-            for amount in (
-                asked[resource],
-                held,
-                held + asked[resource],
-                limit.amounts[resource],
-                excess.amount,
-            )
-        )
+        used, held = taken_of(limit, queue, resource)
+        allowed = limit.amounts[resource]
+
+        def show(amount: int) -> str:
+            return format_amount(resource, amount)
+
+        owner = limit.of or queue
+        whose = owner.name if owner is queue else f"{owner.name}, which is above {queue.name},"
+        kept = f"{show(held)} held for other jobs, " if held else ""
         return Wait(
             Reason.QUEUE_LIMIT,
-            f"the queue {queue.name} would reach {resource} {reached}, and its {limit.name} is "
-            f"{allowed} ({used} in use, {wanted} asked for)",
-            f"the queue's other work frees {resource} {over}, or its {limit.name} grows by that",
-            (ForAmounts(Gauge(self._headroom, (queue, firm_only)), asked),),
+            f"the queue {whose} would reach {resource} {show(allowed + excess.amount)}, and its "
+            f"{limit.name} is {show(allowed)} ({show(used)} in use, {kept}"
+            f"{show(asked[resource])} asked for)",
+            f"the queue's other work frees {resource} {show(excess.amount)}, or its {limit.name} "
+            "grows by that",
+            (ForAmounts(Gauge(self._headroom, (queue, shares)), asked),),
         )
 
-    def _headroom(self, queue: Queue, firm_only: bool) -> Amounts:
+    def _limits(self, queue: Queue, shares: Shares) -> Iterable[Limit]:
+        limits = self._policy.limits(queue)
+        if shares is Shares.IGNORED:
+            return (limit for limit in limits if not limit.soft)
+        return (limit for limit in limits if limit.of) if shares is Shares.CLAIMED else limits
+
+    def _headroom(self, queue: Queue, shares: Shares) -> Amounts:
+        """It errs toward waking: holds are left out, since a gang may be let past them."""
         headroom: Amounts = {}
-        for limit in self._policy.limits(queue):
+        for limit in self._limits(queue, shares):
             for resource, allowed in limit.amounts.items():
-                held = queue.allocated.get(resource, 0)
-                if not limit.soft or (held and not firm_only):
-                    left = max(allowed - held, 0)
+                used, _ = taken_of(limit, queue, resource)
+                if used or not limit.soft:
+                    left = max(allowed - used, 0)
                     headroom[resource] = min(left, headroom.get(resource, left))
         return headroom

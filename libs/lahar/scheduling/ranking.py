@@ -113,6 +113,8 @@ class Rankings:
             total = total + scorer.score(shape, usage)
         scores = rounded(total)
         scores[usage.overfull()] = INFEASIBLE
+        for usage_filter in self._policy.usage_filters:
+            scores[usage_filter.reject_used(shape, usage).nodes] = INFEASIBLE
         return scores
 
     def _start_ranking(self, shape: Shape) -> _Ranking:

@@ -1,11 +1,13 @@
 """Pods, gangs and queues, as compact records."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from lahar.api.holds import hold_key
+from lahar.api.names import ROOT_QUEUE
 from lahar.api.objects import Json
 from lahar.api.resources import Amounts
 from lahar.api.volumes import Mount
@@ -44,6 +46,10 @@ class Pod:
     running: bool = False
     is_binding: bool = False  # Placed, but not yet seen bound.
     is_abandoned: bool = False  # The binder has given its Binding up.
+    started: float | None = None  # When it was given its room, if that is known.
+    is_preemptable: bool = True
+    never_preempts: bool = False
+    is_permanent: bool = False  # It lasts as long as its node.
 
 
 @dataclass(slots=True, eq=False)
@@ -87,13 +93,43 @@ class Queue:
     weight: int = 1
     priority: int = 0
     capability: Amounts = field(default_factory=dict)
+    deserved: Amounts = field(default_factory=dict)
     guarantee: Amounts = field(default_factory=dict)
+    is_reclaimable: bool = True
+    is_fifo: bool = False
+    parent: str = ROOT_QUEUE
     gangs: dict["Gang", None] = field(default_factory=dict)
     allocated: Amounts = field(default_factory=dict)
     # What the waiting pods ask for, of the gangs that could run.
     demand: Amounts = field(default_factory=dict)
     # By priority: the minimums of such gangs that are enqueued but have not started.
     backlog: dict[int, Amounts] = field(default_factory=dict)
+
+    # QueueTree keeps these.
+    ancestors: tuple["Queue", ...] = ()  # Nearest first, and without root.
+    fault: str | None = None  # What is wrong with a subtree that it is in.
+    below: Amounts = field(default_factory=dict)  # Allocated in its descendants.
+    own_held: Amounts = field(default_factory=dict)
+    held: Amounts = field(default_factory=dict)  # For its own gangs and its descendants'.
+    is_under_guarantee: bool = False
+    guaranteed_below: Amounts = field(default_factory=dict)
+    # What must stay free for the guarantees of its subtree, and for those of its children's alone.
+    unmet: Amounts = field(default_factory=dict)
+    unmet_below: Amounts = field(default_factory=dict)
+
+    def used(self, resource: str) -> int:
+        """With its descendants."""
+        return self.allocated.get(resource, 0) + self.below.get(resource, 0)
+
+
+class Limit(NamedTuple):
+    """A bound on what a queue uses and has held. One that has none of it may pass a `soft` one."""
+
+    name: str
+    amounts: Amounts
+    soft: bool = False
+    of: Queue | None = None  # For a capability: whose.
+    held: Amounts | None = None  # If more holds count against it than that queue's.
 
 
 class Need(NamedTuple):
@@ -128,6 +164,11 @@ class Gang:
     group: Group | None = None
     priority: int = 0
     enqueued: bool = False
+    # From the metadata of its PodGroup, or of its one pod.
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    is_preemptable: bool = True
+    estimate: float | None = None  # How long each pod runs, at most.
+    patience: float | None = None  # How long it waits before room is held for it.
     pods: dict[str, Pod] = field(default_factory=dict)
     batches: dict[tuple[str, Shape], Batch] = field(default_factory=dict)
     counts: list[int] = field(default_factory=lambda: [0] * len(Standing))
@@ -139,6 +180,7 @@ class Gang:
     wait: Wait | None = None
     conflicts: int = 0  # Plans refused in a row.
     refused_binds: int = 0  # Attempts in a row that the API server refused.
+    was_evicted: bool = False
     warned_of: tuple[str, ...] = ()
     # Enqueued so lately that its pods are taken to be on their way.
     arriving_until: float = 0.0
@@ -159,6 +201,17 @@ class Gang:
     @property
     def unplaced(self) -> int:
         return self.counts[Standing.WAITING] + self.counts[Standing.BARRED]
+
+    @property
+    def uid(self) -> str:
+        """Empty for one that has neither a PodGroup nor a lone pod of its own."""
+        if self.group:
+            return self.group.uid
+        return self.pods[self.key].uid if self.is_lone and self.key in self.pods else ""
+
+    @property
+    def hold_key(self) -> str:
+        return hold_key(self.key, is_lone_pod=self.is_lone)
 
     def having(self, standing: Standing) -> Iterator[Pod]:
         return (pod for pod in self.pods.values() if pod.standing is standing)

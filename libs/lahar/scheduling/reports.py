@@ -8,7 +8,7 @@ from lahar.api.changes import Create, SetStatus, Write
 from lahar.api.events import warning_event
 from lahar.api.kinds import JOB, NODE_SHARD, POD, POD_GROUP, QUEUE
 from lahar.api.plans import Plan
-from lahar.api.resources import quantities_of
+from lahar.api.resources import quantities_of, total_of
 from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang
@@ -92,7 +92,7 @@ class Reports:
         state = self._state
         writes: list[Write] = []
         for queue in _drain(state.unreported_queues, len(state.unreported_queues)):
-            allocated = quantities_of(queue.allocated)
+            allocated = quantities_of(total_of([queue.allocated, queue.below]))
             is_news = queue.version and allocated != queue.status.get("allocated", {})
             if is_news and state.replicas.owns(queue.name):
                 status = queue.status | {"allocated": allocated}

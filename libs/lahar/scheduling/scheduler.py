@@ -17,12 +17,13 @@ from lahar.scheduling.intake import Intake
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_entry, check_pods
+from lahar.scheduling.quota import Shares
 from lahar.scheduling.records import NO_ROW, Gang, Need, Standing
 from lahar.scheduling.reports import Reports
 from lahar.scheduling.shards import NO_SHARDING, Shard, Sharding
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import recorded_wait
-from lahar.scheduling.trial import Refusal, Shares, Trials
+from lahar.scheduling.trial import Refusal, Trials
 from lahar.scheduling.volumes.readiness import (
     minimum_awaits_volumes,
     review_claims,
@@ -55,7 +56,7 @@ class Scheduler:
         self._policy = policy = Policy(config, state, shard)
         placer = Placer(state, policy)
         self._lane = placer.lane
-        self._handlers = Intake(state, policy.pod_annotations, on_kubernetes).handlers
+        self._handlers = Intake(state, policy, on_kubernetes).handlers
         self._handlers[NODE_SHARD] = shard.observe
         self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
         self._trials = Trials(state, policy, placer)

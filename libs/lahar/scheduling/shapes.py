@@ -1,7 +1,7 @@
 """Shapes: the part of a pod that decides where it may go. Like pods share one."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -42,6 +42,7 @@ class Constraints(NamedTuple):
     affinity: tuple[NodeTerm, ...] | None  # Any one term is enough. None allows every node.
     tolerations: tuple[Toleration, ...]
     annotations: tuple[tuple[str, str], ...]  # Those that a plugin asked for.
+    queue: str = ""  # Empty unless a plugin asked for it.
 
     def untolerated(self, taints: Iterable[Taint], *effects: str) -> list[Taint]:
         return [
@@ -61,6 +62,7 @@ class Shape:
     terms: tuple[AffinityTerm, ...]
     spreads: tuple[Spread, ...]
     has_claims: bool  # Which ones is left to each pod, or a StatefulSet's would share no shape.
+    apart_from_queue: "Shape | None" = None
 
     @property
     def minds_neighbours(self) -> bool:
@@ -98,6 +100,15 @@ class ShapeCatalog:
         if shape is None:
             shape = self._shapes[key] = _parse(spec, annotations, terms, spread, has_claims)
         return shape
+
+    def in_queue(self, shape: Shape, queue: str) -> Shape:
+        """For a config in which a pod's queue has a say in where it goes."""
+        plain = shape.apart_from_queue or shape
+        if not (bound := self._shapes.get((plain, queue))):
+            constraints = plain.constraints._replace(queue=queue)
+            bound = replace(plain, constraints=constraints, apart_from_queue=plain)
+            self._shapes[plain, queue] = bound
+        return bound
 
 
 _SHAPE_FIELDS = ("nodeSelector", "affinity", "tolerations", "overhead", "resources", "hostNetwork")

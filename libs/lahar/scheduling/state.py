@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 
 from lahar.api.affinity import PodMatcher
+from lahar.api.holds import Hold
 from lahar.api.names import SYSTEM_PRIORITIES
 from lahar.api.replicas import Replicas
 from lahar.api.resources import Amounts, add
+from lahar.scheduling.held_room import HeldRoom
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
+from lahar.scheduling.queue_tree import QueueTree
 from lahar.scheduling.records import NO_ROW, Batch, Claim, Gang, Pod, Queue, Standing
 from lahar.scheduling.volumes.uses import Volumes
 from lahar.scheduling.waits import StorageTrigger
@@ -37,16 +40,24 @@ class ClusterState:
         self.volumes = Volumes(self.nodes)
         self.gangs: dict[str, Gang] = {}  # By PodGroup key. Lone pods' gangs are not here.
         self.queues: dict[str, Queue] = {}
+        self.tree = QueueTree(self.queues, self.nodes)
+        self.holds = HeldRoom(self.nodes, self.tree)
+        self.leaving: dict[Pod, None] = {}  # Those that hold room, and are on their way out.
+        self.doomed: set[str] = set()  # The UIDs of those among them that a scheduler has evicted.
         self.replicas = Replicas()
+        self.now = 0.0  # When the last round began.
         self._residents: dict[Queue | None, Gang] = {}
         self.priorities = dict(SYSTEM_PRIORITIES)
         self.default_priority_class = ""
+        self.meek_classes: set[str] = set()  # The PriorityClasses that never preempt.
         # The minimums of the gangs that were just enqueued, and have not been tried.
         self.arriving: Amounts = {}
 
         # Each of these is emptied by whoever acts on it.
         self.openings = Openings()
         self.rivals_placed = False  # Whether another replica has placed a pod.
+        self.moved_pods: dict[Pod, None] | None = None  # None while nobody follows them.
+        self.moved_holds: dict[str, Hold | None] = {}  # By key: what was there before.
         self.unsorted_gangs: dict[Gang, None] = {}
         self.refused_binds: dict[Gang, str] = {}
         self.newly_enqueued: dict[Gang, None] = {}
@@ -57,6 +68,48 @@ class ClusterState:
         """Whether this replica decides for the gang."""
         queue = gang.queue
         return self.replicas.owns(queue.name if queue and not queue.is_spread else gang.key)
+
+    def reconsider_nodes(self) -> None:
+        """For a plugin whose filters or preferences would now answer otherwise."""
+        self.nodes.outdate()
+        self.openings.changed_rows.update(self.nodes.exists.nonzero()[0].tolist())
+        self.openings.nodes_altered = True
+
+    def review_queues(self, now: float) -> None:
+        """Call this before deciding anything."""
+        self.now = now
+        for queue in self.tree.review():
+            self.unsorted_gangs.update(queue.gangs)
+            self.unreported_queues.update(dict.fromkeys(queue.ancestors))
+
+    def set_hold(self, key: str, hold: Hold | None) -> None:
+        old = self.holds.by_key.get(key)
+        if hold == (old and old.hold):
+            return
+        self.moved_holds.setdefault(key, old.hold if old else None)
+        self.openings.amounts_moved = True
+        if old:
+            self.openings.freed_rows.update(old.rows.tolist())
+            self.holds.remove(old)
+        if hold:
+            self.holds.add(hold, self.queue_named(hold.queue))
+            for pod_key, uid in hold.victims.items():
+                if (pod := self.pods.get(pod_key)) and pod.uid == uid:
+                    self.doom(pod)
+        if old:
+            self.drop_if_unused(old.queue)
+
+    def doom(self, pod: Pod) -> None:
+        """It is no member from now on, however long its deletion takes."""
+        if pod.standing is Standing.PLACED:
+            self.doomed.add(pod.uid)
+            pod.gang.was_evicted = True
+            self._restand(pod, Standing.LEAVING)
+
+    def pardon(self, pod: Pod) -> None:
+        """For an eviction that was not committed."""
+        self.doomed.discard(pod.uid)
+        self._restand(pod, Standing.PLACED)
 
     def residents_of(self, queue: Queue | None) -> Gang:
         """The gang for the queue's lone pods that have had a node from the start."""
@@ -80,7 +133,7 @@ class ClusterState:
         return self.queues[name]
 
     def drop_if_unused(self, queue: Queue) -> None:
-        if not queue.version and not queue.gangs:
+        if not (queue.version or queue.gangs or queue.own_held):
             self.queues.pop(queue.name, None)
 
     def join_queue(self, gang: Gang, queue: Queue | None) -> None:
@@ -90,10 +143,16 @@ class ClusterState:
         if left := gang.queue:
             del left.gangs[gang]
         gang.queue = queue
+        self.note_new_terms(gang)
         if queue:
             queue.gangs[gang] = None
         if left:
             self.drop_if_unused(left)
+
+    def note_new_terms(self, gang: Gang) -> None:
+        """Call this when its queue, its priority, its minimum or its estimate changes."""
+        if self.moved_pods is not None and gang.allocated:
+            self.moved_pods.update(dict.fromkeys(gang.pods.values()))
 
     def add_pod(self, pod: Pod) -> None:
         if pod.shape.minds_neighbours:
@@ -135,6 +194,7 @@ class ClusterState:
         for pod, row in placements:
             self._count(pod, -1)
             pod.standing, pod.row, pod.is_binding = Standing.PLACED, row, True
+            pod.started = self.now
             self._count(pod, 1)
             add(taken, pod.shape.request)
             if pod.mounts:
@@ -159,8 +219,27 @@ class ClusterState:
                     add(self.arriving, each.backlog, times)
         gang.claim = claim
 
+    def _restand(self, pod: Pod, standing: Standing) -> None:
+        """As `move_pod` to where it is, but no room is freed."""
+        self._count(pod, -1)
+        self.neighbours.count(pod, pod.row, -1)
+        pod.standing = standing
+        self._count(pod, 1)
+        self.neighbours.count(pod, pod.row, 1)
+        self._note_leaving(pod, is_leaving=standing is Standing.LEAVING)
+        self.unsorted_gangs[pod.gang] = None
+
+    def _note_leaving(self, pod: Pod, *, is_leaving: bool) -> None:
+        # A ghost is keyed by its UID, and stays until its room is given up.
+        if is_leaving and pod.key != pod.uid:
+            self.leaving[pod] = None
+        else:
+            self.leaving.pop(pod, None)
+
     def _count(self, pod: Pod, times: int) -> None:
         gang, standing = pod.gang, pod.standing
+        if self.moved_pods is not None and standing is not Standing.WAITING:
+            self.moved_pods[pod] = None
         gang.counts[standing] += times
         gang.running += times * pod.running
         gang.binding += times * pod.is_binding
@@ -188,6 +267,8 @@ class ClusterState:
         if pod.mounts:
             self.volumes.count(pod, pod.row, times)
             self.volumes.note_move(pod, times)
+        if pod.standing is Standing.LEAVING:
+            self._note_leaving(pod, is_leaving=times > 0)
         if times < 0:
             self.openings.freed_rows.add(pod.row)
         if self.neighbours.tallies:
@@ -200,6 +281,8 @@ class ClusterState:
             self._allocate_in(gang.queue, amounts, times)
 
     def _allocate_in(self, queue: Queue, amounts: Amounts, times: int) -> None:
-        add(queue.allocated, amounts, times)
+        self.tree.allocate(queue, amounts, times)
         self.unreported_queues[queue] = None
+        for ancestor in queue.ancestors:
+            self.unreported_queues[ancestor] = None
         self.openings.amounts_moved = True

@@ -11,7 +11,10 @@ from lahar.scheduling.waits import Reason, Wait
 UNSCHEDULABLE, SCHEDULED, BROKEN = "Unschedulable", "Scheduled", "Broken"
 # The Scheduled condition keeps, in its transitionID, the minimum at which the gang was whole.
 _WHOLE_AT = "whole-at-"
-_PASSING = (Reason.NOT_ENOUGH_RESOURCES, Reason.QUEUE_LIMIT, Reason.COMMIT_REFUSED)
+_PASSING = (
+    *(Reason.NOT_ENOUGH_RESOURCES, Reason.QUEUE_LIMIT, Reason.COMMIT_REFUSED),
+    *(Reason.ROOM_HELD, Reason.AWAITING_EVICTIONS),
+)
 
 
 class GroupPhase(StrEnum):

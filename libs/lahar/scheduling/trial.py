@@ -3,14 +3,13 @@
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from itertools import islice
 
 from lahar.scheduling.diagnosis import Diagnosis
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
-from lahar.scheduling.quota import Quota
+from lahar.scheduling.quota import Quota, Shares
 from lahar.scheduling.ranking import MOST_AT_ONCE
 from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Standing
 from lahar.scheduling.selection import Selection, Shortage, blame, request_of
@@ -20,14 +19,6 @@ from lahar.scheduling.waits import Wait
 
 _MOST_SELECTIONS = 8
 _MOST_ORDERS = 4
-
-
-class Shares(Enum):
-    """How a trial treats a queue's soft limits."""
-
-    KEPT = auto()
-    WAIVED_IF_IDLE = auto()
-    IGNORED = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +41,7 @@ class Trials:
     ) -> list[tuple[Pod, int]] | Refusal:
         """Place the first pods that meet the need. If they do not fit, try others that meet it."""
         assert gang.queue
-        if gang.broken_since is not None:
+        if gang.broken_since is not None and shares is not Shares.CLAIMED:
             shares = Shares.IGNORED
         allowed = {batch: len(batch.pods) for batch in gang.batches.values()}
         with_claims = [batch for batch in allowed if batch.shape.has_claims]
@@ -59,6 +50,9 @@ class Trials:
         waits: list[Wait] = []
         might_be_waived = False
         while len(waits) < _MOST_SELECTIONS and (selection := self._select(need, allowed)):
+            if wait := self._refusal_by_judges(gang, selection):
+                waits.append(wait)
+                break
             shortage, is_waivable = self._check_totals(gang.queue, selection, shares)
             if not shortage:
                 result = self._try_orders(gang, selection, keep)
@@ -71,6 +65,13 @@ class Trials:
         for batch in with_claims:
             batch.is_sorted = False  # Those that were passed over have their places back.
         return Refusal(_merged(waits), might_be_waived)
+
+    def _refusal_by_judges(self, gang: Gang, selection: Selection) -> Wait | None:
+        for judge in self._policy.start_judges:
+            pods = [pod for each in selection.values() for pod in each]
+            if wait := judge.refuse_start(gang, pods, self._state):
+                return wait
+        return None
 
     def _select(self, need: Need, allowed: dict[Batch, int]) -> Selection | None:
         """Each role's minimum and then the rest, in pod order, within each batch's allowance."""
@@ -100,8 +101,8 @@ class Trials:
         self, queue: Queue, selection: Selection, shares: Shares
     ) -> tuple[Shortage | None, bool]:
         """What can be told without placing anything, and whether it is a limit one might waive."""
-        asked, firm_only = request_of(selection), shares is Shares.IGNORED
-        excess = self._quota.excess(queue, asked, firm_only=firm_only)
+        asked = request_of(selection)
+        excess = self._quota.excess(queue, asked, shares)
         if not excess or (excess.may_be_waived and shares is Shares.WAIVED_IF_IDLE):
             is_large = sum(map(len, selection.values())) > MOST_AT_ONCE
             return self._lack_of_room(selection) if is_large else None, False
@@ -112,7 +113,7 @@ class Trials:
         lack = self._lack_of_room if excess.limit.soft else self._diagnosis.lack_of_nodes
         if shortage := lack(selection):
             return shortage, False
-        wait = self._quota.wait_for(queue, asked, excess, firm_only=firm_only)
+        wait = self._quota.wait_for(queue, asked, excess, shares)
         return blame(selection, excess.resource, excess.amount, wait), excess.may_be_waived
 
     def _lack_of_room(self, selection: Selection) -> Shortage | None:

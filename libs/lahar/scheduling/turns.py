@@ -2,10 +2,23 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from lahar.scheduling.policy import Policy, SortKey
 from lahar.scheduling.records import Gang, Queue
+
+# Whether its best gang is sound, its key among its neighbours, and a name that breaks ties.
+_Entry = tuple[bool, SortKey, str, "Queue | _Branch"]
+
+
+@dataclass(slots=True)
+class _Branch:
+    """A group of queues, which takes its turns as one."""
+
+    group: Hashable
+    entries: list[_Entry]  # A heap.
 
 
 class Turns:
@@ -30,21 +43,49 @@ class Turns:
 
     def take(self) -> Iterator[Gang]:
         """The queues are ordered again after each gang. One may stop, and take more later."""
-        queues = sorted(filter(None, map(self._entry_for, list(self._heaps))))
-        while queues:
-            *_, queue = heapq.heappop(queues)
-            _, _, gang = heapq.heappop(self._heaps[queue])
-            del self._tickets[gang]
-            yield gang
-            if entry := self._entry_for(queue):
-                heapq.heappush(queues, entry)
+        top = self._grown((self._policy.branches_of(queue), queue) for queue in list(self._heaps))
+        while top:
+            path: list[tuple[list[_Entry], Queue | _Branch]] = []
+            entries = top
+            while isinstance(member := heapq.heappop(entries)[-1], _Branch):
+                path.append((entries, member))
+                entries = member.entries
+            if self._has_turn(member):
+                _, _, gang = heapq.heappop(self._heaps[member])
+                del self._tickets[gang]
+                yield gang
+            path.append((entries, member))
+            for siblings, each in reversed(path):
+                if entry := self._entry_for(each):
+                    heapq.heappush(siblings, entry)
 
-    def _entry_for(self, queue: Queue) -> tuple[bool, SortKey, Queue] | None:
-        heap = self._heaps[queue]
+    def _grown(self, queues: Iterable[tuple[Sequence[Hashable], Queue]]) -> list[_Entry]:
+        members: list[Queue | _Branch] = []
+        groups: dict[Hashable, list[tuple[Sequence[Hashable], Queue]]] = defaultdict(list)
+        for branches, queue in queues:
+            if branches:
+                groups[branches[0]].append((branches[1:], queue))
+            else:
+                members.append(queue)
+        members += (_Branch(group, self._grown(inner)) for group, inner in groups.items())
+        return sorted(filter(None, map(self._entry_for, members)))
+
+    def _entry_for(self, member: Queue | _Branch) -> _Entry | None:
+        if isinstance(member, _Branch):
+            if not member.entries:
+                return None
+            is_sound, _, name, _ = member.entries[0]
+            return is_sound, self._policy.branch_key(member.group), name, member
+        if not self._has_turn(member):
+            return None
+        is_sound = self._heaps[member][0][2].broken_since is None
+        key = self._policy.queue_key(member) if len(self._heaps) > 1 else ()
+        return is_sound, key, member.name, member
+
+    def _has_turn(self, queue: Queue) -> bool:
+        heap = self._heaps.get(queue)
         while heap and self._tickets.get(heap[0][2]) != heap[0][1]:
             heapq.heappop(heap)
         if not heap:
-            del self._heaps[queue]
-            return None
-        is_sound = heap[0][2].broken_since is None
-        return is_sound, self._policy.queue_key(queue) if len(self._heaps) > 1 else (), queue
+            self._heaps.pop(queue, None)
+        return bool(heap)

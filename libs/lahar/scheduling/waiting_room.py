@@ -118,7 +118,7 @@ class WaitingRoom:
             for constraints, waitlist in self._for_room.items():
                 usable = rows[self._rankings.eligibility(constraints).mask[rows]]
                 if len(usable):
-                    lines += waitlist.credit(partial(nodes.free, rows=usable))
+                    lines += waitlist.credit(partial(nodes.vacant, rows=usable))
         return lines
 
     def helped_by_storage(self, openings: Openings) -> list[Line]:

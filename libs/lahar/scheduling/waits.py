@@ -14,6 +14,10 @@ from lahar.scheduling.shapes import Constraints
 class Reason(StrEnum):
     NOT_ENOUGH_RESOURCES = "NotEnoughResources"
     DOES_NOT_FIT_CLUSTER = "DoesNotFitCluster"
+    ROOM_HELD = "RoomHeld"
+    AWAITING_EVICTIONS = "AwaitingEvictions"
+    NAMESPACE_QUOTA = "NamespaceQuota"
+    EXTENDER = "ExtenderRefused"
     QUEUE_LIMIT = "QueueLimit"
     EXCEEDS_CAPABILITY = "ExceedsCapability"
     QUEUE_NOT_FOUND = "QueueNotFound"

@@ -9,7 +9,7 @@ import orjson
 import structlog
 
 from lahar.api.changes import Change
-from lahar.api.kinds import ALL_KINDS, POD, QUEUE, RESERVATION
+from lahar.api.kinds import ALL_KINDS, HOLD, POD, QUEUE, RESERVATION
 from lahar.store.errors import CursorExpiredError, until_available
 from lahar.store.records import ADDED, DELETED, Record
 from lahar.store.snapshot import ENTRIES_PER_READ, LogEntry, Snapshot
@@ -44,7 +44,7 @@ class Feed:
         self._unplaced_pods = unplaced_pods
         self._lone_starts = lone_starts
         self._snapshot = snapshot
-        self._kinds = [kind for kind in (*ALL_KINDS, RESERVATION) if kind in kinds]
+        self._kinds = [kind for kind in (*ALL_KINDS, RESERVATION, HOLD) if kind in kinds]
         self.rest = rest
         self._rests_until = 0.0
         self._others_seen_at = -math.inf

@@ -9,7 +9,7 @@ from lahar.api.errors import unknown
 from lahar.api.kinds import PRIORITY_CLASS, QUEUE
 from lahar.api.names import DEFAULT_QUEUE, INVALID, ROOT_QUEUE, SYSTEM_PRIORITIES
 from lahar.api.objects import Json, annotations_of
-from lahar.api.queues import is_open
+from lahar.api.queues import is_open, parent_of
 
 Objects = Mapping[str, Mapping[str, Json]]
 """Objects by kind and key."""
@@ -59,10 +59,6 @@ class Context:
         name = spec.get("priorityClassName")
         if name and name not in SYSTEM_PRIORITIES and not self.find(PRIORITY_CLASS, name):
             report.refuse(f"{path}.priorityClassName", f"PriorityClass {name!r} does not exist")
-
-
-def parent_of(queue: Json) -> str:
-    return queue.get("spec", {}).get("parent") or ROOT_QUEUE
 
 
 def differences(old: Any, new: Any, path: str) -> Iterator[str]:

@@ -3,14 +3,14 @@
 import re
 from itertools import combinations
 
-from lahar.api.admission.context import Context, parent_of
+from lahar.api.admission.context import Context
 from lahar.api.admission.pods import check_amounts, value_of
 from lahar.api.admission.report import Report
 from lahar.api.errors import unknown
 from lahar.api.kinds import NAMESPACE
 from lahar.api.names import DEFAULT_QUEUE, POD_QUEUE_NAME, ROOT_QUEUE
 from lahar.api.objects import Json, annotations_of
-from lahar.api.queues import QueueState
+from lahar.api.queues import QueueState, parent_of
 from lahar.api.unsupported import unsupported_in_pod_group
 
 _DEEPEST = 5

@@ -5,8 +5,9 @@ from itertools import chain, islice
 
 from lahar.scheduling.config import ALLOCATE, BACKFILL
 from lahar.scheduling.cycle import Cycle
+from lahar.scheduling.quota import Shares
 from lahar.scheduling.records import Gang, Need
-from lahar.scheduling.trial import Refusal, Shares
+from lahar.scheduling.trial import Refusal
 
 _ONE_MORE = Need(1)
 _LONGEST_RUN = 64
@@ -64,10 +65,11 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
 
 def _line_key(cycle: Cycle, gang: Gang, need: Need) -> Hashable:
     """Equal for gangs whose trials must end alike."""
-    neighbours = cycle.state.neighbours
-    firsts = (islice(cycle.policy.in_order(batch), need.pods) for batch in gang.batches.values())
-    pods = chain.from_iterable(firsts)
-    if gang.broken_since is not None or (neighbours.tallies and any(map(neighbours.concern, pods))):
+    policy = cycle.policy
+    telling = need.pods if cycle.state.neighbours.tallies else 1
+    firsts = (islice(policy.in_order(batch), telling) for batch in gang.batches.values())
+    is_concerned = any(map(policy.concerns, chain.from_iterable(firsts)))
+    if gang.broken_since is not None or policy.start_judges or is_concerned:
         return gang
     if cycle.state.volumes.uses and any(shape.has_claims for _, shape in gang.batches):
         return gang

@@ -7,8 +7,7 @@ from lahar.scheduling.cycle import Cycle
 def enqueue(cycle: Cycle) -> None:
     agenda = cycle.agenda
     for gang in cycle.gangs_from(agenda.turns[ENQUEUE]):
-        assert gang.group
-        key = (gang.queue, gang.priority, *sorted(gang.group.min_resources.items()))
+        key = cycle.policy.entry_key(gang)
         if wait := agenda.waiting_room.known_wait(key) or cycle.policy.keep_back(gang):
             agenda.refuse(gang, key, wait)
         else:

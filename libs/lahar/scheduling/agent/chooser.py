@@ -3,10 +3,11 @@
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_entry
+from lahar.scheduling.quota import Shares, taken_of
 from lahar.scheduling.ranking import MOST_AT_ONCE
 from lahar.scheduling.records import Gang, Need, Pod, Queue
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.trial import Refusal, Shares, Trials
+from lahar.scheduling.trial import Refusal, Trials
 from lahar.scheduling.waits import Wait
 
 _ONE = Need(1)
@@ -31,10 +32,11 @@ class Chooser:
         There are none if the first would have to wait. Nothing is charged, so the pods must be
         placed before this is asked again.
         """
-        count = min(count, MOST_AT_ONCE) if queue.is_open else 0
-        for resource, most in queue.capability.items():
-            if amount := pod.shape.request.get(resource):
-                count = min(count, (most - queue.allocated.get(resource, 0)) // amount)
+        count = min(count, MOST_AT_ONCE) if queue.is_open and not queue.fault else 0
+        for limit in self._state.tree.limits(queue):
+            for resource, most in limit.amounts.items():
+                if amount := pod.shape.request.get(resource):
+                    count = min(count, (most - sum(taken_of(limit, queue, resource))) // amount)
         if count < 1:
             return [], []
         rows, others = self._rankings.best_rows_and_next(pod.shape, count, self._candidates - 1)

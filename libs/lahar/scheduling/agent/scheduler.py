@@ -59,7 +59,7 @@ class AgentScheduler:
         placer = Placer(state, policy)
         self._lane = placer.lane
         self._chooser = Chooser(state, policy, placer, config.candidates)
-        self._intake = Intake(state, policy.pod_annotations, on_kubernetes, for_agents=True)
+        self._intake = Intake(state, policy, on_kubernetes, for_agents=True)
         self._handlers = self._intake.handlers | {NODE_SHARD: self._shard.observe}
         self._arrivals = itertools.count()
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
@@ -158,7 +158,7 @@ class AgentScheduler:
             return 0.0 if self._may_overlap() else None
         state = self.state
         is_stirred = state.unsorted_gangs or state.volumes.unreviewed or self._is_shard_news
-        if self._requests or is_stirred:
+        if self._requests or is_stirred or state.tree.is_stale:
             return 0.0
         return earliest(self._waiters.next_due(), self._gangs.next_due())
 
@@ -250,6 +250,8 @@ class AgentScheduler:
 
     def _open_round(self, now: float) -> None:
         self._is_shard_news = False
+        self.state.review_queues(now)
+        self.state.moved_holds.clear()
         review_claims(self.state)
         for gang in self._gangs.tidy(now):
             if waiter := self._waiters.of(gang):

@@ -1,26 +1,29 @@
-"""The plugins that come with Lahar, under Volcano's names."""
+"""Lahar's own plugins, under Volcano's names. One is imported when a config names it."""
 
-from collections.abc import Callable
+_HERE = {
+    "binpack": "binpack:Binpack",
+    "capacity": "capacity:Capacity",
+    "cdp": "cdp:Cooldown",
+    "conformance": "conformance:Conformance",
+    "drf": "drf:dominant_share",
+    "gang": "gang:WholeGangs",
+    "nodegroup": "nodegroup:NodeGroups",
+    "nodeorder": "nodeorder:NodeOrder",
+    "overcommit": "overcommit:Overcommit",
+    "pdb": "pdb:DisruptionBudgets",
+    "predicates": "predicates:Predicates",
+    "priority": "priority:Priority",
+    "proportion": "proportion:Proportion",
+    "rescheduling": "rescheduling:Rescheduling",
+    "resource-strategy-fit": "resource_strategy_fit:ResourceStrategyFit",
+    "resourcequota": "resourcequota:NamespaceQuotas",
+    "sla": "sla:Deadlines",
+    "task-topology": "task_topology:TaskTopology",
+    "tdm": "tdm:TimeDivision",
+    "usage": "usage:Usage",
+}
 
-from lahar.scheduling.arguments import Arguments
-from lahar.scheduling.plugins.binpack import Binpack
-from lahar.scheduling.plugins.conformance import Conformance
-from lahar.scheduling.plugins.drf import DominantShare
-from lahar.scheduling.plugins.gang import WholeGangs
-from lahar.scheduling.plugins.nodeorder import NodeOrder
-from lahar.scheduling.plugins.overcommit import Overcommit
-from lahar.scheduling.plugins.predicates import Predicates
-from lahar.scheduling.plugins.priority import Priority
-from lahar.scheduling.plugins.proportion import Proportion
-
-BUILT_IN: dict[str, Callable[[Arguments], object]] = {
-    "binpack": Binpack,
-    "conformance": Conformance,
-    "drf": DominantShare,
-    "gang": WholeGangs,
-    "nodeorder": NodeOrder,
-    "overcommit": Overcommit,
-    "predicates": Predicates,
-    "priority": Priority,
-    "proportion": Proportion,
+# The extender calls a server, so it cannot live in this pure package.
+BUILT_IN = {name: f"{__name__}.{place}" for name, place in _HERE.items()} | {
+    "extender": "lahar.extender.plugin:Extender"
 }

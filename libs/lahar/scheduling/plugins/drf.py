@@ -14,3 +14,7 @@ class DominantShare:
         return max(
             [held / total.get(name, held) for name, held in gang.allocated.items()], default=0
         )
+
+
+def dominant_share(arguments: Arguments) -> DominantShare:
+    return DominantShare(arguments)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lahar.api.resources import Amounts, total_of
+from lahar.api.resources import Amounts
 from lahar.scheduling.arguments import Arguments
-from lahar.scheduling.extension_points import Limit
-from lahar.scheduling.records import Queue
+from lahar.scheduling.extension_points import Bid
+from lahar.scheduling.records import Limit, Queue
 from lahar.scheduling.state import ClusterState
 
 
@@ -20,20 +20,12 @@ class Proportion:
     def __init__(self, arguments: Arguments) -> None:
         self._deserved: dict[Queue, Amounts] = {}
         self._contested: dict[Queue, Amounts] = {}  # Where it deserves less than it could use.
-        self._guaranteed: list[Queue] = []
-        self._total: Amounts = {}
-        self._total_used: Amounts = {}
 
     def open_cycle(self, state: ClusterState) -> None:
-        # Pods on nodes that shrank or left count in their queues, so what they hold counts here.
-        nodes = state.nodes
-        total = {name: amount + nodes.overhang(name) for name, amount in nodes.total.items()}
         queues = [q for q in state.queues.values() if q.allocated or q.demand or q.guarantee]
-        self._guaranteed = [queue for queue in queues if queue.guarantee]
-        self._total, self._total_used = total, nodes.total_used
         self._deserved = {queue: {} for queue in queues}
         self._contested = {queue: {} for queue in queues}
-        for resource, amount in total.items():
+        for resource, amount in state.nodes.total_with_overhang().items():
             stakes = [self._stake(queue, resource) for queue in queues]
             for queue, stake, share in zip(queues, stakes, divide(amount, stakes), strict=True):
                 self._deserved[queue][resource] = share
@@ -46,25 +38,24 @@ class Proportion:
         return -queue.priority, max(shares, default=0)
 
     def limits(self, queue: Queue) -> Iterator[Limit]:
-        if self._guaranteed:
-            yield Limit("room beside the other queues' guarantees", self._unreserved(queue))
         if contested := self._contested.get(queue):
             yield Limit("fair share", contested, soft=True)
 
-    def _unreserved(self, queue: Queue) -> Amounts:
-        """What the queue can hold in all, while the others can still take up their guarantees."""
-        kept_free = total_of(
-            {name: max(n - other.allocated.get(name, 0), 0) for name, n in other.guarantee.items()}
-            for other in self._guaranteed
-            if other is not queue
+    def entitles(self, bid: Bid) -> bool:
+        queue, deserved = bid.queue, self._deserved.get(bid.queue, {})
+        return all(
+            queue.allocated.get(name, 0) + queue.own_held.get(name, 0) + amount
+            <= deserved.get(name, 0)
+            for name, amount in bid.asked.items()
         )
-        most = {}
-        for name, kept in kept_free.items():
-            free = self._total.get(name, 0) - self._total_used.get(name, 0)
-            most[name] = max(
-                queue.allocated.get(name, 0) + free - kept, queue.guarantee.get(name, 0)
-            )
-        return most
+
+    def has_borrowed(self, queue: Queue, request: Amounts, bid: Bid) -> bool:
+        deserved = self._deserved.get(queue, {})
+        return any(
+            queue.allocated.get(name, 0) + queue.own_held.get(name, 0) > deserved.get(name, 0)
+            for name in request
+            if name in bid.asked
+        )
 
     def _stake(self, queue: Queue, resource: str) -> Stake:
         floor = queue.guarantee.get(resource, 0)

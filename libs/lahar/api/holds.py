@@ -1,0 +1,62 @@
+"""Room and quota that the ledger keeps for a waiting gang."""
+
+from dataclasses import dataclass, field, fields
+
+from lahar.api.kinds import HOLD
+from lahar.api.objects import Json, split_key
+from lahar.api.resources import Amounts
+
+_OF_A_POD = ":pod"
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A *claim* is a hold that comes with the right to evict."""
+
+    key: str
+    uid: str  # Of the PodGroup, or of the lone pod.
+    queue: str
+    since: float
+    quota: Amounts
+    room: dict[str, Amounts] = field(default_factory=dict)  # By node.
+    seats: dict[str, str] = field(default_factory=dict)  # By pod: its node.
+    # The last estimated end among the pods in its way, and whether all of those have an estimate.
+    not_before: float = 0.0
+    is_timed: bool = False
+
+    is_claim: bool = False
+    victims: dict[str, str] = field(default_factory=dict)  # By pod: its UID.
+    # What a claim counts on being given back, on its nodes and in its line of queues.
+    freed_on: dict[str, Amounts] = field(default_factory=dict)
+    freed_in: dict[str, Amounts] = field(default_factory=dict)
+
+    @property
+    def order(self) -> tuple[bool, float, str]:
+        """The one order of all holds. None waits for a later one, so no two wait for each other."""
+        return not self.is_claim, self.since, self.key
+
+    @property
+    def holder(self) -> str:
+        """The key of the PodGroup, or of the lone pod."""
+        return self.key.removesuffix(_OF_A_POD)
+
+    @property
+    def is_of_lone_pod(self) -> bool:
+        return self.key.endswith(_OF_A_POD)
+
+
+def hold_key(holder: str, *, is_lone_pod: bool) -> str:
+    return holder + _OF_A_POD if is_lone_pod else holder
+
+
+def hold_object(hold: Hold) -> Json:
+    namespace, name = split_key(hold.key)
+    return {
+        "kind": HOLD,
+        "metadata": {"namespace": namespace, "name": name, "uid": hold.uid},
+        "spec": {each.name: getattr(hold, each.name) for each in fields(hold)},
+    }
+
+
+def read_hold(obj: Json) -> Hold:
+    return Hold(**obj["spec"])
