@@ -167,3 +167,8 @@ def test_svcs_list_follows_scaling_is_made_again_and_goes_when_the_job_ends():
     assert cluster.names("ConfigMap") == ["train-svc"]
     cluster.advance(60)
     assert cluster.names("ConfigMap") == []
+
+
+def test_a_jobs_running_estimate_is_an_annotation_of_its_pod_group():
+    group = Scenario(job("train", runningEstimate="90m")).group("train")
+    assert group["metadata"]["annotations"] == {"lahar/running-estimate": "90m"}

@@ -26,8 +26,13 @@ def child(job: Json, kind: str, name: str, **metadata: Mapping[str, str]) -> Jso
 
 
 def pod_group(job: Json, spec: Json) -> Json:
-    copied = {"labels": labels_of(job), "annotations": annotations_of(job)}
+    copied = {"labels": labels_of(job), "annotations": pod_group_annotations(job)}
     return child(job, POD_GROUP, pod_group_name(job), **copied) | {"spec": spec}
+
+
+def pod_group_annotations(job: Json) -> dict[str, str]:
+    estimate = job["spec"].get("runningEstimate")
+    return annotations_of(job) | ({names.RUNNING_ESTIMATE: estimate} if estimate else {})
 
 
 def pod_group_spec(job: Json, priorities: Mapping[str, int]) -> Json:

@@ -29,6 +29,7 @@ _AUTOMATIC_NAME = re.compile(f"{_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a
 _OWNER_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 _OWNER_TYPES = {(ALL_KINDS[kind].api_version, ALL_KINDS[kind].api_name) for kind in _OWNER_KINDS}
 _KEPT_CURRENT = ("minMember", "minResources", "priorityClassName", "queue")
+_DURATIONS = (names.RUNNING_ESTIMATE, *names.SLA_WAITING_TIMES)
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 _TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 _LARGEST_NUMBER = 2**31 - 1
@@ -240,10 +241,14 @@ def _read_member(pod: Json) -> _Member | None:
         is_live=not is_terminating(pod) and phase_of(pod) not in ENDED_PHASES,
         has_node=bool(node_of(pod)),
         owner=owner_reference(by["apiVersion"], by["kind"], by["name"], by["uid"]),
-        annotations={k: v for k, v in annotations_of(pod).items() if "volcano.sh/" in k},
+        annotations={k: v for k, v in annotations_of(pod).items() if _is_for_group(k)},
         request=pod_request(spec),
         priority_class=spec.get("priorityClassName", ""),
     )
+
+
+def _is_for_group(annotation: str) -> bool:
+    return "volcano.sh/" in annotation or annotation in _DURATIONS
 
 
 def _is_count(text: str) -> bool:

@@ -18,13 +18,10 @@ def test_a_queue_gets_volcanos_defaults():
     ] == {"volcano.sh/hierarchy": "root/eng/dev", "volcano.sh/hierarchy-weights": "1/2/0.5"}
 
 
-def test_queue_fields_that_nothing_acts_on_are_warned_of():
-    inert = queue("q", deserved={"cpu": 1}, dequeueStrategy="fifo", parent="p")
-    assert warned_paths(inert, queue("p")) == [
-        "spec.deserved",
-        "spec.dequeueStrategy",
-        "spec.parent",
-    ]
+def test_only_the_queue_field_that_nothing_acts_on_is_warned_of():
+    live = {"deserved": {"cpu": 1}, "dequeueStrategy": "fifo", "parent": "p"}
+    given = queue("q", extendClusters=[{"name": "c"}], **live)
+    assert warned_paths(given, queue("p")) == ["spec.extendClusters"]
 
 
 def test_only_a_queues_state_is_taken_from_its_status():

@@ -17,7 +17,6 @@ _DEEPEST = 5
 _HIERARCHY = "volcano.sh/hierarchy"
 _HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 _POSITIVE_NUMBER = re.compile(r"(?=[0.]*+[1-9])[0-9]++(\.[0-9]++)?")
-_NO_EFFECT = "stored, but nothing acts on it"
 
 
 def prepare_queue(queue: Json, report: Report) -> None:
@@ -30,16 +29,8 @@ def prepare_queue(queue: Json, report: Report) -> None:
                 report.refuse(f"spec.{field}", "cannot be set on root, which is the whole cluster")
     _check_shares(spec, report)
     _prepare_hierarchy(annotations_of(queue), report)
-    inert = {
-        "deserved": spec.get("deserved"),
-        "affinity": spec.get("affinity"),
-        "extendClusters": spec.get("extendClusters"),
-        "dequeueStrategy": spec["dequeueStrategy"] == "fifo",
-        "parent": parent_of(queue) != ROOT_QUEUE,
-    }
-    for field, is_set in inert.items():
-        if is_set:
-            report.warn(f"spec.{field}", _NO_EFFECT)
+    if spec.get("extendClusters"):
+        report.warn("spec.extendClusters", "stored, but nothing acts on it")
 
 
 def review_queue(queue: Json, current: Json | None, context: Context, report: Report) -> Json:
@@ -93,7 +84,6 @@ def _prepare_hierarchy(annotations: dict[str, str], report: Report) -> None:
     elif levels[0] != ROOT_QUEUE:
         annotations[_HIERARCHY] = "/".join([ROOT_QUEUE, *levels])
         annotations[_HIERARCHY_WEIGHTS] = "/".join(["1", *weights])
-    report.warn(f"metadata.annotations[{_HIERARCHY}]", _NO_EFFECT)
 
 
 def _check_ancestors(name: str, context: Context, report: Report) -> None:
