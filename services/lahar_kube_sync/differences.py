@@ -18,6 +18,7 @@ class _Known(NamedTuple):
     uid: str
     version: str
     digest: int | None = None  # Of its body. Unknown if an earlier process wrote it.
+    status: Json | None = None  # Kept only where a part of it is mirrored.
 
 
 class Differences:
@@ -48,9 +49,15 @@ class Differences:
         status = obj.pop("status", None)
         node = obj["spec"].pop("nodeName", "") if self._source.kind == POD else ""
         digest = hash(orjson.dumps(obj))
-        self._known[key] = _Known(uid, version, digest)
         is_same = known is not None and known.digest == digest
-        if is_same and self._source.is_metadata_only:
+        if fields := self._source.status_fields:
+            status = {field: value for field, value in (status or {}).items() if field in fields}
+        self._known[key] = _Known(uid, version, digest, status if fields else None)
+        if (
+            known
+            and is_same
+            and (self._source.is_metadata_only or (fields and known.status == status))
+        ):
             return None
 
         if head["generation"]:

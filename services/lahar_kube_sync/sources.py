@@ -17,6 +17,7 @@ from lahar.api.transitions import annotated
 from lahar.workloads.job_plugins import HOSTS_MAP_SUFFIX
 
 _IDENTITY = ("name", "namespace", "uid", "creationTimestamp", "ownerReferences")
+_BUDGET_STATUS = ("observedGeneration", "disruptionsAllowed", "desiredHealthy", "disruptedPods")
 _NO_WORK = {"queue": DEFAULT_QUEUE, "minAvailable": 0, "tasks": []}
 
 log = structlog.get_logger()
@@ -29,6 +30,8 @@ class Source:
     shape: Callable[[Json], Json] = lambda obj: obj
     name_suffix: str = ""  # Objects with other names are left out.
     is_metadata_only: bool = False
+    # The only fields of its status that are read. A change of any other is not mirrored.
+    status_fields: tuple[str, ...] | None = None
 
 
 def _defaulted_job(job: Json) -> Json:
@@ -86,6 +89,9 @@ SOURCES = (
     Source(kinds.NODE),
     Source(kinds.NODE_SHARD),
     Source(kinds.QUEUE, _with_readable_amounts),
+    # Its `used` changes with every pod, and the scheduler adds that up from the pods themselves.
+    Source(kinds.RESOURCE_QUOTA, status_fields=("hard",)),
+    Source(kinds.DISRUPTION_BUDGET, status_fields=_BUDGET_STATUS),
     Source(kinds.JOB, _defaulted_job),
     Source(kinds.POD_GROUP, _with_readable_amounts),
     Source(kinds.POD),

@@ -61,6 +61,17 @@ def pod_group(name, min_member, queue="default", namespace="default", **spec):
     return manifest("PodGroup", name, namespace, spec=spec)
 
 
+def disruption_budget(name, namespace="default", labels=None, **spec):
+    """It selects the pods that have `labels`, or else all of them."""
+    selector = {"matchLabels": labels} if labels else {}
+    return manifest("PodDisruptionBudget", name, namespace, spec={"selector": selector} | spec)
+
+
+def resource_quota(name, hard, namespace="default", **spec):
+    hard = {key: str(amount) for key, amount in hard.items()}
+    return manifest("ResourceQuota", name, namespace, spec={"hard": hard} | spec)
+
+
 def task(name="w", replicas=1, minimum=None, run_for=None, exit_code=None, labels=None, **spec):
     timing = {"lahar/run-for": run_for, "lahar/exit-code": exit_code}
     annotations = {key: str(value) for key, value in timing.items() if value is not None}

@@ -28,6 +28,7 @@ class Kind:
 
 
 CONFIG_MAP = "ConfigMap"
+DISRUPTION_BUDGET = "PodDisruptionBudget"
 EVENT = "Event"
 JOB = "Job"
 NAMESPACE = "Namespace"
@@ -37,6 +38,7 @@ POD = "Pod"
 POD_GROUP = "PodGroup"
 PRIORITY_CLASS = "PriorityClass"
 QUEUE = "Queue"
+RESOURCE_QUOTA = "ResourceQuota"
 SECRET = "Secret"
 
 BATCH_JOB = "BatchJob"
@@ -68,6 +70,8 @@ KINDS = {
         Kind(QUEUE, "scheduling.volcano.sh/v1beta1", "queues", False, ("q",)),
         Kind(CONFIG_MAP, "v1", "configmaps", True, ("cm",)),
         Kind(SECRET, "v1", "secrets", True),
+        Kind(RESOURCE_QUOTA, "v1", "resourcequotas", True, ("quota",)),
+        Kind(DISRUPTION_BUDGET, "policy/v1", "poddisruptionbudgets", True, ("pdb",)),
         Kind(JOB, "batch.volcano.sh/v1alpha1", "jobs", True, ("vcjob", "vj")),
         Kind(POD_GROUP, "scheduling.volcano.sh/v1beta1", "podgroups", True, ("pg",)),
         Kind(POD, "v1", "pods", True, ("po",)),

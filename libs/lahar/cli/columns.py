@@ -158,6 +158,13 @@ def _involved(event: Json) -> str:
 
 _LAYOUTS = {
     kinds.CONFIG_MAP: _Layout({"DATA": _data_count}),
+    kinds.DISRUPTION_BUDGET: _Layout(
+        {
+            "MIN-AVAILABLE": _at("spec", "minAvailable"),
+            "MAX-UNAVAILABLE": _at("spec", "maxUnavailable"),
+            "ALLOWED-DISRUPTIONS": _at("status", "disruptionsAllowed"),
+        }
+    ),
     kinds.EVENT: _Layout(
         {
             "LAST SEEN": _age,
@@ -226,6 +233,9 @@ _LAYOUTS = {
             "CAPABILITY": _amounts("spec", "capability"),
             "ALLOCATED": _amounts("status", "allocated"),
         },
+    ),
+    kinds.RESOURCE_QUOTA: _Layout(
+        {"HARD": _amounts("spec", "hard"), "USED": _amounts("status", "used")}
     ),
     kinds.SECRET: _Layout({"TYPE": _at("type", default="Opaque"), "DATA": _data_count}),
 }

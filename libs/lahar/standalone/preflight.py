@@ -31,6 +31,8 @@ _RIGHTS = {
     "events": "create patch",
     "persistentvolumes": "list watch patch",
     "persistentvolumeclaims": "list watch patch",
+    "resourcequotas": "list watch",
+    "poddisruptionbudgets.policy": "list watch",
     "networkpolicies.networking.k8s.io": "list watch create delete",
     "priorityclasses.scheduling.k8s.io": "list watch",
     "storageclasses.storage.k8s.io": "list watch",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from lahar.api import kinds
-from lahar.api.admission import core, jobs, pods, queues
+from lahar.api.admission import core, jobs, pods, protections, queues
 from lahar.api.admission.metadata import check_metadata
 from lahar.api.admission.report import Report
 from lahar.api.admission.schema import conform, without_nulls
@@ -20,6 +20,7 @@ _NOT_FROM_MANIFESTS = (*SYSTEM_METADATA, "managedFields", "selfLink")
 _APPLIED_KINDS = [kind for kind in KINDS if kind != kinds.EVENT]
 _PREPARE: dict[str, Callable[[Json, Report], None]] = {
     kinds.CONFIG_MAP: core.prepare_config_map,
+    kinds.DISRUPTION_BUDGET: protections.prepare_budget,
     kinds.JOB: jobs.prepare_job,
     kinds.NAMESPACE: core.prepare_namespace,
     kinds.NODE: core.prepare_node,
@@ -28,6 +29,7 @@ _PREPARE: dict[str, Callable[[Json, Report], None]] = {
     kinds.POD_GROUP: queues.prepare_pod_group,
     kinds.PRIORITY_CLASS: core.prepare_priority_class,
     kinds.QUEUE: queues.prepare_queue,
+    kinds.RESOURCE_QUOTA: protections.prepare_quota,
     kinds.SECRET: core.prepare_secret,
 }
 

@@ -8,11 +8,13 @@ from lahar.api import kinds
 from lahar.api.models.core import ConfigMap, Event, Namespace, Node, PriorityClass, Secret
 from lahar.api.models.job import Job
 from lahar.api.models.pod import Pod
+from lahar.api.models.protections import DisruptionBudget, ResourceQuota
 from lahar.api.models.scheduling import PodGroup, Queue
 from lahar.api.models.shard import NodeShard
 
 MODELS: dict[str, type] = {
     kinds.CONFIG_MAP: ConfigMap,
+    kinds.DISRUPTION_BUDGET: DisruptionBudget,
     kinds.EVENT: Event,
     kinds.JOB: Job,
     kinds.NAMESPACE: Namespace,
@@ -22,5 +24,6 @@ MODELS: dict[str, type] = {
     kinds.POD_GROUP: PodGroup,
     kinds.PRIORITY_CLASS: PriorityClass,
     kinds.QUEUE: Queue,
+    kinds.RESOURCE_QUOTA: ResourceQuota,
     kinds.SECRET: Secret,
 }
