@@ -6,12 +6,14 @@ from collections import Counter
 import orjson
 
 from lahar.api.changes import Create, Delete, Outcome, Replace, SetStatus
-from lahar.api.kinds import KINDS
-from lahar.api.names import GROUP_NAME
+from lahar.api.holds import Hold, read_hold
+from lahar.api.kinds import HOLD, KINDS
+from lahar.api.names import GROUP_NAME, ROOT_QUEUE
 from lahar.api.objects import annotations_of, key_of, version_of
 from lahar.api.plans import Eviction, NewPods, Placement, Plan, Verdict
 from lahar.api.pods import ENDED_PHASES, host_ports, node_of, phase_of, queue_of
-from lahar.api.resources import pod_request
+from lahar.api.queues import parent_of
+from lahar.api.resources import pod_request, total_of
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.store.feed import list_consistently
 from lahar.store.ledger import Ledger
@@ -33,6 +35,25 @@ def new_pods(template, queue="default", **nodes):
     """Pods like the template, for `Site.admit`. `nodes` is as for `Site.plan`."""
     placements = [_placement(f"default/{n}", uuid.uuid4().hex, where) for n, where in nodes.items()]
     return NewPods(queue, orjson.dumps(template), placements)
+
+
+def cpus(count):
+    return {"cpu": 1000 * count}
+
+
+def hold(name, queue="default", **nodes):
+    """A waiting hold on so many CPUs of each node, and on their sum in the queue."""
+    room = {node: cpus(count) for node, count in nodes.items()}
+    return Hold(f"default/{name}", f"uid-{name}", queue, 1.0, total_of(room.values()), room)
+
+
+def holding(taken, **fields):
+    """The plan that takes a hold."""
+    return Plan(uuid.uuid4().hex, taken.queue, holder=taken.key, hold=taken, **fields)
+
+
+def ending(name):
+    return Plan(uuid.uuid4().hex, "", holder=f"default/{name}")
 
 
 def _placement(key, uid, where):
@@ -122,6 +143,9 @@ class Site:
         """The node of each pod that has one."""
         return {p["metadata"]["name"]: node_of(p) for p in await self.all("Pod") if node_of(p)}
 
+    async def holds(self):
+        return {key_of(each): read_hold(each) for each in await self.all(HOLD)}
+
     async def evictions(self):
         return {e.pod: e.cause async for some in self.ledger.evictions() for e in some}
 
@@ -143,7 +167,16 @@ class Site:
     async def assert_balanced(self):
         """The ledger's sums are what the objects say, and no stage is left."""
         queues = {key_of(g): g["spec"]["queue"] for g in await self.all("PodGroup")}
-        expected, holders = Counter(), set()
+        parents = {key_of(each): parent_of(each) for each in await self.all("Queue")}
+        expected, holders, holds = Counter(), set(), await self.holds()
+
+        def count_in_line(queue, kind, amounts):
+            expected.update({(f"queue:{queue}", f"{kind}:{r}"): n for r, n in amounts.items()})
+            if parents.get(queue, ROOT_QUEUE) != ROOT_QUEUE:
+                count_in_line(parents[queue], kind, amounts)
+
+        for each in holds.values():
+            count_in_line(each.queue, "kept", each.quota)
         for pod in await self.all("Pod"):
             if not node_of(pod) or phase_of(pod) in ENDED_PHASES:
                 continue
@@ -152,7 +185,7 @@ class Site:
             group = f"default/{annotations_of(pod).get(GROUP_NAME)}"
             for resource, amount in pod_request(pod["spec"]).items():
                 expected[node, f"used:{resource}"] += amount
-                expected[f"queue:{queues.get(group, queue_of(pod))}", f"used:{resource}"] += amount
+            count_in_line(queues.get(group, queue_of(pod)), "used", pod_request(pod["spec"]))
             for port, address in host_ports(pod["spec"]):
                 expected.update([(node, f"held:{port}"), (node, f"held:{port}@{address}")])
 
@@ -162,7 +195,10 @@ class Site:
             for key, fields in ledger.items()
             if key.startswith(("node:", "queue:"))
             for field, value in fields.items()
-            if field.startswith(("used:", "held:"))
+            if field.startswith(("used:", "held:", "kept:"))
         }
         assert set(ledger.get("charges", ())) == holders
+        assert set(ledger.get("holds", ())) == set(ledger.get("held-nodes", ())) == set(holds)
+        held = {key for key in ledger if key.startswith("node:") and "holds" in ledger[key]}
+        assert held == {f"node:{name}" for each in holds.values() for name in each.room}
         assert not [key for key in ledger if key.startswith("stage")]

@@ -134,4 +134,4 @@ async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_s
     assert sum(not verdict.conflict for _, verdict in by_workers) > 20
     met = {verdict.conflict for _, verdict in answers}
     assert Conflict.CHECK_FAILED not in met
-    assert len(set(Conflict) - met) <= 4, "the race has become too tame to prove much"
+    assert len(met - {None}) >= 9, "the race has become too tame to prove much"

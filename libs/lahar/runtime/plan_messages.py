@@ -2,8 +2,15 @@
 
 from collections.abc import Sequence
 
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from lahar.api.errors import LaharError
+from lahar.api.holds import Hold
 from lahar.api.plans import Conflict, Eviction, NewPods, Placement, Plan, Verdict
 from lahar.v1 import binder_pb2
+
+_HOLD = TypeAdapter(Hold)
 
 
 def encode_plan(plan: Plan, message: binder_pb2.Plan) -> None:
@@ -14,6 +21,12 @@ def encode_plan(plan: Plan, message: binder_pb2.Plan) -> None:
     _encode_placements(plan.placements, message)
     for eviction in plan.evictions:
         message.evictions.add(pod=eviction.pod, uid=eviction.uid, cause=eviction.cause)
+    if plan.holder:
+        message.holder = plan.holder
+    if plan.hold:
+        message.hold = orjson.dumps(plan.hold)
+    if plan.passes:
+        message.passes.extend(plan.passes)
 
 
 def decode_plan(message: binder_pb2.Plan) -> Plan:
@@ -25,7 +38,19 @@ def decode_plan(message: binder_pb2.Plan) -> Plan:
         message.group_generation,
         _decode_placements(message),
         [Eviction(each.pod, each.uid, each.cause) for each in message.evictions],
+        message.holder,
+        _decode_hold(message) if message.hold else None,
+        message.passes[:],
     )
+
+
+def _decode_hold(message: binder_pb2.Plan) -> Hold:
+    try:
+        return _HOLD.validate_json(message.hold, strict=True, extra="forbid")
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise LaharError(f"the hold of the plan {message.id} cannot be read: {fault}") from None
 
 
 def encode_new_pods(pods: NewPods, message: binder_pb2.NewPods) -> None:

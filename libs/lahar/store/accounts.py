@@ -8,8 +8,8 @@ import orjson
 
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
 from lahar.api.kinds import CSI_NODE, NODE, NODE_SHARD, POD, POD_GROUP, QUEUE, VOLUME, VOLUME_CLAIM
-from lahar.api.names import ALL_SCHEDULER_NAMES, DEFAULT_QUEUE, PLACED_AHEAD
-from lahar.api.objects import Json, annotations_of, labels_of
+from lahar.api.names import ALL_SCHEDULER_NAMES, DEFAULT_QUEUE, PLACED_AHEAD, ROOT_QUEUE
+from lahar.api.objects import Json, annotations_of, key_of, labels_of
 from lahar.api.pods import (
     ANY_ADDRESS,
     ENDED_PHASES,
@@ -19,7 +19,7 @@ from lahar.api.pods import (
     phase_of,
     queue_of,
 )
-from lahar.api.queues import capability_of, is_open
+from lahar.api.queues import capability_of, is_open, parent_of
 from lahar.api.resources import Amounts, node_allocatable, pod_request
 from lahar.api.volumes import attach_limits_of, mounts_of, read_claim, read_volume
 
@@ -34,7 +34,9 @@ def ledger_entry(obj: Json) -> Json | None:
         digest = blake2b(orjson.dumps(constraints, option=orjson.OPT_SORT_KEYS), digest_size=16)
         return {"limits": _as_text(node_allocatable(obj)), "constraints": digest.hexdigest()}
     if kind == QUEUE:
-        return {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
+        entry = {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
+        is_nested = ROOT_QUEUE not in (key_of(obj), parent_of(obj))
+        return entry | {"parent": parent_of(obj)} if is_nested else entry
     if kind == POD_GROUP:
         return {"queue": _as_field(obj.get("spec", {}).get("queue") or DEFAULT_QUEUE)}
     if kind == NODE_SHARD:

@@ -35,16 +35,17 @@ _IN_FAILOVER = ("UNBLOCKED", "NOREPLICAS")
 _MIRROR_POLL = 0.05
 # Redis runs one script at a time, so an agent pod waits for whichever has begun.
 _ITEMS_BESIDE_AGENTS, _AGENTS_LINGER = 32, 2.0
-_LEDGER = ("objects", "ledger", "marks", "charges")
+_LEDGER = ("objects", "ledger", "queues", "marks", "charges")
+_CHECKS = (*_LEDGER, "holds", "checks", "neighbours")
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),
     "write": (*_LEDGER, "accounts", "write"),
-    "commit": (*_LEDGER, "checks", "neighbours", "commit"),
-    "create": (*_LEDGER, "checks", "neighbours", "create"),
+    "commit": (*_CHECKS, "evictions", "commit"),
+    "create": (*_CHECKS, "create"),
     "roster": ("objects", "roster"),
     "join": ("objects", "join"),
     "mirror": (*_LEDGER, "accounts", "mirror"),
-    "stage": (*_LEDGER, "checks", "neighbours", "stage"),
+    "stage": (*_CHECKS, "evictions", "stage"),
 }
 # A mirror is rebuilt if it is lost, but must not lose a part unnoticed.
 _MIRROR_SETTINGS = {

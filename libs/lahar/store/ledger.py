@@ -16,6 +16,7 @@ from lahar.api.plans import RESERVATION_SECONDS, Conflict, Eviction, NewPods, Pl
 from lahar.store.accounts import ledger_entry
 from lahar.store.connection import Store
 from lahar.store.errors import UnavailableError
+from lahar.store.holds import check_hold, hold_entry
 from lahar.store.leases import Fence
 from lahar.store.mirror import check_answer
 from lahar.store.records import NEW_POD_STATUS
@@ -44,6 +45,9 @@ class Ledger:
 
         The plans must have been made in this order, from the store as it was at `seen_revision`.
         """
+        for plan in plans:
+            if plan.holder or plan.hold:
+                check_hold(plan)
         verdicts: list[Verdict] = []
         revision = seen_revision
         diverged = False
@@ -55,7 +59,7 @@ class Ledger:
                 "diverged": diverged,
                 "refused_groups": {p.group: True for p in batch if p.group in refused_groups},
             }
-            if _size_of(batch[0]) > self._chunk:
+            if _pods_in(batch[0]) > self._chunk:
                 revision, answers = await self._commit_in_stages(proposal, batch[0])
             else:
                 revision, answers = await self._commit_at_once(proposal, batch)
@@ -151,22 +155,25 @@ class Ledger:
         batch: list[Plan] = []
         size, most = 0, self._store.items_per_script(self._chunk)
         for plan in plans:
-            pods = _size_of(plan)
-            if batch and size + pods > most:
+            items = _pods_in(plan) + (len(plan.hold.room) if plan.hold else 0)
+            if batch and size + items > most:
                 yield batch
                 batch, size = [], 0
             batch.append(plan)
-            size += pods
+            size += items
         if batch:
             yield batch
 
     async def _commit_at_once(self, proposal: Json, plans: list[Plan]) -> tuple[int, list[Verdict]]:
-        revision, answers = await self._decide("commit", proposal | {"plans": plans})
+        bare = [replace(plan, hold=None) if plan.hold else plan for plan in plans]
+        request = proposal | {"plans": bare, "holds": _holds_in(plans)}
+        revision, answers = await self._decide("commit", request)
         return revision, [_verdict(*map(bytes.decode, answer)) for answer in answers]
 
     async def _commit_in_stages(self, proposal: Json, plan: Plan) -> tuple[int, list[Verdict]]:
-        heading = replace(plan, placements=(), evictions=())
-        stage = proposal | {"stage": uuid.uuid4().hex, "plan": heading}
+        heading = replace(plan, placements=(), evictions=(), hold=None)
+        is_claim = bool(plan.hold and plan.hold.is_claim)
+        stage = proposal | {"stage": uuid.uuid4().hex, "plan": heading, "is_claim": is_claim}
         for step in self._steps(plan):
             _, answer, subject = await self._decide("stage", stage | step)
             if answer:
@@ -183,7 +190,7 @@ class Ledger:
         for field, items in (("placements", plan.placements), ("evictions", plan.evictions)):
             for start in range(0, len(items), self._chunk):
                 yield {"step": "add", field: items[start : start + self._chunk]}
-        yield {"step": "commit"}
+        yield {"step": "commit", "holds": _holds_in([plan])}
 
     async def _settle(self, stage: Json, abandoned_after: float) -> int:
         step = {"step": "settle", "count": self._chunk, "spare_ms": 1000 * abandoned_after}
@@ -203,8 +210,12 @@ def _read_template(text: bytes) -> tuple[Json, str]:
         raise LaharError(f"a template is not an admitted pod: {error!r}") from None
 
 
-def _size_of(plan: Plan) -> int:
+def _pods_in(plan: Plan) -> int:
     return max(1, len(plan.placements) + len(plan.evictions))
+
+
+def _holds_in(plans: Sequence[Plan]) -> Json:
+    return {plan.id: hold_entry(plan.hold) for plan in plans if plan.hold}
 
 
 def _verdict(conflict: str, subject: str, node: str = "") -> Verdict:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lahar/v1/binder.proto\x12\x08lahar.v1\"u\n\rCommitRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1d\n\x05plans\x18\x05 \x03(\x0b\x32\x0e.lahar.v1.Plan\"h\n\x08Proposal\x12)\n\x06\x63ommit\x18\x01 \x01(\x0b\x32\x17.lahar.v1.CommitRequestH\x00\x12)\n\x06\x63reate\x18\x02 \x01(\x0b\x32\x17.lahar.v1.CreateRequestH\x00\x42\x06\n\x04work\"w\n\rCreateRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1f\n\x04pods\x18\x05 \x03(\x0b\x32\x11.lahar.v1.NewPods\"e\n\x07NewPods\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x10\n\x08template\x18\x02 \x01(\x0c\x12\'\n\nplacements\x18\x03 \x03(\x0b\x32\x13.lahar.v1.Placement\x12\x10\n\x08place_by\x18\x04 \x03(\x01\"*\n\x0eReleaseRequest\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x11\n\x0fReleaseResponse\"\xad\x01\n\x04Plan\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x11\n\tgroup_uid\x18\x04 \x01(\t\x12\x18\n\x10group_generation\x18\x05 \x01(\x03\x12\'\n\nplacements\x18\x06 \x03(\x0b\x32\x13.lahar.v1.Placement\x12%\n\tevictions\x18\x07 \x03(\x0b\x32\x12.lahar.v1.Eviction\"K\n\tPlacement\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x16\n\x0e\x66\x61llback_nodes\x18\x04 \x03(\t\"3\n\x08\x45viction\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"G\n\x0e\x43ommitResponse\x12#\n\x08verdicts\x18\x01 \x03(\x0b\x32\x11.lahar.v1.Verdict\x12\x10\n\x08revision\x18\x02 \x01(\x03\":\n\x07Verdict\x12\x10\n\x08\x63onflict\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t2\xc2\x01\n\x06\x42inder\x12;\n\x06\x43ommit\x12\x17.lahar.v1.CommitRequest\x1a\x18.lahar.v1.CommitResponse\x12;\n\x07Propose\x12\x12.lahar.v1.Proposal\x1a\x18.lahar.v1.CommitResponse(\x01\x30\x01\x12>\n\x07Release\x12\x18.lahar.v1.ReleaseRequest\x1a\x19.lahar.v1.ReleaseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lahar/v1/binder.proto\x12\x08lahar.v1\"u\n\rCommitRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1d\n\x05plans\x18\x05 \x03(\x0b\x32\x0e.lahar.v1.Plan\"h\n\x08Proposal\x12)\n\x06\x63ommit\x18\x01 \x01(\x0b\x32\x17.lahar.v1.CommitRequestH\x00\x12)\n\x06\x63reate\x18\x02 \x01(\x0b\x32\x17.lahar.v1.CreateRequestH\x00\x42\x06\n\x04work\"w\n\rCreateRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1f\n\x04pods\x18\x05 \x03(\x0b\x32\x11.lahar.v1.NewPods\"e\n\x07NewPods\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x10\n\x08template\x18\x02 \x01(\x0c\x12\'\n\nplacements\x18\x03 \x03(\x0b\x32\x13.lahar.v1.Placement\x12\x10\n\x08place_by\x18\x04 \x03(\x01\"*\n\x0eReleaseRequest\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x11\n\x0fReleaseResponse\"\xdb\x01\n\x04Plan\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x11\n\tgroup_uid\x18\x04 \x01(\t\x12\x18\n\x10group_generation\x18\x05 \x01(\x03\x12\'\n\nplacements\x18\x06 \x03(\x0b\x32\x13.lahar.v1.Placement\x12%\n\tevictions\x18\x07 \x03(\x0b\x32\x12.lahar.v1.Eviction\x12\x0e\n\x06holder\x18\x08 \x01(\t\x12\x0c\n\x04hold\x18\t \x01(\x0c\x12\x0e\n\x06passes\x18\n \x03(\t\"K\n\tPlacement\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x16\n\x0e\x66\x61llback_nodes\x18\x04 \x03(\t\"3\n\x08\x45viction\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"G\n\x0e\x43ommitResponse\x12#\n\x08verdicts\x18\x01 \x03(\x0b\x32\x11.lahar.v1.Verdict\x12\x10\n\x08revision\x18\x02 \x01(\x03\":\n\x07Verdict\x12\x10\n\x08\x63onflict\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t2\xc2\x01\n\x06\x42inder\x12;\n\x06\x43ommit\x12\x17.lahar.v1.CommitRequest\x1a\x18.lahar.v1.CommitResponse\x12;\n\x07Propose\x12\x12.lahar.v1.Proposal\x1a\x18.lahar.v1.CommitResponse(\x01\x30\x01\x12>\n\x07Release\x12\x18.lahar.v1.ReleaseRequest\x1a\x19.lahar.v1.ReleaseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,15 +44,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RELEASERESPONSE']._serialized_start=528
   _globals['_RELEASERESPONSE']._serialized_end=545
   _globals['_PLAN']._serialized_start=548
-  _globals['_PLAN']._serialized_end=721
-  _globals['_PLACEMENT']._serialized_start=723
-  _globals['_PLACEMENT']._serialized_end=798
-  _globals['_EVICTION']._serialized_start=800
-  _globals['_EVICTION']._serialized_end=851
-  _globals['_COMMITRESPONSE']._serialized_start=853
-  _globals['_COMMITRESPONSE']._serialized_end=924
-  _globals['_VERDICT']._serialized_start=926
-  _globals['_VERDICT']._serialized_end=984
-  _globals['_BINDER']._serialized_start=987
-  _globals['_BINDER']._serialized_end=1181
+  _globals['_PLAN']._serialized_end=767
+  _globals['_PLACEMENT']._serialized_start=769
+  _globals['_PLACEMENT']._serialized_end=844
+  _globals['_EVICTION']._serialized_start=846
+  _globals['_EVICTION']._serialized_end=897
+  _globals['_COMMITRESPONSE']._serialized_start=899
+  _globals['_COMMITRESPONSE']._serialized_end=970
+  _globals['_VERDICT']._serialized_start=972
+  _globals['_VERDICT']._serialized_end=1030
+  _globals['_BINDER']._serialized_start=1033
+  _globals['_BINDER']._serialized_end=1227
 # @@protoc_insertion_point(module_scope)

@@ -196,16 +196,27 @@ class Plan(_message.Message):
     GROUP_GENERATION_FIELD_NUMBER: _builtins.int
     PLACEMENTS_FIELD_NUMBER: _builtins.int
     EVICTIONS_FIELD_NUMBER: _builtins.int
+    HOLDER_FIELD_NUMBER: _builtins.int
+    HOLD_FIELD_NUMBER: _builtins.int
+    PASSES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     queue: _builtins.str
     group: _builtins.str
     """The PodGroup as the proposer saw it. Empty for a pod that has none."""
     group_uid: _builtins.str
     group_generation: _builtins.int
+    holder: _builtins.str
+    """The key of the hold that this plan ends, if there is one."""
+    hold: _builtins.bytes
+    """The hold that takes its place, as JSON. Empty if none does."""
     @_builtins.property
     def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]: ...
     @_builtins.property
     def evictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Eviction]: ...
+    @_builtins.property
+    def passes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The keys of others' holds, whose room and quota the plan may use."""
+
     def __init__(
         self,
         *,
@@ -216,10 +227,13 @@ class Plan(_message.Message):
         group_generation: _builtins.int = ...,
         placements: _abc.Iterable[Global___Placement] | None = ...,
         evictions: _abc.Iterable[Global___Eviction] | None = ...,
+        holder: _builtins.str = ...,
+        hold: _builtins.bytes = ...,
+        passes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evictions", b"evictions", "group", b"group", "group_generation", b"group_generation", "group_uid", b"group_uid", "id", b"id", "placements", b"placements", "queue", b"queue"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evictions", b"evictions", "group", b"group", "group_generation", b"group_generation", "group_uid", b"group_uid", "hold", b"hold", "holder", b"holder", "id", b"id", "passes", b"passes", "placements", b"placements", "queue", b"queue"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -38,6 +38,7 @@ function account.Queue(name, entry)
   local key = QUEUE .. name
   set_limits(key, entry and entry.limits or {})
   if entry and entry.open then redis.call('HSET', key, 'open', 1) else redis.call('HDEL', key, 'open') end
+  set_parent(name, entry and entry.parent)
 end
 
 -- A node that a shard lets go of has changed. So a replica that has yet to hear of it places
@@ -78,8 +79,8 @@ function account.PodGroup(key, entry)
   if not member or select(2, charge_of(member)) == entry.queue then return end
   for _, pod_key in ipairs(redis.call('SMEMBERS', MEMBERS .. key)) do
     local node, queue, _, demand_text = charge_of(pod_key)
-    adjust_amounts(QUEUE .. queue, demand_from(demand_text), -1)
-    adjust_amounts(QUEUE .. entry.queue, demand_from(demand_text), 1)
+    adjust_queue(queue, demand_from(demand_text), -1)
+    adjust_queue(entry.queue, demand_from(demand_text), 1)
     store_charge(pod_key, node, entry.queue, key, demand_text)
   end
 end

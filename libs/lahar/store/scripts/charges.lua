@@ -1,5 +1,17 @@
 -- What each pod is charged, and where.
 
+local function adjust_queue(name, demand, sign)
+  for resource, amount in pairs(demand.amounts) do adjust_line(name, 'used:' .. resource, integer(sign * amount)) end
+end
+
+local function adjust_usage(node, queue, demand, sign)
+  local key = NODE .. node
+  node_moves(node)
+  for resource, amount in pairs(demand.amounts) do adjust(key, 'used:' .. resource, integer(sign * amount)) end
+  for _, mark in ipairs(demand.holds) do adjust(key, 'held:' .. mark, sign) end
+  if queue ~= '' then adjust_queue(queue, demand, sign) end
+end
+
 -- The charge keeps its own copy of the demand, so that a release gives back exactly that.
 local function store_charge(pod_key, node, queue, group, demand_text)
   redis.call('HSET', CHARGES, pod_key, node .. '\t' .. queue .. '\t' .. group .. '\t' .. demand_text)

@@ -60,45 +60,49 @@ end
 
 -- Leaves on the sum its `usage`: the node's fields as `accept` will set them. Within a node's
 -- limits, doubles are exact.
-local function check_node(name, sum)
-  local key, fields, asked, usage = NODE .. name, { 'changed' }, {}, {}
-  for resource, amount in pairs(sum.amounts) do
-    local index = #asked + 1
-    asked[index], fields[2 * index], fields[2 * index + 1] = amount, 'limit:' .. resource, 'used:' .. resource
+local function check_node(name, sum, plan)
+  local key, fields, resources, usage = NODE .. name, { 'changed', 'holds' }, {}, {}
+  for resource in pairs(sum.amounts) do
+    local index = #resources + 1
+    resources[index], fields[2 * index + 1], fields[2 * index + 2] = resource, 'limit:' .. resource, 'used:' .. resource
   end
   local values = redis.call('HMGET', key, unpack(fields))
   if not values[1] or tonumber(values[1]) > request.revision then return 'node-changed', name end
-  for index, amount in ipairs(asked) do
-    local used = tonumber(values[2 * index + 1] or 0) + amount
-    if used > tonumber(values[2 * index] or 0) then return 'node-full', name end
-    usage[2 * index - 1], usage[2 * index] = fields[2 * index + 1], integer(used)
+  local kept, is_held = values[2] and kept_on_node(values[2], plan), false
+  for index, resource in ipairs(resources) do
+    local used = tonumber(values[2 * index + 2] or 0) + sum.amounts[resource]
+    local spare = tonumber(values[2 * index + 1] or 0) - used
+    if spare < 0 then return 'node-full', name end
+    is_held = is_held or (kept and spare < (kept[resource] or 0))
+    usage[2 * index - 1], usage[2 * index] = fields[2 * index + 2], integer(used)
   end
+  if is_held then return 'node-held', name end
   for mark in pairs(sum.shuns) do
     if redis.call('HEXISTS', key, 'held:' .. mark) == 1 then return 'port-taken', name end
   end
   sum.usage = usage
 end
 
-local function check_nodes(sums)
+local function check_nodes(sums, plan)
   for name, sum in pairs(sums) do
-    local conflict, subject = check_node(name, sum)
+    local conflict, subject = check_node(name, sum, plan)
     if conflict then return conflict, subject end
   end
 end
 
-local function fit_on_nodes(placements)
+local function fit_on_nodes(placements, plan)
   local sums = {}
   local conflict, subject = add_to_sums(sums, placements)
-  if not conflict then conflict, subject = check_nodes(sums) end
+  if not conflict then conflict, subject = check_nodes(sums, plan) end
   return conflict, subject, sums
 end
 
-local function fit_with_fallbacks(placements, is_constrained)
-  local conflict, subject, sums = fit_on_nodes(placements)
+local function fit_with_fallbacks(placements, is_constrained, plan)
+  local conflict, subject, sums = fit_on_nodes(placements, plan)
   if conflict and #placements == 1 and not is_constrained and not placements[1].demand.claims then
     for _, node in ipairs(placements[1].fallback_nodes) do
       placements[1].node, request.diverged = node, true
-      local refused, _, fallback_sums = fit_on_nodes(placements)
+      local refused, _, fallback_sums = fit_on_nodes(placements, plan)
       if not refused then return nil, nil, fallback_sums end
     end
   end
@@ -117,28 +121,35 @@ local function add_to_totals(totals, placements)
   return totals
 end
 
-local function check_queue(name, totals)
-  if redis.call('HEXISTS', QUEUE .. name, 'open') == 0 then return 'queue-closed', name end
+-- Returns only the conflict.
+local function check_capability(name, totals, plan)
+  local conflict
   for resource, asked in pairs(totals) do
-    local values = redis.call('HMGET', QUEUE .. name, 'limit:' .. resource, 'used:' .. resource)
+    local values = redis.call('HMGET', QUEUE .. name, 'limit:' .. resource, 'used:' .. resource, 'kept:' .. resource)
     if values[1] then
       local limit_billions, limit_units = split_billions(values[1])
       local used_billions, used_units = split_billions(values[2] or '0')
-      local spare = (limit_billions - used_billions - asked.billions) * BILLION
-        + (limit_units - used_units - asked.units)
-      if spare < 0 then return 'queue-full', name end
+      local billions, units = limit_billions - used_billions - asked.billions, limit_units - used_units - asked.units
+      if billions * BILLION + units < 0 then return 'queue-full' end
+      if values[3] then
+        local kept_billions, kept_units = kept_in_queue(name, resource, values[3], plan)
+        if (billions - kept_billions) * BILLION + (units - kept_units) < 0 then conflict = 'queue-held' end
+      end
     end
   end
+  return conflict
 end
 
-local function holds_room(eviction)
-  local pod = load('Pod', eviction.pod)
-  return pod and pod.uid == eviction.uid and redis.call('HEXISTS', CHARGES, eviction.pod) == 1
+local function is_open(queue)
+  return redis.call('HEXISTS', QUEUE .. queue, 'open') == 1
 end
 
-local function check_evictions(evictions)
-  for _, eviction in ipairs(evictions) do
-    if not holds_room(eviction) then return 'pod-gone', eviction.pod end
+-- The subject is the nearest queue that binds.
+local function check_queue(plan, totals)
+  if not is_open(plan.queue) then return 'queue-closed', plan.queue end
+  for _, name in ipairs(line_of(plan.queue)) do
+    local conflict = check_capability(name, totals, plan)
+    if conflict then return conflict, name end
   end
 end
 
@@ -156,7 +167,7 @@ end
 
 local function charge_queue(name, totals)
   for resource, total in pairs(totals) do
-    adjust(QUEUE .. name, 'used:' .. resource, join_billions(total.billions, total.units))
+    adjust_line(name, 'used:' .. resource, join_billions(total.billions, total.units))
   end
 end
 
@@ -164,12 +175,8 @@ end
 local function accept(plan, sums, totals, lone_node)
   take_room(sums)
   charge_queue(plan.queue, totals)
+  if plan.holder ~= '' then replace_hold(plan.holder, request.holds[plan.id]) end
   redis.call('SET', PLAN .. plan.id, lone_node, 'EX', PLAN_MEMORY_SECONDS)
-end
-
--- Of several evictions of one pod, the first gives the cause.
-local function evict(eviction)
-  redis.call('HSETNX', EVICTIONS, eviction.pod, cjson.encode(eviction))
 end
 
 -- In a mirror this is only the intent, which notes how many pods were committed together.

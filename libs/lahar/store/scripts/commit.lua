@@ -8,19 +8,20 @@ local function check(plan)
   local placements = plan.placements
   local conflict, subject = check_work(plan)
   if not conflict then conflict, subject = check_pods(placements) end
-  if not conflict then conflict, subject = check_evictions(plan.evictions) end
+  if not conflict then conflict, subject = check_victims(plan.evictions) end
   if conflict then return conflict, subject end
 
   local watched, sums = watched_by(placements), nil
-  conflict, subject, sums = fit_with_fallbacks(placements, #watched > 0)
+  conflict, subject, sums = fit_with_fallbacks(placements, #watched > 0, plan)
   if conflict then return conflict, subject end
 
   local totals = add_to_totals({}, placements)
   if #placements > 0 then
-    conflict, subject = check_queue(plan.queue, totals)
+    conflict, subject = check_queue(plan, totals)
     if not conflict then conflict, subject = check_watched(watched) end
     if not conflict then conflict, subject = check_repelled(placements) end
   end
+  if not conflict and #plan.evictions > 0 then conflict, subject = check_evicting(plan, sums, totals) end
   return conflict, subject, sums, totals
 end
 
@@ -43,6 +44,7 @@ local function commit(plan)
     bind(placement.pod, placement.record, placement.node, plan, placement.demand_text)
   end
   for _, eviction in ipairs(plan.evictions) do evict(eviction) end
+  if #plan.evictions > 0 then note_evicting(plan) end
   return nil, nil, lone_node
 end
 

@@ -20,8 +20,8 @@ local function check(pods, like)
   end
   if is_fenced() then return 'fenced', request.lease end
   local watched, totals = pods[1].demand.watches, add_to_totals({}, pods)
-  local conflict, subject, sums = fit_with_fallbacks(pods, #watched > 0)
-  if not conflict then conflict, subject = check_queue(like.queue, totals) end
+  local conflict, subject, sums = fit_with_fallbacks(pods, #watched > 0, like)
+  if not conflict then conflict, subject = check_queue(like, totals) end
   if not conflict then conflict, subject = check_watched(watched) end
   if not conflict then conflict, subject = check_repelled(pods) end
   return conflict, subject, sums, totals

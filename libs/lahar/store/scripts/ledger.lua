@@ -58,22 +58,11 @@ end
 -- A field at zero goes, so that idle keys vanish.
 local function adjust(key, field, amount)
   local sum = redis.pcall('HINCRBY', key, field, amount)
-  if sum == 0 then
-    redis.call('HDEL', key, field)
-  elseif type(sum) == 'table' then
+  if type(sum) == 'table' then
     local billions, units = split_billions(redis.call('HGET', key, field) or '0')
     local more_billions, more_units = split_billions(amount)
-    redis.call('HSET', key, field, join_billions(billions + more_billions, units + more_units))
+    sum = join_billions(billions + more_billions, units + more_units)
+    redis.call('HSET', key, field, sum)
   end
-end
-
-local function adjust_amounts(key, demand, sign)
-  for resource, amount in pairs(demand.amounts) do adjust(key, 'used:' .. resource, integer(sign * amount)) end
-end
-
-local function adjust_usage(node, queue, demand, sign)
-  node_moves(node)
-  adjust_amounts(NODE .. node, demand, sign)
-  if queue ~= '' then adjust_amounts(QUEUE .. queue, demand, sign) end
-  for _, mark in ipairs(demand.holds) do adjust(NODE .. node, 'held:' .. mark, sign) end
+  if sum == 0 or sum == '0' then redis.call('HDEL', key, field) end
 end

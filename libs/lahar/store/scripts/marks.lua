@@ -70,6 +70,12 @@ local function read_mark(text)
   return last, by, by_others
 end
 
+-- What a mark becomes when it is left now.
+local function left_again(text)
+  local proposal, last, by, by_others = request.proposal or '', read_mark(text)
+  return string.format('%d %s %s', revision, by == proposal and by_others or last, proposal)
+end
+
 -- A book is two generations. When the newer is full the older goes, and with it the views that need it.
 local function start_generation(key)
   local horizon = read_mark(redis.call('HGET', key .. ':older', LATEST))
@@ -79,12 +85,9 @@ local function start_generation(key)
 end
 
 local function write_marks(book, marks)
-  local key, proposal, fields, successors = MARKS .. book, request.proposal or '', {}, {}
+  local key, fields, successors = MARKS .. book, {}, {}
   for index, old in ipairs(redis.call('HMGET', key, LATEST, unpack(marks))) do
-    if not successors[old] then
-      local last, by, by_others = read_mark(old)
-      successors[old] = string.format('%d %s %s', revision, by == proposal and by_others or last, proposal)
-    end
+    successors[old] = successors[old] or left_again(old)
     fields[2 * index - 1], fields[2 * index] = marks[index - 1] or LATEST, successors[old]
   end
   local has_grown = redis.call('HSET', key, unpack(fields)) > 0

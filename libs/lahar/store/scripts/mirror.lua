@@ -64,15 +64,20 @@ local function is_over(key, demand)
   end
 end
 
+local function where_over(node, queue, demand)
+  if is_over(NODE .. node, demand) then return 'on the node ' .. node end
+  for _, name in ipairs(line_of(queue)) do
+    if is_over(QUEUE .. name, demand) then return 'in the queue ' .. name end
+  end
+end
+
 -- No precondition can stop a create that comes after its reservation has lapsed, or was lost with
 -- Redis, or that admission has changed. Such a pod stays only if there is room for it. A listing has
 -- no reservations at all.
 local function turn_away_unless_reserved(op, reserved)
   local node, queue, _, demand_text = charge_of(op.key)
   if not node or not is_current() or reserved == redis.call('HGET', CHARGES, op.key) then return end
-  local demand = demand_from(demand_text)
-  local where = is_over(NODE .. node, demand) and 'on the node ' .. node
-    or is_over(QUEUE .. queue, demand) and 'in the queue ' .. queue
+  local where = where_over(node, queue, demand_from(demand_text))
   if not where then return end
   local cause = reserved and 'admission changed it after it was placed, and it has no room ' .. where
     or 'it was created so late that its room ' .. where .. ' had been given away'

@@ -48,13 +48,23 @@ local function store_marks(placements)
   end
 end
 
--- A victim is checked only here. One that goes later is passed over, as it would be after `commit`.
+-- A claim counts on its victims' room being in use, so its stage must fail once one of them goes.
+local function watch_victim(key)
+  if stage_holding(key) ~= id then spoil_stage_of(key, 'evictions-unseen') end
+  redis.call('HSET', STAGED_PODS, key, id)
+end
+
+local function let_go(key)
+  if redis.call('HGET', STAGED_PODS, key) == id then redis.call('HDEL', STAGED_PODS, key) end
+end
+
+-- Any other victim is checked only here. One that goes later is passed over, as after `commit`.
 function steps.add()
   local placements, evictions, sums = request.placements or {}, request.evictions or {}, {}
   local conflict, subject = check_still_open()
   if not conflict then conflict, subject = check_pods(placements) end
   if not conflict then conflict, subject = check_repelled(placements) end
-  if not conflict then conflict, subject = check_evictions(evictions) end
+  if not conflict then conflict, subject = check_victims(evictions) end
   if conflict then return conflict, subject end
 
   for _, placement in ipairs(placements) do
@@ -63,7 +73,7 @@ function steps.add()
     if packed then sums[placement.node] = cmsgpack.unpack(packed) end
   end
   conflict, subject = add_to_sums(sums, placements)
-  if not conflict then conflict, subject = check_nodes(sums) end
+  if not conflict then conflict, subject = check_nodes(sums, request.plan) end
   if conflict then return conflict, subject end
 
   touch(add_to_totals(stored_totals(), placements))
@@ -75,7 +85,10 @@ function steps.add()
     redis.call('HSET', STAGED_PODS, placement.pod, id)
     redis.call('RPUSH', PODS, cmsgpack.pack({ placement.pod, placement.uid, placement.node, placement.demand_text }))
   end
-  for _, eviction in ipairs(evictions) do redis.call('RPUSH', VICTIMS, cmsgpack.pack(eviction)) end
+  for _, eviction in ipairs(evictions) do
+    if request.is_claim then watch_victim(eviction.pod) end
+    redis.call('RPUSH', VICTIMS, cmsgpack.pack(eviction))
+  end
 end
 
 -- The sums, and those of them whose nodes have moved since `add` checked them. Most nodes of a
@@ -114,8 +127,8 @@ local function check_committed_stages()
 end
 
 local function check_placements(unchecked, totals)
-  local conflict, subject = check_nodes(unchecked)
-  if not conflict then conflict, subject = check_queue(request.plan.queue, totals) end
+  local conflict, subject = check_nodes(unchecked, request.plan)
+  if not conflict then conflict, subject = check_queue(request.plan, totals) end
   if not conflict then conflict, subject = check_watched(redis.call('SMEMBERS', WATCHES)) end
   if not conflict then conflict, subject = check_committed_stages() end
   return conflict, subject
@@ -126,17 +139,19 @@ function steps.commit()
   if not conflict then conflict, subject = check_work(request.plan) end
   if conflict then return conflict, subject end
 
-  local totals, sums, unchecked = stored_totals(), stored_sums()
+  local evicts, totals, sums, unchecked = redis.call('EXISTS', VICTIMS) == 1, stored_totals(), stored_sums()
   if next(sums) then conflict, subject = check_placements(unchecked, totals) end
+  if evicts and not conflict then conflict, subject = check_evicting(request.plan, sums, totals) end
   if conflict then return conflict, subject end
 
   set_stage(id, 'committed')
   redis.call('HSET', STAGE, 'size', redis.call('LLEN', PODS))
   accept(request.plan, sums, totals, '')
+  if evicts then note_evicting(request.plan) end
 end
 
 local function settle_pod(plan, key, uid, node, demand_text)
-  if redis.call('HGET', STAGED_PODS, key) == id then redis.call('HDEL', STAGED_PODS, key) end
+  let_go(key)
   if state ~= 'committed' then return end
   local record = load('Pod', key)
   if record and record.uid == uid and record.node == '' and redis.call('HEXISTS', DEMANDS, key) == 1 then
@@ -154,6 +169,7 @@ local function settle_chunk()
   if pods then return end
   for _, packed in ipairs(redis.call('LPOP', VICTIMS, request.count) or {}) do
     local eviction = cmsgpack.unpack(packed)
+    let_go(eviction.pod)
     if state == 'committed' and holds_room(eviction) then evict(eviction) end
   end
 end
