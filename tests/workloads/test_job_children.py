@@ -1,5 +1,7 @@
 import pytest
 
+from lahar.api.changes import Annotate
+from lahar.api.objects import key_of, version_of
 from tests.support.objects import job, manifest, node, task
 from tests.support.scenario import Scenario, gang
 
@@ -172,3 +174,16 @@ def test_svcs_list_follows_scaling_is_made_again_and_goes_when_the_job_ends():
 def test_a_jobs_running_estimate_is_an_annotation_of_its_pod_group():
     group = Scenario(job("train", runningEstimate="90m")).group("train")
     assert group["metadata"]["annotations"] == {"lahar/running-estimate": "90m"}
+
+
+def test_an_edit_of_a_jobs_terms_reaches_its_pod_group_and_leaves_its_pods_running():
+    train = job("train", runningEstimate="1h")
+    cluster = Scenario(node("n"), with_metadata(train, annotations={"sla-waiting-time": "5m"}))
+    group, pods = cluster.group("train"), cluster.pods()
+    cluster.write(Annotate("PodGroup", key_of(group), {"theirs": "kept"}, version_of(group)))
+
+    revised = {"lahar/running-estimate": "2h", "volcano.sh/preemptable": "false"}
+    cluster.apply(with_metadata(train, annotations=revised))
+
+    assert cluster.group("train")["metadata"]["annotations"] == revised | {"theirs": "kept"}
+    assert cluster.pods() == pods

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from lahar.api import names
 from lahar.api.affinity import REQUIRED
+from lahar.api.group_terms import COOLDOWN_TIME
 from lahar.api.jobs import pod_group_name, pod_name
 from lahar.api.kinds import ALL_KINDS, JOB, KINDS, POD, POD_GROUP
 from lahar.api.objects import Json, annotations_of, labels_of, owner_reference
 from lahar.api.resources import Amounts, add, pod_request, quantities_of
 from lahar.workloads.job_plugins import apply_plugins
 
-_PASSED_AS_LABELS = ("volcano.sh/preemptable", "volcano.sh/cooldown-time")
+_PASSED_AS_LABELS = (names.PREEMPTABLE, COOLDOWN_TIME)
 _PASSED_DOWN = (*_PASSED_AS_LABELS, "volcano.sh/revocable-zone")
 # Only the first of these that the job has is passed down.
 _BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
@@ -25,14 +26,15 @@ def child(job: Json, kind: str, name: str, **metadata: Mapping[str, str]) -> Jso
     return {"apiVersion": ALL_KINDS[kind].api_version, "kind": kind, "metadata": identity | filled}
 
 
-def pod_group(job: Json, spec: Json) -> Json:
-    copied = {"labels": labels_of(job), "annotations": pod_group_annotations(job)}
-    return child(job, POD_GROUP, pod_group_name(job), **copied) | {"spec": spec}
+def pod_group(job: Json, spec: Json, annotations: Mapping[str, str]) -> Json:
+    metadata = {"labels": labels_of(job), "annotations": annotations}
+    return child(job, POD_GROUP, pod_group_name(job), **metadata) | {"spec": spec}
 
 
 def pod_group_annotations(job: Json) -> dict[str, str]:
+    """The spec's estimate cannot change, so the job's own annotation is how it is revised."""
     estimate = job["spec"].get("runningEstimate")
-    return annotations_of(job) | ({names.RUNNING_ESTIMATE: estimate} if estimate else {})
+    return ({names.RUNNING_ESTIMATE: estimate} if estimate else {}) | annotations_of(job)
 
 
 def pod_group_spec(job: Json, priorities: Mapping[str, int]) -> Json:

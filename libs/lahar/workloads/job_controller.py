@@ -5,7 +5,7 @@ from lahar.api.changes import WRITES_PER_STEP, Change, Create, SetStatus, Write
 from lahar.api.events import WARNING, folded_event
 from lahar.api.jobs import job_of, pod_group_name
 from lahar.api.kinds import CONFIG_MAP, JOB, POD, POD_GROUP, PRIORITY_CLASS
-from lahar.api.objects import Json, labels_of, make_key, version_of
+from lahar.api.objects import Json, annotations_of, labels_of, make_key, version_of
 from lahar.api.pods import is_terminating, phase_of
 from lahar.api.work_queue import WorkQueue
 from lahar.workloads.job_lifecycle import TERMINATING
@@ -193,7 +193,7 @@ class JobController:
         """Whether a PodGroup that is as its job wants it has only had its counts updated."""
         view = self._jobs.get(self._key_by_uid.get(new.owner_uid, ""))
         is_same = old._replace(version=new.version) == new
-        return is_same and view is not None and is_up_to_date(new.content, view)
+        return is_same and view is not None and is_up_to_date(new, view)
 
     def _wake_owner(self, uid: str) -> None:
         if key := self._key_by_uid.get(uid):
@@ -216,7 +216,8 @@ def _owner_uid(obj: Json) -> str:
 def _child_view(change: Change, content: str) -> ChildView:
     obj = change.object
     identity = (change.key, obj["metadata"]["uid"], version_of(obj), _owner_uid(obj))
-    return ChildView(*identity, obj.get(content, {}), _is_enqueued(obj.get("status", {})))
+    is_enqueued = _is_enqueued(obj.get("status", {}))
+    return ChildView(*identity, obj.get(content, {}), annotations_of(obj), is_enqueued)
 
 
 def _pod_view(pod: Json) -> PodView:

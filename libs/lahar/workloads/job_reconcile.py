@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from lahar.api.changes import Create, Delete, Replace, SetStatus, Write
+from lahar.api.group_terms import has_terms_of, with_terms_of
 from lahar.api.jobs import (
     FINAL_PHASES,
     STOPPED_PHASES,
@@ -50,6 +51,7 @@ class ChildView(NamedTuple):
     version: str
     owner_uid: str  # Empty unless a job owns it.
     content: Json  # A PodGroup's spec, or a ConfigMap's data.
+    annotations: Mapping[str, str]
     is_enqueued: bool = False
 
 
@@ -80,9 +82,10 @@ def view_of(job: Json, priorities: Mapping[str, int], *, on_kubernetes: bool) ->
     return JobView(job, group_spec, accessories(job, on_kubernetes=on_kubernetes), unsupported)
 
 
-def is_up_to_date(stored_spec: Json, view: JobView) -> bool:
-    """Of a job's PodGroup."""
-    return stored_spec == view.group_spec or stored_spec == _updated(stored_spec, view)
+def is_up_to_date(group: ChildView, view: JobView) -> bool:
+    spec, wanted = group.content, job_children.pod_group_annotations(view.job)
+    has_spec = spec == view.group_spec or spec == _updated(spec, view)
+    return has_spec and has_terms_of(wanted, group.annotations)
 
 
 def expiry_of(job: Json) -> float | None:
@@ -187,10 +190,13 @@ def _name_in_use(other: str) -> Json:
 
 def _keep_up(view: JobView, around: Surroundings) -> Iterator[Write]:
     job, group = view.job, around.group
+    annotations = job_children.pod_group_annotations(job)
     if not group:
-        yield Create(job_children.pod_group(job, view.group_spec))
-    elif not is_up_to_date(group.content, view):
-        yield Replace(job_children.pod_group(job, _updated(group.content, view)), group.version)
+        yield Create(job_children.pod_group(job, view.group_spec, annotations))
+    elif not is_up_to_date(group, view):
+        annotations = with_terms_of(annotations, group.annotations) | annotations
+        changed = job_children.pod_group(job, _updated(group.content, view), annotations)
+        yield Replace(changed, group.version)
     for kind, body in view.accessories.items():
         stored = around.accessories.get(kind)
         if not stored or stored.content != body.get("data", {}):

@@ -8,6 +8,7 @@ from lahar.api import kinds, names
 from lahar.api.changes import WRITES_PER_STEP, Annotate, Change, Create, Delete, Replace, Write
 from lahar.api.errors import shorten
 from lahar.api.events import warning_event
+from lahar.api.group_terms import has_terms_of, is_for_pod_group, with_terms_of
 from lahar.api.kinds import ALL_KINDS, NAMESPACE, POD, POD_GROUP
 from lahar.api.objects import (
     Json,
@@ -29,7 +30,6 @@ _AUTOMATIC_NAME = re.compile(f"{_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a
 _OWNER_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 _OWNER_TYPES = {(ALL_KINDS[kind].api_version, ALL_KINDS[kind].api_name) for kind in _OWNER_KINDS}
 _KEPT_CURRENT = ("minMember", "minResources", "priorityClassName", "queue")
-_DURATIONS = (names.RUNNING_ESTIMATE, *names.SLA_WAITING_TIMES)
 _TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 _TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 _LARGEST_NUMBER = 2**31 - 1
@@ -139,11 +139,7 @@ class PodGroupController:
         # Moving placed pods could take their new queue past its capability.
         if any(each.has_node for each in members.values()):
             wanted["spec"]["queue"] = group.spec.get("queue", names.DEFAULT_QUEUE)
-        if any(group.spec.get(field) != wanted["spec"].get(field) for field in _KEPT_CURRENT):
-            others = {
-                field: value for field, value in group.spec.items() if field not in _KEPT_CURRENT
-            }
-            changed = {"metadata": group.metadata, "spec": others | wanted["spec"]}
+        if changed := _changes_to(group, wanted):
             self._groups[key] = group._replace(is_outdated=True)
             yield Replace(wanted | changed, group.version)
             return
@@ -213,8 +209,18 @@ class PodGroupController:
                 self._work.add(old.group)
         if new:
             self._pods[key] = self._members.setdefault(new.group, {})[key] = new
-            if not old or not new.is_annotated:
+            if not old or not new.is_annotated or new.annotations != old.annotations:
                 self._work.add(new.group)
+
+
+def _changes_to(group: _Group, wanted: Json) -> Json | None:
+    given, stored = annotations_of(wanted), group.metadata.get("annotations", {})
+    has_spec = all(group.spec.get(field) == wanted["spec"].get(field) for field in _KEPT_CURRENT)
+    if has_spec and has_terms_of(given, stored):
+        return None
+    others = {field: value for field, value in group.spec.items() if field not in _KEPT_CURRENT}
+    metadata = group.metadata | {"annotations": with_terms_of(given, stored)}
+    return {"metadata": metadata, "spec": others | wanted["spec"]}
 
 
 def _group_key(namespace: str, owner_uid: str) -> str:
@@ -241,14 +247,10 @@ def _read_member(pod: Json) -> _Member | None:
         is_live=not is_terminating(pod) and phase_of(pod) not in ENDED_PHASES,
         has_node=bool(node_of(pod)),
         owner=owner_reference(by["apiVersion"], by["kind"], by["name"], by["uid"]),
-        annotations={k: v for k, v in annotations_of(pod).items() if _is_for_group(k)},
+        annotations={k: v for k, v in annotations_of(pod).items() if is_for_pod_group(k)},
         request=pod_request(spec),
         priority_class=spec.get("priorityClassName", ""),
     )
-
-
-def _is_for_group(annotation: str) -> bool:
-    return "volcano.sh/" in annotation or annotation in _DURATIONS
 
 
 def _is_count(text: str) -> bool:

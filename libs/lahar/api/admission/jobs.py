@@ -15,11 +15,12 @@ from lahar.api.admission.pods import (
 from lahar.api.admission.report import Report
 from lahar.api.admission.spelling import meaning_of
 from lahar.api.errors import unknown
+from lahar.api.group_terms import GANG_TIMES
 from lahar.api.jobs import SVC_FLAGS, pod_name, svc_flags
 from lahar.api.kinds import POD
 from lahar.api.limits import MAX_JOB_BYTES, MAX_JOB_PODS, MAX_OBJECT_BYTES
 from lahar.api.models.job import DEFAULT_MAX_RETRY
-from lahar.api.objects import Json
+from lahar.api.objects import Json, annotations_of
 from lahar.api.resources import CPU
 from lahar.api.unsupported import unsupported_in_job
 
@@ -114,6 +115,9 @@ def _prepare_task(task: Json, path: str, report: Report) -> None:
     template = task["template"]
     if "metadata" in template:
         check_metadata(template["metadata"], f"{path}.template.metadata", POD, report)
+        for key in filter(annotations_of(template).__contains__, GANG_TIMES):
+            message = "has no effect on one task; put it in the job's own annotations"
+            report.warn(f"{path}.template.metadata.annotations[{key}]", message)
     spec, spec_path = template["spec"], f"{path}.template.spec"
     if spec.get("hostNetwork"):
         spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")

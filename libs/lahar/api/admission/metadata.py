@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from lahar.api import names
 from lahar.api.admission.report import Report
 from lahar.api.errors import shorten
+from lahar.api.group_terms import COOLDOWN_TIME, GANG_TIMES
 from lahar.api.kinds import POD, QUEUE
 from lahar.api.models.values import DnsLabel, Name, check_timestamp
 from lahar.api.objects import Json
@@ -24,6 +25,7 @@ _MEANT_FOR = {
     names.TASK_PRIORITY: POD,
 }
 _IN_WORDS = {POD: "a pod or a pod template", QUEUE: "a Queue"}
+_GO_BOOLEANS = ("1", "t", "T", "true", "TRUE", "True", "0", "f", "F", "false", "FALSE", "False")
 # What Lahar notes on an object, which its author cannot be expected to repeat.
 _NOTED_ANNOTATIONS = (names.GROUP_NAME, names.REQUEST_DIGEST)
 
@@ -75,6 +77,7 @@ _check_int32 = partial(_check_integer, -(2**31), 2**31 - 1)
 _ANNOTATION_CHECKS: dict[str, Callable[[str], object]] = {
     names.RUN_FOR: parse_duration,
     names.ARRIVE_AFTER: parse_duration,
+    **dict.fromkeys(GANG_TIMES, parse_duration),
     names.EXIT_CODE: partial(_check_integer, 0, 255),
     names.TASK_PRIORITY: _check_int32,
     names.SCHEDULING_PRIORITY: _check_int32,
@@ -96,8 +99,23 @@ def check_metadata(metadata: Json, path: str, kind: str, report: Report) -> None
                 report.refuse(where, str(error))
             if (meant_for := _MEANT_FOR.get(key, kind)) != kind:
                 report.warn(where, f"has an effect only on {_IN_WORDS[meant_for]}")
+    for field in ("annotations", "labels"):
+        if given := metadata.get(field):
+            _check_eviction_terms(given, f"{path}.{field}", report)
     if metadata.get("finalizers"):
         report.warn(f"{path}.finalizers", "kept, but a deletion does not wait for them")
+
+
+def _check_eviction_terms(given: dict[str, str], path: str, report: Report) -> None:
+    """Volcano takes these two as labels too."""
+    if COOLDOWN_TIME in given:
+        try:
+            parse_duration(given[COOLDOWN_TIME])
+        except ValueError as error:
+            report.refuse(f"{path}[{COOLDOWN_TIME}]", str(error))
+    if (value := given.get(names.PREEMPTABLE)) and value not in _GO_BOOLEANS:
+        message = f"{shorten(value)!r} is neither 'true' nor 'false', and counts as 'false'"
+        report.warn(f"{path}[{names.PREEMPTABLE}]", message)
 
 
 def with_what_lahar_noted(obj: Json, current: Json) -> Json:
