@@ -13,6 +13,8 @@ from lahar.api.objects import Json
 from lahar.scheduling import extension_points
 from lahar.scheduling.arguments import Arguments
 from lahar.scheduling.plugins import BUILT_IN
+from lahar.scheduling.plugins.load import FRESH_FOR
+from lahar.scheduling.plugins.readers import read_span, read_url
 
 ENQUEUE, ALLOCATE, BACKFILL = _USUAL_ACTIONS = ("enqueue", "allocate", "backfill")
 PREEMPT, RECLAIM, SHUFFLE = _EVICTING_ACTIONS = ("preempt", "reclaim", "shuffle")
@@ -57,6 +59,8 @@ _KUBE_STYLE_PREEMPTION = (
     *("enableTopologyAwarePreemption", "topologyAwarePreemptWorkerNum"),
     *("minCandidateNodesPercentage", "minCandidateNodesAbsolute", "maxCandidateNodesAbsolute"),
 )
+_PROMETHEUS = "prometheus"
+_UNSUPPORTED_SOURCES = ("prometheus_adaptor", "elasticsearch")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,16 @@ class Holding:
 
 
 @dataclass(frozen=True, slots=True)
+class Metrics:
+    """The Prometheus that knows the nodes' load. Times are in seconds."""
+
+    address: str
+    interval: float
+    verifies_tls: bool
+    periods: frozenset[float]  # Those over which the plugins want means.
+
+
+@dataclass(frozen=True, slots=True)
 class SchedulerConfig:
     """A config that is known to be valid. The plugins of all tiers are in one list, in order."""
 
@@ -92,13 +106,18 @@ class SchedulerConfig:
     warnings: tuple[str, ...]
     candidates: int = _CANDIDATES  # The nodes that the agent scheduler proposes for a pod.
     holding: Holding = Holding()
+    metrics: Metrics | None = None  # None also if no plugin reads them.
+    makes_requests: bool = False  # Whether a plugin keeps the engine waiting for a server.
 
 
 def load_config(
-    data: bytes = DEFAULT_CONFIG, source: str = "the default config"
+    data: bytes = DEFAULT_CONFIG, source: str = "the default config", *, is_live: bool = False
 ) -> SchedulerConfig:
-    """Raises InvalidError, with every problem that the file has."""
-    return _load(_Reader(), data, source)
+    """Raises InvalidError, with every problem that the file has.
+
+    Only a scheduler that `is_live`, and not simulated, is brought the nodes' load.
+    """
+    return _load(_Reader(is_live=is_live), data, source)
 
 
 def load_agent_config(
@@ -113,7 +132,15 @@ def _load(reader: "_Reader", data: bytes, source: str) -> SchedulerConfig:
     if reader.problems:
         raise InvalidError(replace(problem, source=source) for problem in reader.problems)
     warnings = tuple(str(replace(warning, source=source)) for warning in reader.warnings)
-    return SchedulerConfig(actions, plugins, warnings, reader.candidates, reader.holding)
+    return SchedulerConfig(
+        actions,
+        plugins,
+        warnings,
+        reader.candidates,
+        reader.holding,
+        reader.metrics,
+        reader.makes_requests,
+    )
 
 
 def _read_holding(arguments: Arguments) -> Holding:
@@ -126,6 +153,24 @@ def _read_holding(arguments: Arguments) -> Holding:
         in_all=arguments.count("hold.in-all", usual.in_all, most=1024),
         horizon=max(arguments.duration("hold.horizon", f"{usual.horizon}s"), 1.0),
     )
+
+
+def _read_metrics(arguments: Arguments, periods: frozenset[float]) -> Metrics:
+    kind = arguments.text("type", _PROMETHEUS)
+    if kind in _UNSUPPORTED_SOURCES:
+        arguments.complain("type", f"Volcano's {kind} is not supported by Lahar; use {_PROMETHEUS}")
+    elif kind != _PROMETHEUS:
+        arguments.refuse("type", _PROMETHEUS)
+    for key in arguments.given("elasticsearch"):
+        arguments.no_effect(key, f"the type is {_PROMETHEUS}")
+    has_address = arguments.given("address") or (periods and kind == _PROMETHEUS)
+    address = read_url(arguments, "address") if has_address else ""
+    if (interval := read_span(arguments, "interval", "30s", least="1s")) >= FRESH_FOR:
+        arguments.refuse("interval", "less than 5m, after which a sample is stale")
+    # Volcano reads the first form, and its manual shows the second.
+    is_trusting = arguments.flag("tls.insecureSkipVerify", False)
+    is_trusting |= arguments.section("tls").flag("insecureSkipVerify", False)
+    return Metrics(address, interval, not is_trusting, periods)
 
 
 def _the_document(documents: list[Any], source: str) -> Json:
@@ -146,16 +191,18 @@ def _the_document(documents: list[Any], source: str) -> Json:
 @dataclass(slots=True)
 class _Reader:
     for_agents: bool = False
+    is_live: bool = False
     candidates: int = _CANDIDATES
     holding: Holding = field(default_factory=Holding)
+    metrics: Metrics | None = None
+    makes_requests: bool = False
+    load_periods: dict[str, float] = field(default_factory=dict)  # By plugin.
     installed: EntryPoints = field(default_factory=lambda: entry_points(group=PLUGIN_ENTRY_POINTS))
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
     def read(self, document: Json) -> tuple[tuple[str, ...], tuple[PluginConfig, ...]]:
         top = self._fields(document, "", ("actions", "tiers", "configurations", "metrics"))
-        if top.get("metrics"):
-            self.warnings.append(Problem("metrics", "has no effect: no plugin here reads usage"))
         for path, item in self._items(top.get("configurations"), "configurations"):
             self._read_action_arguments(item, path)
         plugins: dict[str, PluginConfig] = {}
@@ -168,7 +215,26 @@ class _Reader:
                     plugins[plugin.name] = plugin
         actions = self._read_actions(top.get("actions"))
         self._check_together(actions, plugins)
+        self._read_metrics(self._fields(top.get("metrics", {}), "metrics", None))
         return actions, tuple(plugins.values())
+
+    def _read_metrics(self, section: Json) -> None:
+        periods, readers = frozenset(self.load_periods.values()), " and ".join(self.load_periods)
+        if section:
+            arguments = Arguments({str(key): each for key, each in section.items()}, "metrics")
+            metrics = _read_metrics(arguments, periods)
+            self._check(arguments)
+            self.metrics = metrics if periods else None
+        if section and not periods:
+            message = "has no effect: no plugin here reads usage"
+        elif periods and not self.is_live:
+            message = f"a simulation has no Prometheus, so {readers} will have no effect"
+        elif periods and not section:
+            # Volcano's own example for rescheduling has none, and must load.
+            message = f"is not given, so {readers} will have no effect"
+        else:
+            return
+        self.warnings.insert(0, Problem("metrics", message))
 
     def _check_together(
         self, actions: Collection[str], plugins: Mapping[str, PluginConfig]
@@ -239,14 +305,23 @@ class _Reader:
         except Exception as error:
             self.problems.append(Problem(path, f"the plugin {name} failed to load: {error!r}"))
             return None
-        if not isinstance(plugin, _EXTENSION_POINTS):
-            self.problems.append(Problem(path, f"the plugin {name} implements no extension point"))
-        elif self.for_agents and not isinstance(plugin, _NODE_POINTS):
-            message = f"the plugin {name} chooses no nodes, and the agent scheduler does only that"
-            self.problems.append(Problem(path, message))
+        if fault := self._fault_of(plugin):
+            self.problems.append(Problem(path, f"the plugin {name} {fault}"))
+        if period := getattr(plugin, "load_period", None):
+            self.load_periods[name] = period
+        self.makes_requests |= getattr(plugin, "makes_requests", False)
         self._check(arguments)
         given = fields.get("arguments", {})
         return PluginConfig(name, factory, given, switched_off, arguments.hierarchy)
+
+    def _fault_of(self, plugin: object) -> str | None:
+        if not isinstance(plugin, _EXTENSION_POINTS):
+            return "implements no extension point"
+        if self.for_agents and getattr(plugin, "for_batch_only", False):
+            return "works only in the batch scheduler, and this is the agent scheduler's config"
+        if self.for_agents and not isinstance(plugin, _NODE_POINTS):
+            return "chooses no nodes, and the agent scheduler does only that"
+        return None
 
     def _read_switches(self, fields: Json, path: str) -> frozenset[str]:
         given = {name: value for name, value in fields.items() if name in _SWITCHES}
