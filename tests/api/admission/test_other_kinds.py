@@ -30,7 +30,7 @@ def test_only_a_queues_state_is_taken_from_its_status():
 
     status = admitted(closing, stored=[stored]).object["status"]
 
-    assert status == {"state": "Closed", "allocated": {"cpu": "3"}}
+    assert status == {"state": "Closing", "allocated": {"cpu": "3"}}
 
 
 def test_a_closing_queue_can_be_edited_and_stays_closing():

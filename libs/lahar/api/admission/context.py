@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from lahar.api.admission.queue_edits import QueueEdit
 from lahar.api.admission.report import Report
 from lahar.api.errors import unknown
 from lahar.api.kinds import PRIORITY_CLASS, QUEUE
 from lahar.api.names import DEFAULT_QUEUE, INVALID, ROOT_QUEUE, SYSTEM_PRIORITIES
 from lahar.api.objects import Json, annotations_of
+from lahar.api.queue_closing import closed_ancestor, with_mark
 from lahar.api.queues import is_open, parent_of
 
 Objects = Mapping[str, Mapping[str, Json]]
@@ -31,10 +33,17 @@ class Context:
     def queues(self) -> Mapping[str, Json]:
         queues = {**_BUILT_IN_QUEUES, **self.stored.get(QUEUE, {})}
         for name, queue in self._applied.get(QUEUE, {}).items():
+            stored = queues.get(name, {})
             # The stored state stands unless the manifest gives one.
-            status = queues.get(name, {}).get("status", {}) | queue.get("status", {})
-            queues[name] = queue | {"status": status}
+            status = stored.get("status", {}) | queue.get("status", {})
+            queues[name] = with_mark(queue, stored) | {"status": status}
         return queues
+
+    @cached_property
+    def queue_edit(self) -> QueueEdit:
+        before = {**_BUILT_IN_QUEUES, **self.stored.get(QUEUE, {})}
+        sound = [name for name, queue in self._applied.get(QUEUE, {}).items() if "spec" in queue]
+        return QueueEdit(before, self.queues, sound)
 
     @cached_property
     def child_queues(self) -> Mapping[str, str]:
@@ -54,6 +63,8 @@ class Context:
         elif not is_open(self.queues[name]):
             state = self.queues[name]["status"]["state"]
             report.refuse("spec.queue", f"queue {name!r} is {state}; only an Open one takes work")
+        elif above := closed_ancestor(name, self.queues):
+            report.refuse("spec.queue", f"queue {name!r} is below {above!r}, which is closed")
 
     def check_priority_class(self, spec: Json, path: str, report: Report) -> None:
         name = spec.get("priorityClassName")

@@ -1,22 +1,17 @@
 """Defaults and rules for queues and pod groups."""
 
-import re
 from itertools import combinations
 
 from lahar.api.admission.context import Context
 from lahar.api.admission.pods import check_amounts, value_of
 from lahar.api.admission.report import Report
-from lahar.api.errors import unknown
 from lahar.api.kinds import NAMESPACE
 from lahar.api.names import DEFAULT_QUEUE, POD_QUEUE_NAME, ROOT_QUEUE
 from lahar.api.objects import Json, annotations_of
-from lahar.api.queues import QueueState, parent_of
+from lahar.api.queue_closing import closed_ancestor, state_of, with_mark
+from lahar.api.queue_paths import HIERARCHY, HIERARCHY_WEIGHTS, levels_of
+from lahar.api.queues import QueueState
 from lahar.api.unsupported import unsupported_in_pod_group
-
-_DEEPEST = 5
-_HIERARCHY = "volcano.sh/hierarchy"
-_HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
-_POSITIVE_NUMBER = re.compile(r"(?=[0.]*+[1-9])[0-9]++(\.[0-9]++)?")
 
 
 def prepare_queue(queue: Json, report: Report) -> None:
@@ -28,7 +23,7 @@ def prepare_queue(queue: Json, report: Report) -> None:
             if spec.get(field):
                 report.refuse(f"spec.{field}", "cannot be set on root, which is the whole cluster")
     _check_shares(spec, report)
-    _prepare_hierarchy(annotations_of(queue), report)
+    _prepare_hierarchy(queue, report)
     if spec.get("extendClusters"):
         report.warn("spec.extendClusters", "stored, but nothing acts on it")
 
@@ -36,19 +31,26 @@ def prepare_queue(queue: Json, report: Report) -> None:
 def review_queue(queue: Json, current: Json | None, context: Context, report: Report) -> Json:
     name = queue["metadata"]["name"]
     if name != ROOT_QUEUE:
-        _check_ancestors(name, context, report)
-    if "status" not in queue:
-        return queue
-    status = (current or {}).get("status", {})
-    wanted, stored = queue["status"].get("state"), status.get("state")
-    # A queue that was told to close is Closing until its work has gone.
-    if wanted in (None, stored) or (wanted, stored) == (QueueState.CLOSED, QueueState.CLOSING):
+        context.queue_edit.check(name, report)
+    queue = with_mark(queue, current or {})
+    wanted, stored = state_of(queue), state_of(current or {})
+    if wanted in ("", stored) or (wanted, stored) == (QueueState.CLOSED, QueueState.CLOSING):
         return {field: value for field, value in queue.items() if field != "status"}
-    if wanted not in (QueueState.OPEN, QueueState.CLOSED):
-        report.refuse("status.state", f"can be set to Open or Closed, not {wanted}")
-    elif name == ROOT_QUEUE and wanted == QueueState.CLOSED:
+    _check_new_state(name, wanted, context, report)
+    # The controller says when its work has gone.
+    if wanted == QueueState.CLOSED and current:
+        wanted = QueueState.CLOSING.value
+    return queue | {"status": (current or {}).get("status", {}) | {"state": wanted}}
+
+
+def _check_new_state(name: str, state: str, context: Context, report: Report) -> None:
+    if state not in (QueueState.OPEN, QueueState.CLOSED):
+        report.refuse("status.state", f"can be set to Open or Closed, not {state}")
+    elif name == ROOT_QUEUE and state == QueueState.CLOSED:
         report.refuse("status.state", "the root queue cannot be closed")
-    return queue | {"status": status | {"state": wanted}}
+    elif state == QueueState.OPEN and (above := closed_ancestor(name, context.queues)):
+        cause = f"queue {above!r}, which is above it, is closed; open that one first"
+        report.refuse("status.state", f"cannot be Open: {cause}")
 
 
 def why_queue_must_stay(name: str, context: Context) -> str | None:
@@ -73,32 +75,16 @@ def _check_shares(spec: Json, report: Report) -> None:
                 report.refuse(f"spec.{field}[{resource}]", message)
 
 
-def _prepare_hierarchy(annotations: dict[str, str], report: Report) -> None:
-    if _HIERARCHY not in annotations and _HIERARCHY_WEIGHTS not in annotations:
+def _prepare_hierarchy(queue: Json, report: Report) -> None:
+    try:
+        levels = levels_of(queue)
+    except ValueError as error:
+        report.refuse(f"metadata.annotations[{HIERARCHY_WEIGHTS}]", str(error))
         return
-    levels = annotations.get(_HIERARCHY, "").split("/")
-    weights = annotations.get(_HIERARCHY_WEIGHTS, "").split("/")
-    if len(levels) != len(weights) or not all(map(_POSITIVE_NUMBER.fullmatch, weights)):
-        message = f"needs one positive weight for each level of {_HIERARCHY}, such as 1/2/8"
-        report.refuse(f"metadata.annotations[{_HIERARCHY_WEIGHTS}]", message)
-    elif levels[0] != ROOT_QUEUE:
-        annotations[_HIERARCHY] = "/".join([ROOT_QUEUE, *levels])
-        annotations[_HIERARCHY_WEIGHTS] = "/".join(["1", *weights])
-
-
-def _check_ancestors(name: str, context: Context, report: Report) -> None:
-    queues, line = context.queues, [name]
-    if (parent := parent_of(queues[name])) not in queues:
-        report.refuse("spec.parent", unknown("queue", parent, sorted(queues.keys() - {name})))
-    while parent != ROOT_QUEUE and parent in queues:
-        if parent in line:
-            report.refuse("spec.parent", f"makes a cycle: {' -> '.join([*line, parent])}")
-            return
-        line.append(parent)
-        if len(line) > _DEEPEST:
-            report.refuse("spec.parent", f"queues nest at most {_DEEPEST} deep below root")
-            return
-        parent = parent_of(queues[parent])
+    annotations = annotations_of(queue)
+    if levels and (path := annotations.get(HIERARCHY, "")).partition("/")[0] != ROOT_QUEUE:
+        annotations[HIERARCHY] = f"{ROOT_QUEUE}/{path}"
+        annotations[HIERARCHY_WEIGHTS] = f"1/{annotations[HIERARCHY_WEIGHTS]}"
 
 
 def prepare_pod_group(group: Json, report: Report) -> None:
