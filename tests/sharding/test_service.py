@@ -1,8 +1,10 @@
 """Real controllers on a real Redis."""
 
 from lahar.api.objects import key_of, version_of
+from lahar.store.leases import Lease
 from tests.services.deployment import Deployment, logged, metric, start, until_logged
 from tests.sharding.world import AGENT, BATCH, configs, node
+from tests.store.site import hold, holding
 from tests.support.objects import pod
 from tests.support.waiting import eventually_async
 
@@ -54,3 +56,9 @@ async def test_shards_follow_the_load_and_a_successor_goes_on_from_them(
         assert sorted(map(version_of, await site.all("NodeShard"))) == versions
         await site.delete("Node", "c")
         await until_shards("ad", "b")
+
+        await site.create(node("e"), pod("busy-again", cpu=90, nodeName="e"))
+        await until_shards("ad", "be")
+        site.fence = await Lease(site.store, "proposer", "test").acquire()
+        await site.commit(holding(hold("gang", a=1, e=1)))
+        await until_shards("ae", "b")

@@ -3,7 +3,9 @@
 import itertools
 from collections import Counter
 
-from lahar.api.changes import Create, Delete, Replace, SetStatus, address_of
+from lahar.api.changes import Change, Create, Delete, Replace, SetStatus, address_of
+from lahar.api.holds import Hold, hold_object
+from lahar.api.kinds import HOLD
 from lahar.api.objects import key_of, version_of
 from lahar.simulation.memory import MemoryCluster
 from lahar.workloads.sharding.config import DEFAULT_CONFIGS, read_rules
@@ -33,6 +35,7 @@ class World:
         self.cluster = MemoryCluster()
         self.now = 1000.0
         self.writes = []
+        self.holds = {}
         self.controller = None
         self.apply(*(node(each) if isinstance(each, str) else each for each in given))
         self.load(**(loads or {}))
@@ -44,8 +47,10 @@ class World:
             read_rules(configs, policies), 60, self._note, **options
         )
         stored = self.cluster.objects
-        for kind in sorted(self.controller.kinds):
+        for kind in sorted(self.controller.kinds - {HOLD}):
             self.write(*(Replace(obj, version_of(obj)) for obj in stored[kind].values()))
+        for name, nodes in self.holds.items():
+            self.hold(name, *nodes)
         if settle:
             self.run(0)
 
@@ -62,6 +67,12 @@ class World:
     def delete(self, kind, key):
         uid = self.cluster.objects[kind][key]["metadata"]["uid"]
         self.write(Delete(kind, key, uid, force=True))
+
+    def hold(self, name, *nodes):
+        """On no nodes, it ends."""
+        self.holds[name] = nodes
+        hold = Hold(f"default/{name}", name, "default", 0, {}, {node: {"cpu": 1} for node in nodes})
+        self.controller.observe(Change(HOLD, hold.key, hold_object(hold), deleted=not nodes))
 
     def set_status(self, kind, key, **status):
         self.write(SetStatus(kind, key, status, version_of(self.cluster.objects[kind][key])))

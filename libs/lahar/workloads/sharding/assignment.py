@@ -3,14 +3,15 @@
 Each node ranks the shards that it may go to, and each shard ranks nodes. A stable matching within
 max_nodes follows from that. A shard that is then short of min_nodes borrows, and the rest is
 matched again. Both rankings favour what is so already, which is what keeps nodes from flapping.
+A node with a hold on it is lent to a batch shard before all that.
 """
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from lahar.workloads.sharding.config import AGENT, ShardRule
+from lahar.workloads.sharding.config import AGENT, BATCH, ShardRule
 from lahar.workloads.sharding.nodes import Node
 from lahar.workloads.sharding.policies import NEVER, PINNED, WANTED
 
@@ -28,18 +29,20 @@ class Assignment(NamedTuple):
     left_out: dict[str, str | None]  # The other nodes, each with the full shard that it is for.
 
 
-def assign(rules: Sequence[ShardRule], nodes: Sequence[Node], before: Owners) -> Assignment:
+def assign(
+    rules: Sequence[ShardRule], nodes: Sequence[Node], before: Owners, held: Collection[str] = ()
+) -> Assignment:
     """One that the same nodes would get again, so that the next sync or a restart moves none."""
     for _ in range(_MOST_ROUNDS):
-        assignment = _deal(_Market(rules, nodes, before))
+        assignment = _deal(_Market(rules, nodes, before), held)
         if assignment.owners == before:
             break
         before = assignment.owners
     return assignment
 
 
-def _deal(market: "_Market") -> Assignment:
-    borrowed: Owners = {}
+def _deal(market: "_Market", held: Collection[str]) -> Assignment:
+    borrowed = market.lend_to_batch(held)
     while True:
         owners = market.match(borrowed)
         # Every loan is of a node that was not on loan, so this ends.
@@ -59,6 +62,16 @@ class _Market:
         }
         self._choices = {name: self._choices_of(name) for name in self._nodes}
         self._places = {shard: self._places_in(shard) for shard in self._configs}
+
+    def lend_to_batch(self, names: Collection[str]) -> Owners:
+        """Each goes to the batch shard that it is in, or else to the nearest."""
+        shards = [shard for shard, config in self._configs.items() if config.type == BATCH]
+
+        def home_of(name: str) -> str:
+            own = self._before.get(name)
+            return own if own in shards else min(shards, key=self._distances[name].__getitem__)
+
+        return {name: home_of(name) for name in names if shards and name in self._nodes}
 
     def match(self, borrowed: Owners) -> Owners:
         """Deferred acceptance: a node asks its choices in turn, and a full shard drops its last."""

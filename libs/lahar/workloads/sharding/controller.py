@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from lahar.api.changes import Change, Create, Delete, Replace, Write
 from lahar.api.events import WARNING, folded_event
-from lahar.api.kinds import NODE, NODE_SHARD, POD
+from lahar.api.holds import read_hold
+from lahar.api.kinds import HOLD, NODE, NODE_SHARD, POD
 from lahar.api.objects import DEFAULT_NAMESPACE, Json, owner_reference, version_of
 from lahar.api.work_queue import WorkQueue, earliest
 from lahar.workloads.retries import Retries
 from lahar.workloads.sharding.assignment import Owners, assign
-from lahar.workloads.sharding.config import ShardRule
+from lahar.workloads.sharding.config import BATCH, ShardRule
 from lahar.workloads.sharding.nodes import Node, NodeTable
 from lahar.workloads.sharding.shards import Shard, new_shard, read_shard, rewritten, warnings_on
 from lahar.workloads.sharding.warnings import (
@@ -34,7 +35,7 @@ class Summary(NamedTuple):
 class ShardingController:
     """`report` is told how things stand, whenever that may have changed."""
 
-    kinds = frozenset({NODE, NODE_SHARD, POD})
+    kinds = frozenset({HOLD, NODE, NODE_SHARD, POD})
 
     def __init__(
         self,
@@ -51,6 +52,8 @@ class ShardingController:
         self._table = NodeTable()
         self._nodes: list[Node] = []
         self._sampled_at = self._viewed_at = -math.inf
+        self._held: dict[str, frozenset[str]] = {}  # By hold: its nodes.
+        self._has_stray_hold = False  # On a node that is in no batch shard.
         self._shards: dict[str, Shard] = {}
         self._shards_changed = False
         self._by_hand: dict[str, frozenset[str]] = {}  # As of the last assignment.
@@ -68,6 +71,8 @@ class ShardingController:
             self._table.observe_pod(change)
         elif change.kind == NODE:
             self._table.observe_node(change)
+        elif change.kind == HOLD:
+            self._observe_hold(change)
         else:
             self._shards_changed = True
             self._shards.pop(change.key, None)
@@ -108,12 +113,22 @@ class ShardingController:
     def refused(self, write: Write, message: str, now: float) -> None:
         self._retries.refused(write, message, now)
 
+    def _observe_hold(self, change: Change) -> None:
+        """A node whose hold has ended can wait for the next sync, as its gang may be starting."""
+        before = self._held.pop(change.key, frozenset())
+        if change.deleted:
+            return
+        nodes = self._held[change.key] = frozenset(read_hold(change.object).room)
+        owners = {self._owners.get(node) for node in nodes - before}
+        if any(not owner or self._rules[owner].config.type != BATCH for owner in owners):
+            self._has_stray_hold = True
+
     def _sample_due(self) -> float:
         is_early = self._syncs_early and self._table.has_jumped
         return self._sampled_at + min(self._sync_period, _BETWEEN_SAMPLES if is_early else math.inf)
 
     def _view_due(self) -> float:
-        is_early = self._syncs_early and self._table.has_changed
+        is_early = self._has_stray_hold or (self._syncs_early and self._table.has_changed)
         return min(self._sample_due(), self._viewed_at + _BETWEEN_VIEWS if is_early else math.inf)
 
     def _refresh_nodes(self, now: float) -> bool:
@@ -123,6 +138,7 @@ class ShardingController:
             self._table.forget_samples()
             self._sampled_at = now
         self._nodes, self._viewed_at = self._table.view(), now
+        self._has_stray_hold = False
         return True
 
     def _assign(self, by_hand: dict[str, frozenset[str]]) -> None:
@@ -132,7 +148,8 @@ class ShardingController:
         stored = {node: name for name, shard in self._shards.items() for node in shard.desired}
         before = {node: name for node, name in stored.items() if name not in self._targets}
         free = [node for node in self._nodes if node.name not in taken]
-        assignment = assign(rules, free, before | self._owners)
+        held = frozenset().union(*self._held.values())
+        assignment = assign(rules, free, before | self._owners, held)
 
         self._by_hand, self._owners = by_hand, assignment.owners
         self._unassigned = len(assignment.left_out)
