@@ -1,6 +1,10 @@
 """Pods' conditions and events, which only Kubernetes has."""
 
+import pytest
+
 from lahar.api.changes import Change, Create, Intent, SetStatus
+from lahar.api.holds import Hold, hold_object
+from lahar.api.kinds import HOLD
 from lahar.api.objects import key_of
 from lahar.workloads.notices import Notices
 from tests.scheduling.test_memory import reachable_from
@@ -18,6 +22,18 @@ def change(obj, status=None, **options):
 def waiting(reason, message):
     condition = {"type": "Unschedulable", "status": "True", "reason": reason, "message": message}
     return change(pod_group("train", 1), {"phase": "Inqueue", "conditions": [condition]})
+
+
+def claim(seats, deleted=False, **fields):
+    fields = {"is_claim": True, "victims": {"default/victim": "uid"}} | fields
+    seats = {f"default/{name}": node for name, node in seats.items()}
+    hold = Hold("default/train", "uid", "default", START, {}, seats=seats, **fields)
+    return Change(HOLD, hold.key, hold_object(hold), deleted)
+
+
+def nominated(writes):
+    statuses = (each for each in writes if isinstance(each, SetStatus))
+    return [(each.key, each.status.get("nominatedNodeName")) for each in statuses]
 
 
 def notices_of(*changes):
@@ -83,11 +99,73 @@ def test_a_successor_does_not_tell_again_of_pods_bound_long_ago():
     assert notices_of(bound).step(START) == []
 
 
+@pytest.mark.parametrize(
+    ("reason", "on_the_pod", "tone"),
+    [
+        ("DoesNotFitCluster", "Unschedulable", "Warning"),
+        ("RoomHeld", "Unschedulable", "Warning"),
+        ("AwaitingEvictions", "AwaitingEvictions", "Warning"),
+        ("ExceedsCapability", "ExceedsCapability", "Normal"),
+        ("NamespaceQuota", "NamespaceQuota", "Normal"),
+    ],
+)
+def test_only_a_wait_that_new_nodes_would_end_is_unschedulable(reason, on_the_pod, tone):
+    writes = notices_of(waiting(reason, "why"), change(pod("w", "train"))).step(START)
+    assert told(writes) == [(on_the_pod, "why")]
+    assert writes[0].object["type"] == tone
+
+
+def test_a_nomination_and_a_reason_share_one_write():
+    group = waiting("AwaitingEvictions", "soon")
+    writes = notices_of(group, change(pod("w", "train")), claim({"w": "a"})).step(START)
+    assert nominated(writes) == [("default/w", "a")]
+    assert told(writes) == [("AwaitingEvictions", "soon")]
+
+
+@pytest.mark.parametrize("group", ["train", None])
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (claim({"w": "a", "absent": "b"}), []),
+        (claim({"w": "b"}), [("default/w", "b")]),
+        (claim({"absent": "a"}), [("default/w", None)]),
+        (claim({"w": "a"}, is_claim=False), [("default/w", None)]),
+        (claim({"w": "a"}, deleted=True), [("default/w", None)]),
+    ],
+)
+def test_a_nomination_follows_its_claim(group, later, expected):
+    notices = notices_of(claim({"w": "a"}), change(pod("w", group)))
+    (write,) = notices.step(START)
+    assert nominated([write]) == [("default/w", "a")]
+    notices.observe(change(pod("w", group), write.status))
+    assert notices.step(START) == []
+    notices.observe(later)
+    assert nominated(notices.step(START)) == expected
+
+
+@pytest.mark.parametrize("fields", [{"is_claim": False}, {"victims": {}}])
+def test_a_hold_that_evicts_nobody_nominates_nothing(fields):
+    assert notices_of(change(pod("w")), claim({"w": "a"}, **fields)).step(START) == []
+
+
+def test_a_successor_clears_the_nomination_only_of_a_pod_that_still_waits():
+    status, intent = {"nominatedNodeName": "a"}, Intent("a", "uid", "1", 1, False)
+    notices = notices_of(
+        change(pod("waits"), status),
+        change(pod("committed"), status, intent=intent),
+        change(pod("bound", nodeName="a"), status),
+        change(pod("foreign", schedulerName="default-scheduler"), status),
+    )
+    assert nominated(notices.step(START)) == [("default/waits", None)]
+
+
 def test_nothing_is_remembered_of_what_has_gone():
     objects = [pod("w", "train"), pod_group("train", 1)]
     notices = notices_of(change(objects[0]), waiting("NotEnoughResources", "short"))
+    notices.observe(claim({"w": "a"}))
     for write in notices.step(START):
         notices.refused(write, "a webhook is down", START)
+    notices.observe(claim({"w": "a"}, deleted=True))
     for obj in objects:
         notices.observe(change(obj, deleted=True))
     for later in (1, 100, 200):

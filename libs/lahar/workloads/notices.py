@@ -1,4 +1,4 @@
-"""On Kubernetes: pods' conditions, and events, from what the scheduler has put on PodGroups."""
+"""On Kubernetes: pods' conditions, and events, from the scheduler's PodGroups and holds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,7 +7,8 @@ from typing import NamedTuple
 from lahar.api.changes import Change, Create, SetStatus, Write
 from lahar.api.events import NORMAL, WARNING, folded_event
 from lahar.api.evictions import EVICT, eviction_of
-from lahar.api.kinds import POD, POD_GROUP
+from lahar.api.holds import read_hold
+from lahar.api.kinds import HOLD, POD, POD_GROUP
 from lahar.api.names import ALL_SCHEDULER_NAMES, PLACED_AHEAD
 from lahar.api.objects import Json, annotations_of, condition_of, version_of
 from lahar.api.pods import (
@@ -33,7 +34,8 @@ _RETELL_AFTER = 30.0
 _GROUP_GRACE = 5.0
 # A successor tells of what happened this shortly before it started. A repeat has the same name.
 _RECENT = 60.0
-_QUOTA_REASONS = ("QueueLimit", "ExceedsCapability", "KeptBack")
+_QUOTA_REASONS = ("QueueLimit", "ExceedsCapability", "KeptBack", "NamespaceQuota")
+_NOMINATED = "nominatedNodeName"
 
 
 class _Wait(NamedTuple):
@@ -62,6 +64,7 @@ class _Pod:
     version: str = ""
     node: str = ""
     status: Json = field(default_factory=dict)
+    is_waiting: bool = False
     is_committed: bool = False
     tellings: int = 0
     is_scheduled_told: bool = False
@@ -71,17 +74,24 @@ class _Pod:
 class Notices:
     """Nothing here is needed to schedule, so it may lag. It keeps no backlog but its objects."""
 
-    kinds = frozenset({POD, POD_GROUP})
+    kinds = frozenset({HOLD, POD, POD_GROUP})
 
     def __init__(self) -> None:
         self._pods: dict[str, _Pod] = {}
         self._groups: dict[str, _Group] = {}
+        self._seated: dict[str, list[str]] = {}  # By claim that has victims: its pods.
+        self._seats: dict[str, str] = {}  # By pod: its node.
         self._work: WorkQueue[tuple[str, str]] = WorkQueue()
         self._retries: Retries[tuple[str, str]] = Retries(self._work)
         self._started_at: float | None = None
 
     def observe(self, change: Change) -> None:
-        (self._on_pod if change.kind == POD else self._on_group)(change)
+        if change.kind == POD:
+            self._on_pod(change)
+        elif change.kind == POD_GROUP:
+            self._on_group(change)
+        else:
+            self._on_hold(change)
 
     def step(self, now: float) -> list[Write]:
         self._started_at = self._started_at or now
@@ -151,19 +161,37 @@ class Notices:
             return
 
         # A write to a committed pod would only make its Binding be sent again.
-        group = self._groups.get(pod.group)
-        if pod.is_committed or not group or key not in group.waiting or not group.told:
-            return
-        reason, message = group.told
-        if status := status_with_wait(pod.status, reason, message, now):
-            yield SetStatus(POD, key, status, pod.version)
+        if pod.is_waiting and not pod.is_committed:
+            yield from self._about_waiting_pod(key, pod, now)
+
+    def _about_waiting_pod(self, key: str, pod: _Pod, now: float) -> Iterator[Write]:
+        status = _with_nomination(pod.status, self._seats.get(key))
+        wait = group.told if (group := self._groups.get(pod.group)) else None
+        if wait and (told := status_with_wait(status, wait.reason, wait.message, now)):
+            yield SetStatus(POD, key, told, pod.version)
             pod.tellings += 1
+            about = (POD, key, pod.uid)
             yield Create(
-                folded_event(about, WARNING, "FailedScheduling", message, now, pod.tellings)
+                folded_event(about, WARNING, "FailedScheduling", wait.message, now, pod.tellings)
             )
+        elif status is not pod.status:
+            yield SetStatus(POD, key, status, pod.version)
 
     def _is_recent(self, timestamp: str | None) -> bool:
         return not timestamp or parse_timestamp(timestamp) > (self._started_at or 0) - _RECENT
+
+    def _on_hold(self, change: Change) -> None:
+        """Autoscalers add no node for a pod that is nominated, so only an eviction nominates."""
+        hold = None if change.deleted else read_hold(change.object)
+        seats = hold.seats if hold and hold.is_claim and hold.victims else {}
+        before = self._seated.pop(change.key, [])
+        for key in before:
+            self._seats.pop(key, None)
+        if seats:
+            self._seated[change.key] = list(seats)
+            self._seats |= seats
+        for key in (*before, *seats):
+            self._work.add((POD, key))
 
     def _on_group(self, change: Change) -> None:
         key = change.key
@@ -210,6 +238,7 @@ class Notices:
         self._work.add((POD, key))
 
     def _set_waiting(self, key: str, pod: _Pod, is_waiting: bool) -> None:
+        pod.is_waiting = is_waiting
         if is_waiting and pod.group:
             if pod.group not in self._groups:
                 self._groups[pod.group] = _Group()
@@ -223,6 +252,14 @@ class Notices:
         if not self._groups[key].uid and not self._groups[key].waiting:
             del self._groups[key]
             self._work.cancel_timer((POD_GROUP, key))
+
+
+def _with_nomination(status: Json, node: str | None) -> Json:
+    """The very same status, if it says so already."""
+    if (status.get(_NOMINATED) or None) == node:
+        return status
+    others = {name: value for name, value in status.items() if name != _NOMINATED}
+    return others | {_NOMINATED: node} if node else others
 
 
 def _is_told_of(pod: Json) -> bool:
