@@ -20,6 +20,7 @@ class Hold:
     quota: Amounts
     room: dict[str, Amounts] = field(default_factory=dict)  # By node.
     seats: dict[str, str] = field(default_factory=dict)  # By pod: its node.
+    held_from: dict[str, float] = field(default_factory=dict)  # By node.
     # The last estimated end among the pods in its way, and whether all of those have an estimate.
     not_before: float = 0.0
     is_timed: bool = False

@@ -9,6 +9,7 @@ from lahar.scheduling import healing
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE
 from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.foreign import ForeignGangs
+from lahar.scheduling.holding.applicants import Applicants
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_entry, check_pods, stall
 from lahar.scheduling.ranking import Rankings
@@ -41,6 +42,8 @@ class Agenda:
         self.last_resorts = Turns(policy)
         self.overdue: dict[Gang, None] = {}  # Broken for too long.
         self.waiting_room = WaitingRoom(state.nodes, rankings)
+        self.applicants = Applicants(policy)
+        self.changes = 0  # Moves with every cycle in which room, quota or nodes have changed.
         self._state = state
         self._policy = policy
         self._foreign = ForeignGangs(state, rankings)
@@ -53,7 +56,7 @@ class Agenda:
 
     def next_due(self) -> float | None:
         state = self._state
-        is_woken = (state.openings or state.volumes.fired) and self.waiting_room
+        is_woken = (state.openings or state.volumes.fired) and (self.waiting_room or state.holds)
         if (
             state.unsorted_gangs
             or state.volumes.unreviewed
@@ -63,7 +66,8 @@ class Agenda:
             or state.tree.is_stale
         ):
             return 0.0
-        return earliest(self._timers.next_due(), self._unannounced.next_due(), self._next_tick)
+        timers = (self._timers, self._unannounced, self.applicants)
+        return earliest(self._next_tick, *[each.next_due() for each in timers])
 
     def open_cycle(self, now: float) -> None:
         """Act on all that has changed since the last cycle."""
@@ -80,6 +84,8 @@ class Agenda:
             self._back_off(*state.refused_binds.popitem(), now)
         if state.openings.changed_rows:
             self._foreign.note_new_nodes(now)
+        if state.moved_holds or state.holds:
+            self._follow_holds(now)
         unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
         for gang in unsorted:
             room.leave(gang)
@@ -89,8 +95,32 @@ class Agenda:
         if state.openings:
             self._wake(now)
 
+    def _follow_holds(self, now: float) -> None:
+        """Wake those whom a line's triggers would not: holders, and gangs that may now backfill."""
+        state, holds = self._state, self._state.holds
+        moved, state.moved_holds = state.moved_holds, {}
+        for key, old in moved.items():
+            new = holds.by_key[key].hold if key in holds.by_key else None
+            if (hold := new or old) and (holder := state.holder_of(hold)):
+                state.unreported_gangs[holder] = None
+                if not (old and new):
+                    state.unsorted_gangs[holder] = None
+            if old:
+                self.applicants.stir(state.queues.get(old.queue))
+            if new and new.not_before > (before := max(old.not_before if old else 0.0, now)):
+                for gang in self.waiting_room.sleepers():
+                    if (
+                        gang.estimate is not None
+                        and before <= now + gang.estimate <= new.not_before
+                    ):
+                        state.unsorted_gangs[gang] = None
+        for row in state.openings.freed_rows & holds.on_row.keys():
+            for holder in filter(None, (state.holder_of(each.hold) for each in holds.on_row[row])):
+                state.unsorted_gangs[holder] = None
+
     def _wake(self, now: float) -> None:
         state, room = self._state, self.waiting_room
+        self.changes += 1
         openings, state.openings = state.openings, Openings()
         for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
@@ -125,6 +155,8 @@ class Agenda:
         self.waiting_room.join(gang, self._policy.gang_key(gang), key, wait)
         gang.arriving_until = 0.0
         self._settle(gang, wait)
+        if not self._state.holds.of(gang):
+            self.applicants.add(gang, wait, self._state.now)
 
     def pause(self, gang: Gang, wait: Wait, until: float) -> None:
         self._pauses[gang] = (until, wait)
@@ -147,6 +179,7 @@ class Agenda:
             turns.discard(gang)
         self.waiting_room.leave(gang)
         self._timers.cancel_timer(gang)
+        self.applicants.discard(gang)
         need = self._policy.need_of(gang)
         lacking = check_pods(gang, need) if need.pods or gang.unplaced else None
         is_own = self._state.owns(gang)
@@ -165,7 +198,9 @@ class Agenda:
     def _sort_own(self, gang: Gang, need: Need, lacking: Wait | None, now: float) -> bool:
         has_work = gang.unplaced or need.pods or not gang.enqueued
         pause = self._current_pause(gang, now)
-        wait = (check_entry(gang, self._state) or pause) if has_work else None
+        wait = None
+        if has_work:
+            wait = check_entry(gang, self._state) or self._policy.fault_in(gang) or pause
         if gang.binding and not wait:
             wait = minimum_awaits_volumes(gang, self._state)
         if not has_work and not gang.binding:

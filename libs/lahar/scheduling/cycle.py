@@ -1,15 +1,18 @@
 """What the actions of one cycle share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lahar.api.holds import Hold
 from lahar.api.plans import Eviction, Placement, Plan
 from lahar.scheduling.agenda import Agenda
+from lahar.scheduling.eviction.claimer import Claim
+from lahar.scheduling.held_room import Held
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.trial import Trials
+from lahar.scheduling.trial import Seats, Trials
 from lahar.scheduling.turns import Turns
 
 # An action stops after this many pods or refusals, so that a long queue is committed as it goes,
@@ -18,12 +21,14 @@ _EFFORT_PER_ACTION = 1024
 
 
 class Proposal(NamedTuple):
-    """A plan, and its gang's health before it, to go back to if it is refused."""
+    """A plan, and what to go back to if it is refused."""
 
     plan: Plan
-    gang: Gang
+    gang: Gang | None  # Whom it is for.
     whole_at: int
     broken_since: float | None
+    hold: Hold | None
+    victims: Collection[Pod]
 
 
 @dataclass(slots=True)
@@ -34,6 +39,9 @@ class Cycle:
     trials: Trials
     now: float
     plan_ids: Iterator[str]
+    # Each gets its word in before the next gang's turn.
+    after_refusal: Callable[["Cycle", Gang, Hashable], None] | None
+    after_turn: Callable[["Cycle"], None]
     proposals: list[Proposal] = field(default_factory=list)
     _effort: int = 0
 
@@ -44,25 +52,85 @@ class Cycle:
         for gang in turns.take():
             yield gang
             self.agenda.end_turn(gang, self.now)
+            if self.agenda.applicants.unreviewed:
+                self.after_turn(self)
             self._effort += 1
             if self._effort >= _EFFORT_PER_ACTION:
                 return
 
-    def propose(
-        self,
-        gang: Gang,
-        placements: Sequence[tuple[Pod, int]] = (),
-        evictions: Sequence[Eviction] = (),
-    ) -> None:
+    def note_effort(self, effort: int) -> None:
+        self._effort += effort
+
+    def place(self, gang: Gang, seats: Seats, passes: Sequence[Held]) -> None:
+        """Propose a trial that was kept. It ends the gang's hold."""
+        plan, names = self._plan_for(gang, passes), self.state.nodes.names
+        plan.placements = [Placement(pod.key, pod.uid, names[row]) for pod, row in seats]
+        self._effort += len(seats)
+        if passes and self.state.holds.of(gang):
+            plan.holder = gang.hold_key
+        self._propose(plan, gang)
+
+    def hold(self, gang: Gang, hold: Hold) -> None:
+        plan = self._plan_for(gang, ())
+        plan.holder, plan.hold = hold.key, hold
+        self._propose(plan, gang)
+
+    def claim(self, gang: Gang, claim: Claim) -> None:
+        plan = self._plan_for(gang, claim.passes)
+        plan.holder, plan.hold = claim.hold.key, claim.hold
+        # The ledger then checks that these still have the room which the claim counts on.
+        awaited = dict.fromkeys(claim.awaited if claim.causes else (), "it was leaving already")
+        plan.evictions = _evictions(claim.causes | awaited)
+        self._propose(plan, gang, claim.causes)
+
+    def evict(self, causes: Mapping[Pod, str]) -> None:
+        """With no claimant."""
+        self._propose(Plan(next(self.plan_ids), "", evictions=_evictions(causes)), None, causes)
+
+    def end_hold(self, key: str) -> None:
+        old = self.state.holds.by_key[key].hold
+        self._propose(Plan(next(self.plan_ids), old.queue, holder=key), None)
+        if gang := self.state.holder_of(old):
+            self.agenda.sort(gang, self.now)
+
+    def urge(self, gang: Gang) -> bool:
+        """Have pods made for a gang that was kept back. Each queue has one such at a time."""
         assert gang.queue
-        names = self.state.nodes.names
-        plan = Plan(next(self.plan_ids), gang.queue.name, evictions=evictions)
-        plan.placements = [Placement(pod.key, pod.uid, names[row]) for pod, row in placements]
+        if gang.is_urged or (gang.queue.urged and gang.queue.urged.is_on_its_way):
+            return False
+        gang.is_urged, gang.queue.urged = True, gang
+        self.agenda.sort(gang, self.now)
+        return True
+
+    def _plan_for(self, gang: Gang, passes: Sequence[Held]) -> Plan:
+        assert gang.queue
+        plan = Plan(next(self.plan_ids), gang.queue.name)
         if group := gang.group:
             plan.group, plan.group_uid, plan.group_generation = (
                 gang.key,
                 group.uid,
                 group.generation,
             )
-        self.proposals.append(Proposal(plan, gang, gang.whole_at, gang.broken_since))
-        self._effort += len(placements)
+        if passes:
+            plan.passes = [each.hold.key for each in passes if each.hold.key != gang.hold_key]
+        return plan
+
+    def _propose(self, plan: Plan, gang: Gang | None, victims: Collection[Pod] = ()) -> None:
+        """It counts as committed from now on."""
+        state = self.state
+        old = state.holds.by_key.get(plan.holder)
+        health = (gang.whole_at, gang.broken_since) if gang else (0, None)
+        self.proposals.append(Proposal(plan, gang, *health, old.hold if old else None, victims))
+        if old:
+            self.agenda.applicants.stir(old.queue)
+        if plan.holder:
+            state.set_hold(plan.holder, plan.hold)
+        for pod in victims:
+            state.doom(pod)
+        # One that has a turn coming would else be tried for what it needed before.
+        for victim in {pod.gang: None for pod in victims if pod.gang.batches} if victims else ():
+            self.agenda.sort(victim, self.now)
+
+
+def _evictions(causes: Mapping[Pod, str]) -> list[Eviction]:
+    return [Eviction(pod.key, pod.uid, cause) for pod, cause in causes.items()]

@@ -131,6 +131,12 @@ class Gatekeeper(Protocol):
 
 
 @runtime_checkable
+class GangCheck(Protocol):
+    def fault_in(self, gang: Gang) -> str | None:
+        """What is wrong with a gang that has yet to start. Asked again only when it changes."""
+
+
+@runtime_checkable
 class StartJudge(Protocol):
     def refuse_start(self, gang: Gang, pods: Sequence[Pod], state: ClusterState) -> Wait | None:
         """Asked before each trial of these pods. With one, no gang shares another's refusal."""

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lahar.api.plans import Eviction
 from lahar.api.times import format_duration
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import Gang, Standing
+from lahar.scheduling.records import Gang, Pod, Standing
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import plural
 
@@ -70,11 +69,11 @@ def lay_ghosts(gang: Gang, state: ClusterState) -> None:
         state.remove_pod(gang.ghosts.pop())
 
 
-def release(gang: Gang, policy: Policy) -> list[Eviction]:
-    """Evict what is left of a gang that could not be healed in time."""
+def release(gang: Gang, policy: Policy) -> dict[Pod, str]:
+    """What is left of a gang that could not be healed in time, with the cause to evict it."""
     cause = (
         f"its gang {gang.key} has been short by {plural(policy.need_of(gang).pods, 'pod')} "
         f"for {format_duration(policy.release_after)}"
     )
     members = gang.having(Standing.PLACED)
-    return [Eviction(pod.key, pod.uid, cause) for pod in members if not policy.spares(pod)]
+    return {pod: cause for pod in members if not policy.spares(pod)}

@@ -7,18 +7,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from lahar.api.holds import Hold
+from lahar.api.resources import Amounts, add, total_of
 from lahar.scheduling.arrays import Floats, Rows
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.queue_tree import QueueTree
-from lahar.scheduling.records import Gang, Queue
+from lahar.scheduling.records import Gang, Pod, Queue
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Held:
     hold: Hold
     queue: Queue
     rows: Rows
     amounts: dict[str, Floats]  # By resource: one item for each of `rows`.
+    is_charged: bool = False  # As opposed to lifted.
+
+
+def hold_for(
+    gang: Gang, seats: Sequence[tuple[Pod, int]], nodes: NodeColumns, since: float
+) -> Hold:
+    assert gang.queue
+    room: dict[str, Amounts] = {}
+    for pod, row in seats:
+        add(room.setdefault(nodes.names[row], {}), pod.shape.request)
+    where = {pod.key: nodes.names[row] for pod, row in seats}
+    return Hold(
+        gang.hold_key, gang.uid, gang.queue.name, since, total_of(room.values()), room, where
+    )
 
 
 class HeldRoom:
@@ -26,7 +41,6 @@ class HeldRoom:
         self.by_key: dict[str, Held] = {}
         self.waiting: dict[str, Held] = {}  # Those that are no claims.
         self.on_row: dict[int, dict[Held, None]] = {}
-        self.version = 0
         self._nodes = nodes
         self._tree = tree
 
@@ -48,7 +62,7 @@ class HeldRoom:
             for held in self.waiting.values()
             if ends <= held.hold.not_before
             or gang.broken_since is not None
-            or (own and own.hold.order < held.hold.order)
+            or (own and not own.hold.is_claim and own.hold.order < held.hold.order)
         ]
         return [own, *(held for held in others if held is not own)] if own else others
 
@@ -59,6 +73,7 @@ class HeldRoom:
 
     @contextmanager
     def lifted(self, holds: Sequence[Held]) -> Iterator[None]:
+        holds = [held for held in holds if held.is_charged]
         self._charge(holds, -1)
         try:
             yield
@@ -77,7 +92,6 @@ class HeldRoom:
         for row in rows.tolist():
             self.on_row.setdefault(row, {})[held] = None
         self._charge([held], 1)
-        self.version += 1
         return held
 
     def remove(self, held: Held) -> None:
@@ -89,9 +103,9 @@ class HeldRoom:
             if not self.on_row[row]:
                 del self.on_row[row]
             self._nodes.recycle(row)
-        self.version += 1
 
     def _charge(self, holds: Iterable[Held], times: int) -> None:
         for held in holds:
+            held.is_charged = times > 0
             self._nodes.hold(held.rows, held.amounts, times)
             self._tree.hold(held.queue, held.hold.quota, times)

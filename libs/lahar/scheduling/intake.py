@@ -343,7 +343,7 @@ class Intake:
             return state.residents_of(queue)
         gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
         gang.priority = self.priority_in(obj["spec"])
-        if not group_key:
+        if not group_key and not self._for_agents:
             _read_metadata(gang, obj)
         state.join_queue(gang, queue)
         return gang

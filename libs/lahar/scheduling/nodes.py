@@ -80,6 +80,10 @@ class NodeColumns:
     def used(self, resource: str) -> Floats:
         return self._used.get(resource, self._zeros)
 
+    def in_use(self, resource: str) -> Floats:
+        """As `used`, but it goes on showing every change."""
+        return self._column(self._used, resource)
+
     def free(self, resource: str, rows: Rows | slice = slice(None)) -> Floats:
         return np.maximum(self.allocatable(resource)[rows] - self.used(resource)[rows], 0)
 

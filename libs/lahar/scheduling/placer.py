@@ -39,6 +39,18 @@ class Placer:
                 break
         return placed
 
+    def may_go(self, pod: Pod, row: int, transaction: Transaction, *, is_plain: bool) -> bool:
+        """For a node that the pod is eligible for."""
+        nodes = self._state.nodes
+        if is_plain:
+            return all(
+                nodes.used(name).item(row) + amount <= nodes.allocatable(name).item(row)
+                for name, amount in pod.shape.request.items()
+            )
+        return self.rankings.scores(pod.shape)[row] > INFEASIBLE and not any(
+            each.nodes[row] for each in self.rejections_for(pod, transaction)
+        )
+
     def pass_over_stuck(self, batch: Batch, count: int) -> None:
         """Send to the back the pods whose volumes leave them no node, till `count` others lead."""
         roomy = self.rankings.scores(batch.shape) > INFEASIBLE

@@ -10,7 +10,7 @@ from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.records import Batch, Gang, Limit, Need, Pod, Queue
 from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.waits import Wait
+from lahar.scheduling.waits import Reason, Wait
 
 SortKey = tuple[Any, ...]
 NO_NEED = Need(0)
@@ -33,6 +33,8 @@ class Policy:
     def __init__(self, config: SchedulerConfig, state: ClusterState, shard: Shard) -> None:
         self.actions = config.actions
         self.holding = config.holding
+        self.evicts = PREEMPT in config.actions or RECLAIM in config.actions
+        self.shard = shard
         self._state = state
         plugins = [(each.build(), each.switched_off) for each in config.plugins]
         plugins.append((shard, frozenset()))
@@ -55,6 +57,7 @@ class Policy:
         self._queue_orders: list[points.QueueOrder] = having(points.QueueOrder, "enableQueueOrder")
         self._branches: list[points.QueueBranches]
         self._branches = having(points.QueueBranches, "enableQueueOrder")
+        self._gang_checks: list[points.GangCheck] = having(points.GangCheck)
         self._pod_judges: list[points.PodJudge] = having(points.PodJudge)
         self.start_judges: list[points.StartJudge] = having(points.StartJudge, "enableJobReady")
         self._gang_orders: list[points.GangOrder] = having(points.GangOrder, "enableJobOrder")
@@ -126,6 +129,15 @@ class Policy:
     def need_of(self, gang: Gang) -> Need:
         return max([rule.need_of(gang) for rule in self._readiness], default=NO_NEED)
 
+    def is_below_minimum(self, gang: Gang) -> bool:
+        return not gang.members or self.need_of(gang).pods > 0
+
+    def fault_in(self, gang: Gang) -> Wait | None:
+        for check in () if gang.members else self._gang_checks:
+            if fault := check.fault_in(gang):
+                return Wait(Reason.INVALID, fault, "correct it", stalled=True)
+        return None
+
     def patience_of(self, gang: Gang) -> float:
         """How long it waits before room is held for it."""
         stated = self._patience if gang.patience is None else gang.patience
@@ -134,7 +146,9 @@ class Policy:
     def entry_key(self, gang: Gang) -> Hashable:
         """Equal for gangs that `keep_back` answers alike."""
         assert gang.group
-        if any(hasattr(keeper, "judges_each_gang") for keeper in self._gatekeepers):
+        if gang.is_urged or any(
+            hasattr(keeper, "judges_each_gang") for keeper in self._gatekeepers
+        ):
             return gang
         namespace = gang.key.partition("/")[0]
         return (gang.queue, namespace, gang.priority, *sorted(gang.group.min_resources.items()))

@@ -37,7 +37,9 @@ class Quota:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
-    def excess(self, queue: Queue, asked: Amounts, shares: Shares) -> Excess | None:
+    def excess(
+        self, queue: Queue, asked: Amounts, shares: Shares, least_share: Amounts | None = None
+    ) -> Excess | None:
         """The limit that `asked` would break: the first that cannot be waived, else any."""
         found = None
         for limit in self._limits(queue, shares):
@@ -45,7 +47,8 @@ class Quota:
                 if resource in asked:
                     used, held = taken_of(limit, queue, resource)
                     taken = used if shares is Shares.CLAIMED else used + held
-                    if (over := taken + asked[resource] - allowed) > 0:
+                    least = least_share[resource] if least_share and limit.soft else 0
+                    if (over := taken + asked[resource] - max(allowed, least)) > 0:
                         found = Excess(limit, resource, over, limit.soft and not taken)
                         if not found.may_be_waived:
                             return found

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from lahar.api.holds import hold_key
@@ -11,10 +12,12 @@ from lahar.api.names import ROOT_QUEUE
 from lahar.api.objects import Json
 from lahar.api.resources import Amounts
 from lahar.api.volumes import Mount
+from lahar.scheduling.holding.tenure import Tenure
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.waits import Wait
 
 NO_ROW = -1
+NOBODY: Mapping["Pod", int] = MappingProxyType({})
 
 
 class Standing(IntEnum):
@@ -50,6 +53,7 @@ class Pod:
     is_preemptable: bool = True
     never_preempts: bool = False
     is_permanent: bool = False  # It lasts as long as its node.
+    is_gone: bool = False  # It has had room, and has given it back.
 
 
 @dataclass(slots=True, eq=False)
@@ -104,6 +108,7 @@ class Queue:
     demand: Amounts = field(default_factory=dict)
     # By priority: the minimums of such gangs that are enqueued but have not started.
     backlog: dict[int, Amounts] = field(default_factory=dict)
+    urged: "Gang | None" = None  # The last.
 
     # QueueTree keeps these.
     ancestors: tuple["Queue", ...] = ()  # Nearest first, and without root.
@@ -181,6 +186,10 @@ class Gang:
     conflicts: int = 0  # Plans refused in a row.
     refused_binds: int = 0  # Attempts in a row that the API server refused.
     was_evicted: bool = False
+    is_urged: bool = False  # It needs pods, to evict or to hold room, whatever overcommit says.
+    tenure: Tenure | None = None
+    rests_until: float = 0.0  # After a hold has lapsed.
+    tried: Mapping[Pod, int] = field(default_factory=lambda: NOBODY)  # During a trial: their rows.
     warned_of: tuple[str, ...] = ()
     # Enqueued so lately that its pods are taken to be on their way.
     arriving_until: float = 0.0
@@ -201,6 +210,11 @@ class Gang:
     @property
     def unplaced(self) -> int:
         return self.counts[Standing.WAITING] + self.counts[Standing.BARRED]
+
+    @property
+    def is_on_its_way(self) -> bool:
+        """Whether it is about to be enqueued, or its pods to be made and tried."""
+        return bool(self.group and (self.arriving_until or not (self.enqueued or self.wait)))
 
     @property
     def uid(self) -> str:

@@ -1,17 +1,18 @@
 """The writes that tell others what the scheduler has decided: statuses and warnings."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import TypeVar
 
 from lahar.api.changes import Create, SetStatus, Write
 from lahar.api.events import warning_event
+from lahar.api.evictions import EVICT
 from lahar.api.kinds import JOB, NODE_SHARD, POD, POD_GROUP, QUEUE
 from lahar.api.plans import Plan
 from lahar.api.resources import quantities_of, total_of
 from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import Gang
+from lahar.scheduling.records import Gang, Pod
 from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import group_status
@@ -43,6 +44,19 @@ class Reports:
         else:
             subject = (POD_GROUP, gang.key, gang.group.uid)
         self._events.append(Create(warning_event(*subject, reason, message, now)))
+
+    def warn_of_evictions(self, plan: Plan, victims: Collection[Pod], now: float) -> None:
+        """One event for each gang, and for each lone pod."""
+        causes = {eviction.pod: eviction.cause for eviction in plan.evictions}
+        by_gang: dict[Gang, list[Pod]] = {}
+        for pod in victims:
+            if pod.gang.group:
+                by_gang.setdefault(pod.gang, []).append(pod)
+            else:
+                event = warning_event(POD, pod.key, pod.uid, EVICT, causes[pod.key], now)
+                self._events.append(Create(event))
+        for gang, pods in by_gang.items():
+            self.warn(gang, EVICT, f"evicted {len(pods)} of its pods: {causes[pods[0].key]}", now)
 
     def warn_of_unenforced_rules(self, gang: Gang, plan: Plan, now: float) -> None:
         """Call this for a plan that has been committed."""

@@ -7,12 +7,18 @@ from lahar.api.changes import Change, Write
 from lahar.api.kinds import NODE_SHARD
 from lahar.api.plans import Plan, Verdict
 from lahar.api.replicas import Replicas
+from lahar.api.work_queue import earliest
 from lahar.scheduling import healing
 from lahar.scheduling.actions.allocate import allocate, backfill
 from lahar.scheduling.actions.enqueue import enqueue
+from lahar.scheduling.actions.shuffle import shuffle
 from lahar.scheduling.agenda import Agenda
-from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE, SchedulerConfig
+from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE, SHUFFLE, SchedulerConfig
 from lahar.scheduling.cycle import Cycle, Proposal
+from lahar.scheduling.eviction.claimer import Claimer
+from lahar.scheduling.eviction.claims import Claims
+from lahar.scheduling.holding.keeper import Keeper
+from lahar.scheduling.holding.planner import Planner
 from lahar.scheduling.intake import Intake
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
@@ -31,7 +37,8 @@ from lahar.scheduling.volumes.readiness import (
 )
 from lahar.scheduling.waits import IN_TURN, Reason, Wait, commit_refused, plural
 
-_ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill}
+# preempt and reclaim are no steps: a gang looks for victims as soon as it is refused.
+_ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill, SHUFFLE: shuffle}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 # Statuses in one batch. An API server takes so long over many that the last would be outdated.
 _QUICK_REPORTS, _SLOW_REPORTS = 1024, 64
@@ -59,7 +66,11 @@ class Scheduler:
         self._handlers = Intake(state, policy, on_kubernetes).handlers
         self._handlers[NODE_SHARD] = shard.observe
         self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
-        self._trials = Trials(state, policy, placer)
+        self._trials = trials = Trials(state, policy, placer)
+        self._keeper = Keeper(state, policy, Planner(state, placer, trials))
+        self._claims = Claims(Claimer(state, policy, placer, trials)) if policy.evicts else None
+        if policy.evicts:
+            state.tenants()  # Followed from the start, so that the first search need not read them.
         at_once = _SLOW_REPORTS if on_kubernetes else _QUICK_REPORTS
         self._reports = Reports(state, policy, shard, at_once)
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
@@ -85,40 +96,49 @@ class Scheduler:
 
     def next_cycle_due(self) -> float | None:
         """The same, for a driver that reports apart from its cycles."""
-        return self._agenda.next_due()
+        for_claims = self._claims.next_due() if self._claims else None
+        return earliest(self._agenda.next_due(), self._keeper.next_due(), for_claims)
 
     def schedule(self, now: float) -> list[Plan]:
         """Run one bounded cycle. Its plans count as made unless `settle` says otherwise."""
-        cycle = Cycle(self.state, self._policy, self._agenda, self._trials, now, self._plan_ids)
+        claims, keeper = self._claims, self._keeper
+        shared = (self.state, self._policy, self._agenda, self._trials, now, self._plan_ids)
+        cycle = Cycle(*shared, claims.after_refusal if claims else None, keeper.grant)
         self._agenda.open_cycle(now)
         self._lane.update(now, sum(map(len, self._agenda.turns.values())))
-        for action in self._policy.actions:
-            _ACTIONS[action](cycle)
+        # Those who have waited come first, or the room that they could have would be gone.
+        keeper.review(cycle)
+        if claims:
+            claims.review(cycle)
+        for action in filter(None, map(_ACTIONS.get, self._policy.actions)):
+            action(cycle)
         while self._agenda.overdue:
             gang, _ = self._agenda.overdue.popitem()
-            if evictions := healing.release(gang, self._policy):
-                cycle.propose(gang, evictions=evictions)
+            if causes := healing.release(gang, self._policy):
+                cycle.evict(causes)
         self._proposed = cycle.proposals
         return [proposal.plan for proposal in cycle.proposals]
 
     def settle(self, verdicts: Sequence[Verdict], now: float) -> None:
         """Take the binder's answer to the last cycle's plans."""
         proposed, self._proposed = self._proposed, []
-        first_refusals: dict[Gang, tuple[Proposal, Verdict]] = {}
+        refused = []
         for proposal, verdict in zip(proposed, verdicts, strict=True):
-            plan, gang = proposal.plan, proposal.gang
             if verdict.conflict:
-                first_refusals.setdefault(gang, (proposal, verdict))
-                for placement in plan.placements:
-                    self.state.move_pod(gang.pods[placement.pod], Standing.WAITING, NO_ROW)
+                refused.append((proposal, verdict))
                 continue
-            gang.conflicts = 0
-            self._reports.warn_of_unenforced_rules(gang, plan, now)
-            if plan.evictions:
-                message = f"evicted {len(plan.evictions)} of its pods: {plan.evictions[0].cause}"
-                self._reports.warn(gang, "Evict", message, now)
-        for proposal, verdict in first_refusals.values():
-            self._try_again(proposal, verdict, now)
+            if gang := proposal.gang:
+                gang.conflicts = 0
+                self._reports.warn_of_unenforced_rules(gang, proposal.plan, now)
+            if proposal.victims:
+                self._reports.warn_of_evictions(proposal.plan, proposal.victims, now)
+        first_refusals: dict[Gang, tuple[Proposal, Verdict]] = {}
+        for proposal, verdict in reversed(refused):
+            self._undo(proposal)
+            if proposal.gang:
+                first_refusals[proposal.gang] = proposal, verdict
+        for gang, (proposal, verdict) in reversed(first_refusals.items()):
+            self._try_again(gang, proposal, verdict, now)
 
     def report(self, now: float) -> list[Write]:
         """A bounded batch of status writes and events."""
@@ -148,7 +168,7 @@ class Scheduler:
                 return wait
             message = f"the API server has yet to bind {plural(gang.binding, 'placed pod')}"
             return Wait(Reason.BINDING, message, "wait a moment") if gang.binding else None
-        if wait := check_entry(gang, self.state):
+        if wait := check_entry(gang, self.state) or self._policy.fault_in(gang):
             return wait
         known = gang.wait if self.state.owns(gang) else recorded_wait(gang)
         if (wait := self._agenda.pause_of(gang) or known) and wait.reason == Reason.BIND_REFUSED:
@@ -157,14 +177,23 @@ class Scheduler:
             return self._policy.keep_back(gang) or IN_TURN
         if wait := minimum_awaits_volumes(gang, self.state) or check_pods(gang, need):
             return wait
-        result = self._trials.run(gang, max(need, Need(1)), Shares.WAIVED_IF_IDLE, keep=False)
+        passes, shares = self.state.holds.open_to(gang, self.state.now), Shares.WAIVED_IF_IDLE
+        result = self._trials.run(gang, max(need, Need(1)), shares, passes, keep=False)
         if isinstance(result, Refusal):
             return result.wait
         is_held = known and known.reason in (Reason.COMMIT_REFUSED, Reason.NO_ACTION)
         return known if is_held else IN_TURN
 
-    def _try_again(self, proposal: Proposal, verdict: Verdict, now: float) -> None:
-        gang = proposal.gang
+    def _undo(self, proposal: Proposal) -> None:
+        state, plan = self.state, proposal.plan
+        for pod in proposal.victims:
+            state.pardon(pod)
+        for placement in plan.placements:
+            state.move_pod(state.pods[placement.pod], Standing.WAITING, NO_ROW)
+        if plan.holder:
+            state.set_hold(plan.holder, proposal.hold)
+
+    def _try_again(self, gang: Gang, proposal: Proposal, verdict: Verdict, now: float) -> None:
         gang.whole_at, gang.broken_since = proposal.whole_at, proposal.broken_since
         # A first conflict only means that the view was stale, and the log will mend that.
         pause = min(_FIRST_PAUSE * 2 ** min(gang.conflicts, 10), _LONGEST_PAUSE)

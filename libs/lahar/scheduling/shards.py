@@ -1,5 +1,7 @@
 """A scheduler's own NodeShard: the nodes that it keeps to, and its half of handing them over."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -52,6 +54,28 @@ class Shard:
         self._usable = _NO_NODES
         self._outside: Mask = np.zeros(0, bool)
         self._outside_version = -1
+        self._opened: list[int] = []
+
+    @property
+    def is_hard(self) -> bool:
+        return self._mode is ShardingMode.HARD
+
+    def shuts_out(self, rows: list[int]) -> bool:
+        return self.is_hard and bool(self._outside_of(self._state.nodes)[rows].any())
+
+    @contextmanager
+    def opened(self, rows: Iterable[int]) -> Iterator[None]:
+        """Let trials use these nodes too. A hold there makes them this shard's."""
+        before = self._opened
+        if self.is_hard and self.shuts_out(more := list(rows)):
+            self._opened = before + more
+            self._state.nodes.outdate()
+        try:
+            yield
+        finally:
+            if self._opened is not before:
+                self._opened = before
+                self._state.nodes.outdate()
 
     def observe(self, change: Change) -> None:
         obj = {} if change.deleted else change.object
@@ -111,5 +135,5 @@ class Shard:
     def _outside_of(self, nodes: NodeColumns) -> Mask:
         if self._outside_version != nodes.version:
             self._outside, self._outside_version = np.ones(nodes.size, bool), nodes.version
-            self._outside[nodes.rows_of(self._usable)] = False
+            self._outside[nodes.rows_of(self._usable) + self._opened] = False
         return self._outside

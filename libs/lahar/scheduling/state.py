@@ -1,19 +1,26 @@
 """The scheduler's picture of the cluster, and the bookkeeping that keeps its sums true."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from lahar.api.affinity import PodMatcher
 from lahar.api.holds import Hold
 from lahar.api.names import SYSTEM_PRIORITIES
 from lahar.api.replicas import Replicas
 from lahar.api.resources import Amounts, add
+from lahar.scheduling.arrays import Rows
 from lahar.scheduling.held_room import HeldRoom
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.queue_tree import QueueTree
 from lahar.scheduling.records import NO_ROW, Batch, Claim, Gang, Pod, Queue, Standing
+from lahar.scheduling.tenants import Tenants
 from lahar.scheduling.volumes.uses import Volumes
 from lahar.scheduling.waits import StorageTrigger
+
+_MOST_UNFOLLOWED = 1024
 
 
 @dataclass(slots=True)
@@ -44,6 +51,7 @@ class ClusterState:
         self.holds = HeldRoom(self.nodes, self.tree)
         self.leaving: dict[Pod, None] = {}  # Those that hold room, and are on their way out.
         self.doomed: set[str] = set()  # The UIDs of those among them that a scheduler has evicted.
+        self._tenants = Tenants()
         self.replicas = Replicas()
         self.now = 0.0  # When the last round began.
         self._residents: dict[Queue | None, Gang] = {}
@@ -69,6 +77,34 @@ class ClusterState:
         queue = gang.queue
         return self.replicas.owns(queue.name if queue and not queue.is_spread else gang.key)
 
+    def tenants(self) -> Tenants:
+        """The first call reads every pod. From then on they are followed."""
+        moved = self.pods.values() if self.moved_pods is None else self.moved_pods
+        if moved or self.moved_pods is None:
+            self._tenants.refresh(moved, self.pods, self.now)
+            self.moved_pods = {}
+        return self._tenants
+
+    def pods_on(self, rows: Rows | Sequence[int]) -> list[Pod]:
+        """The placed ones, but for those that are leaving."""
+        tenants, nodes = self.tenants(), np.zeros(self.nodes.size, bool)
+        nodes[rows] = True
+        return tenants.pods_at(np.flatnonzero(tenants.on(nodes)))
+
+    def may_evict(self, gang: Gang) -> bool:
+        """Whether its preemption policy lets others be evicted for it."""
+        pods = (next(iter(batch.pods.values())) for batch in gang.batches.values())
+        if any(pod.never_preempts or pod.priority_class in self.meek_classes for pod in pods):
+            return False
+        return not (gang.group and gang.group.priority_class in self.meek_classes)
+
+    def holder_of(self, hold: Hold) -> Gang | None:
+        if hold.is_of_lone_pod:
+            gang = pod.gang if (pod := self.pods.get(hold.holder)) else None
+        else:
+            gang = self.gangs.get(hold.holder)
+        return gang if gang and gang.uid == hold.uid else None
+
     def reconsider_nodes(self) -> None:
         """For a plugin whose filters or preferences would now answer otherwise."""
         self.nodes.outdate()
@@ -78,6 +114,8 @@ class ClusterState:
     def review_queues(self, now: float) -> None:
         """Call this before deciding anything."""
         self.now = now
+        if self.moved_pods and len(self.moved_pods) > _MOST_UNFOLLOWED:
+            self.tenants()
         for queue in self.tree.review():
             self.unsorted_gangs.update(queue.gangs)
             self.unreported_queues.update(dict.fromkeys(queue.ancestors))
@@ -194,7 +232,7 @@ class ClusterState:
         for pod, row in placements:
             self._count(pod, -1)
             pod.standing, pod.row, pod.is_binding = Standing.PLACED, row, True
-            pod.started = self.now
+            pod.started, pod.is_gone = self.now, False
             self._count(pod, 1)
             add(taken, pod.shape.request)
             if pod.mounts:
@@ -267,6 +305,7 @@ class ClusterState:
         if pod.mounts:
             self.volumes.count(pod, pod.row, times)
             self.volumes.note_move(pod, times)
+        pod.is_gone = times < 0
         if pod.standing is Standing.LEAVING:
             self._note_leaving(pod, is_leaving=times > 0)
         if times < 0:

@@ -1,11 +1,13 @@
 """One attempt to place what a gang needs: all of it, or none."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from lahar.api.resources import Amounts
 from lahar.scheduling.diagnosis import Diagnosis
+from lahar.scheduling.held_room import Held
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
@@ -15,7 +17,9 @@ from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Standing
 from lahar.scheduling.selection import Selection, Shortage, blame, request_of
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
-from lahar.scheduling.waits import Wait
+from lahar.scheduling.waits import Reason, Wait, plural
+
+Seats = list[tuple[Pod, int]]  # Each pod with its node's row.
 
 _MOST_SELECTIONS = 8
 _MOST_ORDERS = 4
@@ -37,8 +41,121 @@ class Trials:
         self._diagnosis = Diagnosis(state, policy, placer)
 
     def run(
-        self, gang: Gang, need: Need, shares: Shares, *, keep: bool = True
-    ) -> list[tuple[Pod, int]] | Refusal:
+        self,
+        gang: Gang,
+        need: Need,
+        shares: Shares,
+        passes: Sequence[Held] = (),
+        *,
+        keep: bool = True,
+    ) -> Seats | Refusal:
+        """`passes` are the holds that are open to the gang."""
+        if not passes:
+            return self._run(gang, need, shares, keep)
+        holds, own = self._state.holds, self._state.holds.of(gang)
+        if not own:
+            with holds.lifted(passes):
+                return self._run(gang, need, shares, keep)
+        shares = Shares.CLAIMED if own.hold.is_claim else shares
+        with holds.lifted(passes), self._policy.shard.opened(own.rows.tolist()):
+            # Its own seats come first: a greedy search might not find them again.
+            with holds.lifted(self.passed_by(gang, passes)):
+                seats = self.on_its_seats(gang, own, keep=keep, shares=shares)
+            result = seats or self._run(gang, need, shares, keep)
+        if isinstance(result, Refusal) and own.hold.is_claim and not result.wait.stalled:
+            return Refusal(self._awaiting_evictions(own, result.wait), False)
+        return result
+
+    def passed_by(self, gang: Gang, passes: Sequence[Held]) -> Sequence[Held]:
+        """On its own seats a claimant waits for no hold: the victims there leave room for all."""
+        holds, own = self._state.holds, self._state.holds.of(gang)
+        return (
+            list(dict.fromkeys([*passes, *holds.beside(own)]))
+            if own and own.hold.is_claim
+            else passes
+        )
+
+    def selection_for(self, gang: Gang) -> Selection | None:
+        """The first pods that meet its need, and could run if no other work did."""
+        assert gang.queue
+        need = max(self._policy.need_of(gang), Need(1))
+        allowed = {batch: len(batch.pods) for batch in gang.batches.values()}
+        first = self._select(need, allowed)
+        for _ in range(_MOST_SELECTIONS if len(allowed) > 1 else 0):
+            if not (selection := self._select(need, allowed)):
+                break
+            shortage = self._diagnosis.lack_of_nodes(selection)
+            if not shortage:
+                return selection
+            allowed[shortage.batch] = shortage.fitting
+        return first
+
+    def is_plain(self, selection: Selection) -> bool:
+        """Whether only the nodes' labels, taints and resources decide where the pods may go."""
+        policy, tallies = self._policy, self._state.neighbours.tallies
+        return not policy.usage_filters and not any(
+            batch.shape.has_claims or any(map(policy.concerns, pods if tallies else pods[:1]))
+            for batch, pods in selection.items()
+        )
+
+    def quota_excess(self, gang: Gang, asked: Amounts) -> int:
+        assert gang.queue
+        excess = self._quota.excess(gang.queue, asked, Shares.KEPT)
+        return excess.amount if excess and not excess.may_be_waived else 0
+
+    def seats_for(self, gang: Gang, selection: Selection) -> Seats | None:
+        """Where the pods would go, whatever their queue's limits. Nothing is kept."""
+        if self._refusal_by_judges(gang, selection):
+            return None
+        result = self._try_orders(selection, keep=False)
+        return result if isinstance(result, list) else None
+
+    def held_seats(self, gang: Gang, held: Held, selection: Selection) -> Seats | None:
+        """The seats in its hold, if they are for these pods, and on nodes that they may use."""
+        nodes, where, seats = self._state.nodes, held.hold.seats, []
+        for batch, pods in selection.items():
+            eligible = self._placer.rankings.eligibility(batch.shape.constraints).mask
+            rows = nodes.rows_of(where[pod.key] for pod in pods if pod.key in where)
+            if len(rows) < len(pods) or not eligible[rows].all():
+                return None
+            seats += zip(pods, rows, strict=True)
+        order = {key: index for index, key in enumerate(where)}
+        return sorted(seats, key=lambda seat: order[seat[0].key])
+
+    def on_its_seats(
+        self, gang: Gang, held: Held, *, keep: bool, shares: Shares = Shares.CLAIMED
+    ) -> Seats | None:
+        assert gang.queue
+        selection = self.selection_for(gang) if held.hold.seats else None
+        if not selection or self._quota.excess(gang.queue, request_of(selection), shares):
+            return None
+        with self._policy.shard.opened(held.rows.tolist()):
+            seats = self.held_seats(gang, held, selection)
+            if not seats or self._refusal_by_judges(gang, selection):
+                return None
+            return seats if self.may_sit(selection, seats, keep=keep) else None
+
+    def may_sit(self, selection: Selection, seats: Seats, *, keep: bool = False) -> bool:
+        """A trial in which each pod has only the one node."""
+        is_plain = self.is_plain(selection)
+        with Transaction(self._state, selection) as transaction:
+            for pod, row in seats:
+                if not self._placer.may_go(pod, row, transaction, is_plain=is_plain):
+                    return False
+                transaction.place(pod, row)
+            transaction.end(keep=keep)
+        return True
+
+    def _awaiting_evictions(self, held: Held, wait: Wait) -> Wait:
+        rows, victims = set(held.rows.tolist()), held.hold.victims
+        left = sum(
+            pod.row in rows or victims.get(pod.key) == pod.uid for pod in self._state.leaving
+        )
+        message = f"its room is held, and {plural(left, 'pod')} in its way must still terminate"
+        remedy = "wait for their grace periods to end"
+        return Wait(Reason.AWAITING_EVICTIONS, message, remedy, wait.triggers) if left else wait
+
+    def _run(self, gang: Gang, need: Need, shares: Shares, keep: bool) -> Seats | Refusal:
         """Place the first pods that meet the need. If they do not fit, try others that meet it."""
         assert gang.queue
         if gang.broken_since is not None and shares is not Shares.CLAIMED:
@@ -55,7 +172,7 @@ class Trials:
                 break
             shortage, is_waivable = self._check_totals(gang.queue, selection, shares)
             if not shortage:
-                result = self._try_orders(gang, selection, keep)
+                result = self._try_orders(selection, keep)
                 if isinstance(result, list):
                     return result
                 shortage = result
@@ -119,11 +236,9 @@ class Trials:
     def _lack_of_room(self, selection: Selection) -> Shortage | None:
         return self._diagnosis.lack_of_nodes(selection) or self._diagnosis.lack_of_room(selection)
 
-    def _try_orders(
-        self, gang: Gang, selection: Selection, keep: bool
-    ) -> list[tuple[Pod, int]] | Shortage:
+    def _try_orders(self, selection: Selection, keep: bool) -> Seats | Shortage:
         """Largest first. A batch that finds no node then goes first, in case it was crowded out."""
-        order, leaders = self._largest_first(selection), set()
+        order, leaders = self.largest_first(selection), set()
         for batch, pods in selection.items():
             if batch.shape.has_claims and len(pods) > 1:
                 selection = {**selection, batch: self._placer.most_confined_first(pods)}
@@ -132,7 +247,7 @@ class Trials:
             with Transaction(self._state, selection) as transaction:
                 shortage = self._place(selection, order, transaction)
                 if not shortage:
-                    return transaction.commit(gang) if keep else []
+                    return transaction.end(keep=keep)
             if lack := self._lack_of_room(selection):
                 return lack
             if shortage.batch in leaders or len(leaders) == _MOST_ORDERS:
@@ -159,7 +274,7 @@ class Trials:
                 stuck = unfinished[0]
                 return self._diagnosis.dead_end(selection, stuck, placed[stuck], transaction)
 
-    def _largest_first(self, selection: Selection) -> list[Batch]:
+    def largest_first(self, selection: Selection) -> list[Batch]:
         """By a pod's share of the cluster's scarcest resource, and then of the others."""
         if len(selection) == 1:
             return list(selection)

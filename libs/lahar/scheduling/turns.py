@@ -37,6 +37,11 @@ class Turns:
         ticket = self._tickets[gang] = next(self._numbers)
         heap = self._heaps.setdefault(gang.queue, [])
         heapq.heappush(heap, (self._policy.gang_key(gang), ticket, gang))
+        if len(heap) > 2 * len(self._tickets) + 64:
+            heap[:] = sorted(each for each in heap if self._tickets.get(each[2]) == each[1])
+
+    def first_in(self, queue: Queue) -> Gang | None:
+        return self._heaps[queue][0][2] if self._has_turn(queue) else None
 
     def discard(self, gang: Gang) -> None:
         self._tickets.pop(gang, None)

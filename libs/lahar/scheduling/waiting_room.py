@@ -1,7 +1,7 @@
 """Where gangs that were refused sleep, at no cost, until something that could help them changes."""
 
 import heapq
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -58,8 +58,23 @@ class WaitingRoom:
         self._for_amounts: dict[Gauge, Waitlist[Line]] = {}
         self._readings: dict[Gauge, Mapping[str, float]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._lines)
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def firsts(self) -> Iterator[tuple[Hashable, Gang]]:
+        """The first gang of each line that is asleep, with the line's key."""
+        return ((key, gang) for key in self._lines if (gang := self.first_in(key)))
+
+    def first_in(self, key: Hashable) -> Gang | None:
+        line = self._lines.get(key)
+        if not (line and line.wait):
+            return None
+        while line.gangs.get(line.heap[0][1]) != line.heap[0][0]:
+            heapq.heappop(line.heap)
+        return line.heap[0][1]
+
+    def sleepers(self) -> Iterable[Gang]:
+        return self._line_of
 
     def known_wait(self, key: Hashable) -> Wait | None:
         """Why a gang that asks for this would be refused, if nothing has changed since one was."""

@@ -17,7 +17,8 @@ from lahar.api.changes import (
     address_of,
 )
 from lahar.api.evictions import next_eviction_write
-from lahar.api.kinds import ALL_KINDS, POD
+from lahar.api.holds import hold_object
+from lahar.api.kinds import ALL_KINDS, HOLD, POD
 from lahar.api.objects import Json, version_of
 from lahar.api.plans import Plan
 from lahar.api.pods import node_of
@@ -27,7 +28,7 @@ class MemoryCluster:
     """Writes keep their preconditions. Plans are not checked: their one proposer is never stale."""
 
     def __init__(self) -> None:
-        self.objects: dict[str, dict[str, Json]] = {kind: {} for kind in ALL_KINDS}
+        self.objects: dict[str, dict[str, Json]] = {kind: {} for kind in (*ALL_KINDS, HOLD)}
         self._versions = itertools.count(1)
         self._uids = (str(uuid.UUID(int=number)) for number in itertools.count(1))
 
@@ -40,6 +41,10 @@ class MemoryCluster:
             pod = pods[placement.pod]
             bound = pod | {"spec": pod["spec"] | {"nodeName": placement.node}}
             yield self._update(placement.pod, bound)
+        if plan.hold:
+            yield self._store(plan.holder, hold_object(plan.hold))
+        elif ended := self.objects[HOLD].pop(plan.holder, None):
+            yield Change(HOLD, plan.holder, ended, deleted=True)
         for eviction in plan.evictions:
             while write := next_eviction_write(eviction, pods.get(eviction.pod), now):
                 yield from self.write([write], now)

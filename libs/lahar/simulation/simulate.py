@@ -22,6 +22,8 @@ from lahar.simulation.record import Aftermath, Allocation, PodLives, wait_statis
 from lahar.simulation.world import World
 
 _OUTCOMES = ("pending", "running", "succeeded", "failed", "evicted")
+# Holds and time windows come and go for ever. So long with no pod moving is the end of a run.
+_LONGEST_LULL = 2 * 86400.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,7 @@ def simulate(
     timed = [(_arrival_of(each.object), each) for each in admitted]
     arrivals = deque(sorted(timed, key=lambda each: (each[0], kinds.index(each[1].object["kind"]))))
 
+    last_arrival = arrivals[-1][0] if arrivals else 0.0
     lives, checker, allocation, aftermath = PodLives(), PromiseChecker(), Allocation(), Aftermath()
     world: World = World(
         config, [checker.observe, aftermath.observe, lambda step: lives.observe(step, world.now)]
@@ -59,11 +62,12 @@ def simulate(
         allocation.note(world.now, nodes.total_used, nodes.total)
         on_progress(len(admitted) - len(arrivals))
         due = earliest(world.next_due(), arrivals[0][0] if arrivals else None)
-        if due is None or due > until:
+        is_over = not arrivals and until == math.inf and world.is_only_scheduler_due()
+        if due is None or due > until or (is_over and due > world.last_moved + _LONGEST_LULL):
             break
         world.now = due
 
-    end = world.now if until == math.inf else until
+    end = max(world.last_moved, last_arrival) if until == math.inf else until
     pods = list(lives.by_uid.values())
     outcomes = Counter(life.outcome for life in pods)
     summary = {

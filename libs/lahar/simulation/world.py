@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from lahar.api.changes import Change, Write
-from lahar.api.kinds import POD
+from lahar.api.kinds import JOB, POD
 from lahar.api.names import AGENT_SCHEDULER
 from lahar.api.plans import Plan, Verdict
 from lahar.api.work_queue import earliest
@@ -28,6 +28,7 @@ class World:
         self.scheduler = Scheduler(config)
         self.agents: AgentScheduler | None = None  # It starts with the first pod of its own.
         self.placements = 0
+        self.last_moved = 0.0  # When a pod or a job last changed.
         self.engine_seconds = 0.0
         self._others = Together([standalone_controllers(), SimulatedKubelet()])
         self._witnesses = witnesses
@@ -50,6 +51,9 @@ class World:
     def next_due(self) -> float | None:
         for_agents = self.agents.next_due() if self.agents else None
         return earliest(self._others.next_due(), self.scheduler.next_due(), for_agents)
+
+    def is_only_scheduler_due(self) -> bool:
+        return self._others.next_due() is None and not (self.agents and self.agents.next_due())
 
     def run_until(self, when: float) -> None:
         """Do all that is due before `when`, and stop the clock there."""
@@ -89,6 +93,8 @@ class World:
         for witness in self._witnesses:
             witness(changes)
         for change in changes:
+            if change.kind in (POD, JOB):
+                self.last_moved = self.now
             self._others.observe(change)
             if change.kind in self.scheduler.kinds:
                 self.scheduler.observe(change)

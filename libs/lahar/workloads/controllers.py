@@ -24,7 +24,7 @@ class Together:
         }
 
     def observe(self, change: Change) -> None:
-        for observe in self._observers[change.kind]:
+        for observe in self._observers.get(change.kind, ()):
             observe(change)
 
     def step(self, now: float) -> list[Write]:

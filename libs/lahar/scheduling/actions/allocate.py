@@ -1,13 +1,15 @@
 """allocate and backfill: place each gang's minimum at once, and then its other pods one by one."""
 
 from collections.abc import Hashable
-from itertools import chain, islice
+from itertools import islice
 
 from lahar.scheduling.config import ALLOCATE, BACKFILL
 from lahar.scheduling.cycle import Cycle
+from lahar.scheduling.held_room import Held
 from lahar.scheduling.quota import Shares
 from lahar.scheduling.records import Gang, Need
 from lahar.scheduling.trial import Refusal
+from lahar.scheduling.waits import Wait
 
 _ONE_MORE = Need(1)
 _LONGEST_RUN = 64
@@ -38,10 +40,11 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
     agenda, trials = cycle.agenda, cycle.trials
     minimum = cycle.policy.need_of(gang)
     need = minimum if minimum.pods else _ONE_MORE
+    passes = cycle.state.holds.open_to(gang, cycle.now)
     if agenda.waiting_room:
-        key = _line_key(cycle, gang, need)
+        key = _line_key(cycle, gang, need, passes)
         if wait := agenda.waiting_room.known_wait(key):
-            agenda.refuse(gang, key, wait)
+            _refuse(cycle, gang, key, wait)
             return
 
     result = None
@@ -49,29 +52,42 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
         # With nobody to take turns with, a run of pods lands just as they would one by one.
         (batch,) = gang.batches.values()
         # But pods that are committed together wait for each other's volumes.
-        if len(batch.pods) > 1 and not batch.shape.has_claims:
-            result = trials.run(gang, Need(min(len(batch.pods), _LONGEST_RUN)), shares)
+        if len(batch.pods) > 1 and not batch.shape.has_claims and not cycle.state.holds.of(gang):
+            result = trials.run(gang, Need(min(len(batch.pods), _LONGEST_RUN)), shares, passes)
     if not isinstance(result, list):
-        result = trials.run(gang, need, shares)
+        result = trials.run(gang, need, shares, passes)
 
     if not isinstance(result, Refusal):
-        cycle.propose(gang, result)
+        cycle.place(gang, result, passes and trials.passed_by(gang, passes))
         agenda.sort(gang, cycle.now)
     elif result.might_be_waived:
         agenda.last_resorts.add(gang)
     else:
-        agenda.refuse(gang, _line_key(cycle, gang, need), result.wait)
+        _refuse(cycle, gang, _line_key(cycle, gang, need, passes), result.wait)
 
 
-def _line_key(cycle: Cycle, gang: Gang, need: Need) -> Hashable:
-    """Equal for gangs whose trials must end alike."""
-    policy = cycle.policy
-    telling = need.pods if cycle.state.neighbours.tallies else 1
-    firsts = (islice(policy.in_order(batch), telling) for batch in gang.batches.values())
-    is_concerned = any(map(policy.concerns, chain.from_iterable(firsts)))
-    if gang.broken_since is not None or policy.start_judges or is_concerned:
+def _refuse(cycle: Cycle, gang: Gang, key: Hashable, wait: Wait) -> None:
+    cycle.agenda.refuse(gang, key, wait)
+    if wait.stalled and cycle.state.holds.of(gang):
+        cycle.end_hold(gang.hold_key)
+    elif cycle.after_refusal:
+        cycle.after_refusal(cycle, gang, key)
+
+
+def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> Hashable:
+    """Equal for gangs whose trials, and searches for victims, must end alike."""
+    state, policy = cycle.state, cycle.policy
+    telling = need.pods if state.neighbours.tallies else 1
+    firsts = [
+        pod for each in gang.batches.values() for pod in islice(policy.in_order(each), telling)
+    ]
+    if gang.broken_since is not None or policy.start_judges or any(map(policy.concerns, firsts)):
         return gang
-    if cycle.state.volumes.uses and any(shape.has_claims for _, shape in gang.batches):
+    if state.holds.of(gang) or (state.volumes.uses and any(pod.mounts for pod in firsts)):
         return gang
     offers = [(*key, min(len(batch.pods), need.pods)) for key, batch in gang.batches.items()]
-    return gang.queue, need, frozenset(offers)
+    key = gang.queue, need, frozenset(offers), *[held.hold.key for held in passes]
+    if not policy.evicts:
+        return key
+    rights = gang.priority, state.may_evict(gang), gang.was_evicted, gang.rests_until
+    return key, rights, policy.is_below_minimum(gang)

@@ -10,6 +10,8 @@ def enqueue(cycle: Cycle) -> None:
         key = cycle.policy.entry_key(gang)
         if wait := agenda.waiting_room.known_wait(key) or cycle.policy.keep_back(gang):
             agenda.refuse(gang, key, wait)
+            if cycle.after_refusal:
+                cycle.after_refusal(cycle, gang, key)
         else:
             agenda.enqueue(gang, cycle.now)
             agenda.sort(gang, cycle.now)

@@ -18,7 +18,7 @@ class Overcommit:
     def keep_back(self, gang: Gang, state: ClusterState) -> Wait | None:
         assert gang.group
         assert gang.queue
-        wanted = gang.group.min_resources
+        wanted = {} if gang.is_urged else gang.group.min_resources
         # A gang that is larger than the cluster needs pods, so that an autoscaler sees it.
         if any(amount > state.nodes.total.get(name, 0) for name, amount in wanted.items()):
             return None

@@ -1,0 +1,1 @@
+"""Evicting for a waiting gang: who may be evicted, which of them must be, and when to look."""

@@ -1,0 +1,91 @@
+"""Whether a claimant would start, as pods are taken away and put back."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
+
+from lahar.api.resources import Amounts, add
+from lahar.scheduling.placer import Placer
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.quota import Excess, Quota, Shares
+from lahar.scheduling.records import Batch, Gang, Pod
+from lahar.scheduling.selection import Selection, request_of
+from lahar.scheduling.slots import Slots, most_a_node
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.trial import Seats, Trials
+
+
+class Fit:
+    """Make it before any victim is taken."""
+
+    def __init__(
+        self,
+        state: ClusterState,
+        policy: Policy,
+        placer: Placer,
+        trials: Trials,
+        gang: Gang,
+        selection: Selection,
+    ) -> None:
+        assert gang.queue
+        self.selection = selection
+        self.asked = request_of(selection)
+        # Then slots tell exactly whether it fits on the nodes.
+        self.is_plain = trials.is_plain(selection) and len(selection) == 1
+        self._state = state
+        self._placer = placer
+        self._trials = trials
+        self._gang = gang
+        self._quota = Quota(policy)
+        self._used_before = {name: gang.queue.used(name) for name in self.asked}
+        self._bounds: list[Slots] = []
+
+    def slots_for(self, batch: Batch) -> Slots:
+        pods, shape = self.selection[batch], batch.shape
+        eligible = self._placer.rankings.eligibility(shape.constraints).mask
+        most = most_a_node(pods, self._state.neighbours)
+        return Slots(self._state.nodes, shape.request, eligible, len(pods), most)
+
+    def excess(self, shares: Shares) -> Excess | None:
+        """A queue that is above its share already may swap one gang for another."""
+        assert self._gang.queue
+        excess = self._quota.excess(self._gang.queue, self.asked, shares, self._used_before)
+        return None if excess and excess.may_be_waived else excess
+
+    def seats(self) -> Seats | None:
+        """The real trial."""
+        return self._trials.seats_for(self._gang, self.selection)
+
+    def start_counting(self) -> None:
+        """From here on, tell it of every change with `recount`."""
+        self._bounds = [self.slots_for(batch) for batch in self.selection]
+        for batch in self.selection:
+            request = batch.shape.request
+            larger = [each for each in self.selection if _covers(each.shape.request, request)]
+            if len(larger) > 1:
+                eligibility = self._placer.rankings.eligibility
+                eligible = reduce(
+                    or_, (eligibility(each.shape.constraints).mask for each in larger)
+                )
+                count = sum(len(self.selection[each]) for each in larger)
+                self._bounds.append(Slots(self._state.nodes, request, eligible, count, count))
+
+    def recount(self, pods: Iterable[Pod]) -> None:
+        rows = {pod.row for pod in pods}
+        for slots in self._bounds:
+            slots.recount(rows)
+
+    def surely_needs(self, absent: Sequence[Pod]) -> bool:
+        """Whether counting alone shows that it would not fit beside these."""
+        by_row: dict[int, Amounts] = {}
+        for pod in absent:
+            add(by_row.setdefault(pod.row, {}), pod.shape.request)
+        for slots in self._bounds:
+            lost = sum(slots.counts.item(row) - slots.count_on(row, n) for row, n in by_row.items())
+            if slots.missing + lost > 0:
+                return True
+        return False
+
+
+def _covers(larger: Amounts, smaller: Amounts) -> bool:
+    return all(larger.get(name, 0) >= amount for name, amount in smaller.items())

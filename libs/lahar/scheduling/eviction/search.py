@@ -1,0 +1,235 @@
+"""The one victim search: take the cheapest until the claimant would start, then spare all it can.
+
+Arrays only suggest victims. A trial with the real predicates has the last word.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.scheduling.absences import Absences
+from lahar.scheduling.arrays import Mask
+from lahar.scheduling.eviction.fit import Fit
+from lahar.scheduling.eviction.prices import Offer, Prices
+from lahar.scheduling.eviction.rights import Ground, Rights
+from lahar.scheduling.eviction.victims import Unit, Victims
+from lahar.scheduling.placer import Placer
+from lahar.scheduling.quota import Excess, Shares
+from lahar.scheduling.records import Pod, Queue
+from lahar.scheduling.slots import Slots
+from lahar.scheduling.transaction import Transaction
+from lahar.scheduling.trial import Seats, Trials
+
+
+class Solution(NamedTuple):
+    seats: Seats
+    victims: list[Unit]
+
+
+class Search:
+    """It runs once, inside `absences`, and leaves its victims absent."""
+
+    def __init__(
+        self,
+        rights: Rights,
+        fit: Fit,
+        placer: Placer,
+        trials: Trials,
+        absences: Absences,
+        spared: Collection[Pod],
+    ) -> None:
+        self._state = state = rights.state
+        self._rights = rights
+        self._fit = fit
+        self._placer = placer
+        self._trials = trials
+        self.victims = Victims(state, rights.policy, absences, rights, spared)
+        self._candidates, turns = rights.candidates()
+        self._prices = Prices(state, self.victims, self._candidates, turns)
+        is_broken = rights.claimant.broken_since is not None
+        self._shares = Shares.IGNORED if rights.bid or is_broken else Shares.KEPT
+
+    def run(self) -> Solution | None:
+        if not (self._earn_entitlement() and self._gather() and self._clear_quota()):
+            return None
+        self._reprieve()
+        if not self._is_within_rights() or not (seats := self._fit.seats()):
+            return None
+        return Solution(seats, list(self.victims.units.values()))
+
+    def _earn_entitlement(self) -> bool:
+        """A queue may have to preempt its own work before it is owed anything."""
+        rights = self._rights
+        if not rights.bid:
+            return True
+        own = self._in_tree_of(rights.claimant.queue)
+        return self._take_until(rights.is_entitled, own, lambda: True)
+
+    def _gather(self) -> bool:
+        has_room = self._clear_nodes()
+        if self._fit.is_plain or not has_room or self._fit.seats():
+            return has_room
+        # Something but resources is in the way, and any pod anywhere might be the cause.
+        self._take_until(lambda: False, True, lambda: True)
+        if not (seats := self._fit.seats()):
+            return False
+        rows = {row for _, row in seats}
+        elsewhere = self.victims.drop_where(
+            lambda bundle: not any(pod.row in rows for pod in _pods_of(bundle))
+        )
+        if not self._fit.seats():
+            for unit in reversed(elsewhere):
+                self.victims.add(unit)
+        return True
+
+    def _clear_nodes(self) -> bool:
+        """By resources alone. Each batch takes its room before the next looks for some."""
+        selection = self._fit.selection
+        order = self._trials.largest_first(selection)
+        with Transaction(self._state, selection) as transaction:
+            for batch in order:
+                slots = self._fit.slots_for(batch)
+                for spares_only in (True, False):
+                    self._accept_offers(slots, spares_only)
+                if slots.missing > 0:
+                    # An earlier batch may have taken the wrong room, which a real trial can mend.
+                    return batch is not order[0]
+                if batch is not order[-1]:
+                    self._placer.place(selection[batch], transaction)
+        return True
+
+    def _accept_offers(self, slots: Slots, spares_only: bool) -> None:
+        if slots.missing <= 0:
+            return
+        stuck: set[int] = set()
+        for offer in self._prices.offers(slots, spares_only=spares_only):
+            while offer.row not in stuck and slots.counts.item(offer.row) < offer.count:
+                if not self._free_a_slot(slots, offer, spares_only):
+                    stuck.add(offer.row)
+                elif slots.missing <= 0:
+                    return
+
+    def _free_a_slot(self, slots: Slots, offer: Offer, spares_only: bool) -> bool:
+        victims, row, taken = self.victims, offer.row, []
+        count = int(slots.counts.item(row)) + 1
+        lacking = slots.lacking_on(row, count)
+        for pod in offer.pods:
+            if victims.has(pod) or lacking.keys().isdisjoint(pod.shape.request):
+                continue
+            if unit := victims.take(pod, may_be_whole=not spares_only):
+                taken.append(unit)
+                if not (lacking := slots.lacking_on(row, count)):
+                    slots.recount({pod.row for pod in _pods_of(taken)})
+                    return True
+        for unit in reversed(taken):
+            victims.drop(unit)
+        return False
+
+    def _clear_quota(self) -> bool:
+        while first := self._fit.excess(self._shares):
+            if not self._clear(first):
+                return False
+        return True
+
+    def _clear(self, first: Excess) -> bool:
+        left: Excess | None = first
+
+        def is_same(excess: Excess | None) -> bool:
+            return bool(excess and _bound_of(excess) == _bound_of(first))
+
+        def has_helped() -> bool:
+            nonlocal left
+            before, left = left, self._fit.excess(self._shares)
+            return not is_same(left) or bool(left and before and left.amount < before.amount)
+
+        among = self._state.tenants().request(first.resource) > 0
+        if first.limit.held is None:
+            among &= self._in_tree_of(first.limit.of or self._rights.claimant.queue)
+        return self._take_until(lambda: not is_same(left), among, has_helped)
+
+    def _take_until(
+        self, is_enough: Callable[[], bool], among: Mask | bool, has_helped: Callable[[], bool]
+    ) -> bool:
+        victims = self.victims
+        for spares_only in (True, False):
+            for pod in () if is_enough() else self._prices.in_order(among, spares_only=spares_only):
+                unit = None if victims.has(pod) else victims.take(pod, may_be_whole=not spares_only)
+                if unit and not has_helped():
+                    victims.drop(unit)
+                elif unit and is_enough():
+                    return True
+        return is_enough()
+
+    def _in_tree_of(self, top: Queue | None) -> Mask:
+        tenants = self._state.tenants()
+        is_inside = np.zeros(len(tenants.sorts) + 1, bool)
+        for (queue, _), code in tenants.sorts.of.items():
+            is_inside[code] = bool(queue and (queue is top or top in queue.ancestors))
+        return is_inside[tenants.sort]
+
+    def _reprieve(self) -> None:
+        """The dearest first. Afterwards no victim can stay, wherever the claimant were put."""
+        self._fit.start_counting()
+        needed: set[Hashable] = set()
+        for bundle in self.victims.bundles():
+            likeness = self._likeness(bundle)
+            if likeness not in needed and self._spare(bundle):
+                continue
+            needed.add(likeness)
+            gang = bundle[0].pods[0].gang
+            if bundle[0].is_whole and gang.group and gang.members > gang.group.min_member:
+                self._spare_its_minimum(bundle)
+
+    def _likeness(self, bundle: list[Unit]) -> Hashable:
+        """If one lone victim is needed, so is its like on the same node."""
+        pod, *others = _pods_of(bundle)
+        is_special = others or pod.mounts or self._state.neighbours.matched_by(pod)
+        return pod if is_special else (pod.row, pod.shape, pod.gang.queue, bundle[0].ground)
+
+    def _spare(self, bundle: list[Unit]) -> bool:
+        fit, pods = self._fit, _pods_of(bundle)
+        if fit.surely_needs(pods):
+            return False
+        for unit in bundle:
+            self.victims.drop(unit)
+        if self._is_within_rights() and (fit.is_plain or fit.seats()):
+            fit.recount(pods)
+            return True
+        for unit in reversed(bundle):
+            self.victims.add(unit)
+        return False
+
+    def _spare_its_minimum(self, bundle: list[Unit]) -> None:
+        """Of a gang that was taken whole, try to take only the pods that matter."""
+        victims, pods = self.victims, _pods_of(bundle)
+        for unit in bundle:
+            victims.drop(unit)
+        singles = [Unit((pod,), bundle[0].ground, is_whole=True) for pod in pods]
+        for unit in singles:
+            victims.add(unit)
+        needed = [unit for unit in singles if not self._spare([unit])]
+        for unit in needed:
+            victims.drop(unit)
+        spares = [victims.take(unit.pods[0], may_be_whole=False) for unit in needed]
+        if not all(spares):
+            for spare in filter(None, spares):
+                victims.drop(spare)
+            for unit in reversed(bundle):
+                victims.add(unit)
+        self._fit.recount(pods)
+
+    def _is_within_rights(self) -> bool:
+        return not self._fit.excess(self._shares) and (
+            not self._rights.bid
+            or self._rights.is_entitled()
+            or not any(unit.ground is Ground.SHARE for unit in self.victims.units.values())
+        )
+
+
+def _pods_of(units: Iterable[Unit]) -> list[Pod]:
+    return [pod for unit in units for pod in unit.pods]
+
+
+def _bound_of(excess: Excess) -> Hashable:
+    return excess.limit.name, excess.limit.of, excess.resource

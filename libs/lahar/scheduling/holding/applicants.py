@@ -1,0 +1,59 @@
+"""The sleeping gangs that room may be held for, now or once they have waited long enough."""
+
+from lahar.api.times import parse_timestamp
+from lahar.api.work_queue import WorkQueue
+from lahar.scheduling.policy import Policy
+from lahar.scheduling.records import Gang, Queue
+from lahar.scheduling.turns import Turns
+from lahar.scheduling.waits import Reason, Wait
+
+_HELPED_BY_A_HOLD = frozenset(
+    {Reason.NOT_ENOUGH_RESOURCES, Reason.ROOM_HELD, Reason.QUEUE_LIMIT, Reason.KEPT_BACK}
+)
+
+
+class Applicants:
+    def __init__(self, policy: Policy) -> None:
+        self.overdue = Turns(policy)
+        self.unreviewed: dict[Queue, None] = {}  # Those whose first applicant may get a hold.
+        self._policy = policy
+        self._timers: WorkQueue[Gang] = WorkQueue()
+
+    def next_due(self) -> float | None:
+        return self._timers.next_due()
+
+    def add(self, gang: Gang, wait: Wait, now: float) -> None:
+        policy = self._policy
+        if (
+            policy.holding.is_on
+            and wait.reason in _HELPED_BY_A_HOLD
+            and policy.is_below_minimum(gang)
+        ):
+            self.postpone(gang, self.due_at(gang))
+            self.admit_due(now)
+        self.stir(gang.queue)
+
+    def due_at(self, gang: Gang) -> float:
+        assert gang.queue
+        is_urgent = gang.queue.is_fifo or gang.broken_since is not None
+        due = 0.0 if is_urgent else parse_timestamp(gang.created) + self._policy.patience_of(gang)
+        return max(due, gang.rests_until)
+
+    def postpone(self, gang: Gang, until: float) -> None:
+        self.overdue.discard(gang)
+        self._timers.add_at(gang, until)
+
+    def admit_due(self, now: float) -> None:
+        while gang := self._timers.pop(now):
+            self.overdue.add(gang)
+            self.stir(gang.queue)
+
+    def discard(self, gang: Gang) -> None:
+        self._timers.cancel_timer(gang)
+        if self.overdue:
+            self.overdue.discard(gang)
+            self.stir(gang.queue)
+
+    def stir(self, queue: Queue | None) -> None:
+        if queue and self.overdue.first_in(queue):
+            self.unreviewed[queue] = None

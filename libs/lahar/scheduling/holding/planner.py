@@ -1,0 +1,143 @@
+"""Choosing the nodes to hold: those that should be clear soonest."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.api.resources import Amounts
+from lahar.scheduling.absences import Absences
+from lahar.scheduling.arrays import Floats, Mask, Rows
+from lahar.scheduling.placer import Placer
+from lahar.scheduling.records import Gang, Pod
+from lahar.scheduling.selection import Selection
+from lahar.scheduling.slots import Runs, Slots, most_a_node
+from lahar.scheduling.state import ClusterState
+from lahar.scheduling.transaction import Transaction
+from lahar.scheduling.trial import Seats, Trials
+
+
+class Outlook(NamedTuple):
+    """What stands between a gang and some seats."""
+
+    in_the_way: list[Pod]
+    stubborn: int  # How many of them have outlasted an earlier hold.
+    untimed: int  # How many have no estimate.
+    last_end: float  # Of the others. An estimate that has been overrun stays as it was.
+    is_clearable: bool  # Their ending would be enough.
+
+    @property
+    def cost(self) -> tuple[float, ...]:
+        """It never rises for seats that are left alone, so a hold cannot move for ever."""
+        return not self.is_clearable, self.stubborn, self.untimed, self.last_end
+
+
+class Planner:
+    """Lift the holds that are not to count before asking it anything."""
+
+    def __init__(self, state: ClusterState, placer: Placer, trials: Trials) -> None:
+        self._state = state
+        self._placer = placer
+        self._trials = trials
+
+    def seats_for(
+        self, gang: Gang, selection: Selection, stubborn: Collection[Pod], kept: Rows
+    ) -> Seats | None:
+        """Of nodes that are as good, those in `kept` are chosen."""
+        state, trials = self._state, self._trials
+        with Absences(state) as absences:
+            seats = self._by_resources(selection, self._marked(stubborn), kept)
+            if seats and trials.is_plain(selection):
+                return seats
+            tenants = state.tenants()
+            passing = ~tenants.is_permanent & (tenants.row >= 0)
+            for slot in tenants.slots_of(gang.pods.values()):
+                passing[slot] = False
+            if seats:
+                on_seats = passing & tenants.on(self._mask_of([row for _, row in seats]))
+                absences.take(tenants.pods_at(np.flatnonzero(on_seats)))
+                if trials.may_sit(selection, seats):
+                    return seats
+                passing &= ~on_seats
+            elif trials.is_plain(selection) and len(selection) == 1:
+                return None
+            absences.take(tenants.pods_at(np.flatnonzero(passing)))
+            return trials.seats_for(gang, selection)
+
+    def outlook(self, room: Mapping[int, Amounts], stubborn: Collection[Pod]) -> Outlook:
+        state, tenants = self._state, self._state.tenants()
+        rows, is_stubborn = list(room), self._marked(stubborn)
+        runs = self._in_order_of_ending(tenants.on(self._mask_of(rows)), is_stubborn)
+        is_in_the_way, is_clearable = np.zeros(len(runs.order), bool), True
+        for name in {name for amounts in room.values() for name in amounts}:
+            wanted = np.zeros(state.nodes.size)
+            wanted[rows] = [amounts.get(name, 0) for amounts in room.values()]
+            short = (wanted + state.nodes.used(name) - state.nodes.allocatable(name)) * (wanted > 0)
+            for pod in state.leaving:
+                short[pod.row] -= pod.shape.request.get(name, 0)
+            own = tenants.request(name)[runs.order]
+            is_in_the_way |= (own > 0) & (runs.freed(name) - own < short[runs.rows])
+            is_clearable &= bool((short <= np.bincount(runs.rows, own, len(short))).all())
+        slots = runs.order[is_in_the_way]
+        is_timed = tenants.ends[slots] < np.inf
+        return Outlook(
+            tenants.pods_at(slots),
+            int(is_stubborn[slots].sum()),
+            int((~is_timed).sum()),
+            float(tenants.ends[slots[is_timed]].max(initial=0.0)),
+            is_clearable,
+        )
+
+    def _by_resources(self, selection: Selection, is_stubborn: Mask, kept: Rows) -> Seats | None:
+        state, seats = self._state, []
+        is_new = ~self._mask_of(kept.tolist())
+        with Transaction(state, selection) as transaction:
+            for batch in self._trials.largest_first(selection):
+                pods, shape = selection[batch], batch.shape
+                eligible = self._placer.rankings.eligibility(shape.constraints).mask
+                most = most_a_node(pods, state.neighbours)
+                slots = Slots(state.nodes, shape.request, eligible, len(pods), most)
+                rows = self._soonest(slots, is_stubborn, is_new)
+                if len(rows) < len(pods):
+                    return None
+                for pod, row in zip(pods, rows, strict=False):
+                    transaction.place(pod, row)
+                    seats.append((pod, row))
+        return seats
+
+    def _soonest(self, slots: Slots, is_stubborn: Mask, is_new: Mask) -> list[int]:
+        """One row for each pod. The free room that fits most tightly goes first."""
+        free = np.flatnonzero(slots.counts)
+        free = free[np.lexsort((slots.counts[free], is_new[free]))]
+        rows = _repeated(free, slots.counts[free], slots.wanted)
+        if slots.missing <= 0:
+            return rows
+        tenants = self._state.tenants()
+        runs = self._in_order_of_ending(slots.short_of(tenants), is_stubborn)
+        at, _, gains = runs.steps(slots)
+        ends = tenants.ends[runs.order]
+        keys = (is_new[runs.rows], ends, runs.summed(ends == np.inf), is_stubborn[runs.order])
+        best = np.lexsort([key[at] for key in keys])
+        return rows + _repeated(runs.rows[at[best]], gains[best], slots.missing)
+
+    def _in_order_of_ending(self, among: Mask, is_stubborn: Mask) -> Runs:
+        tenants = self._state.tenants()
+        slots = np.flatnonzero(among & ~tenants.is_permanent)
+        order = np.lexsort((tenants.ends[slots], 2 * tenants.row[slots] + is_stubborn[slots]))
+        return Runs(tenants, slots[order])
+
+    def _marked(self, pods: Collection[Pod]) -> Mask:
+        tenants = self._state.tenants()
+        marked = np.zeros(len(tenants.row), bool)
+        marked[tenants.slots_of(pods)] = True
+        return marked
+
+    def _mask_of(self, rows: Sequence[int]) -> Mask:
+        mask = np.zeros(self._state.nodes.size, bool)
+        mask[rows] = True
+        return mask
+
+
+def _repeated(rows: Rows, times: Floats, most: int) -> list[int]:
+    repeated: list[int] = np.repeat(rows[:most], times[:most].astype(np.intp))[:most].tolist()
+    return repeated

@@ -1,0 +1,116 @@
+"""Counting where like pods fit by their resources alone: now, and as other pods leave."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from lahar.api.affinity import Pull
+from lahar.api.names import HOSTNAME
+from lahar.api.resources import Amounts
+from lahar.scheduling.arrays import Floats, Mask, Rows
+from lahar.scheduling.neighbours import Neighbours
+from lahar.scheduling.nodes import NodeColumns
+from lahar.scheduling.records import Pod
+from lahar.scheduling.tenants import Tenants
+
+
+class Slots:
+    """How many of the `wanted` pods each node could take. No more can fit, but fewer may."""
+
+    def __init__(
+        self, nodes: NodeColumns, request: Amounts, eligible: Mask, wanted: int, most_a_node: int
+    ) -> None:
+        self.request = request
+        self.wanted = wanted
+        self.most: Floats = eligible * float(most_a_node)
+        self.nodes = nodes
+        self._columns = [(n, nodes.allocatable(n), nodes.in_use(n), request[n]) for n in request]
+        self.counts: Floats = np.minimum(nodes.slots(request), self.most)
+        self.total = int(self.counts.sum())
+
+    @property
+    def missing(self) -> int:
+        return self.wanted - self.total
+
+    def recount(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            count = self.count_on(row, {})
+            self.total += count - int(self.counts.item(row))
+            self.counts[row] = count
+
+    def count_on(self, row: int, beside: Mapping[str, int]) -> int:
+        count = self.most.item(row)
+        for name, allocatable, used, amount in self._columns:
+            count = min(
+                count, (allocatable.item(row) - used.item(row) - beside.get(name, 0)) // amount
+            )
+        return max(int(count), 0)
+
+    def lacking_on(self, row: int, count: int) -> Amounts:
+        """What the node lacks for that many."""
+        return {
+            name: lack
+            for name, allocatable, used, amount in self._columns
+            if (lack := count * amount + used.item(row) - allocatable.item(row)) > 0
+        }
+
+    def short_of(self, tenants: Tenants) -> Mask:
+        """The pods that hold something of which their node has too little for more of these."""
+        most = np.minimum(self.nodes.slots(self.request, if_empty=True), self.most)
+        most = np.minimum(most, self.counts + self.missing)
+        helpful = np.zeros(len(tenants.row), bool)
+        for name, allocatable, used, amount in self._columns:
+            is_short = (most > self.counts) & (allocatable - used < most * amount)
+            if is_short.any():
+                helpful |= tenants.on(is_short) & (tenants.request(name) > 0)
+        return helpful
+
+
+def most_a_node(pods: Sequence[Pod], neighbours: Neighbours) -> int:
+    """Of like pods: one, if their ports or their anti-affinity keep them apart."""
+    pod = pods[0]
+    repels_its_like = any(
+        term.pull is Pull.MUST_AVOID
+        and term.topology_key == HOSTNAME
+        and all(neighbours.matches(term.pods, each) for each in pods)
+        for term in pod.shape.terms
+    )
+    return 1 if pod.shape.ports or repels_its_like else len(pods)
+
+
+class Runs:
+    """Pods that are sorted by node. Each node's are a run, and leave in that order."""
+
+    def __init__(self, tenants: Tenants, order: Rows) -> None:
+        self.order = order
+        self.rows: Rows = tenants.row[order]
+        self.is_first: Mask = np.diff(self.rows, prepend=-1) != 0
+        self._tenants = tenants
+        self._starts = np.flatnonzero(self.is_first)
+        self._run = self.is_first.cumsum() - 1
+
+    def summed(self, values: Floats | Mask) -> Floats:
+        """For each pod, its value and those before it in its run."""
+        sums = values.cumsum(dtype=np.float64)
+        within: Floats = sums - (sums - values)[self._starts][self._run]
+        return within
+
+    def freed(self, resource: str) -> Floats:
+        return self.summed(self._tenants.request(resource)[self.order])
+
+    def run_at(self, position: int) -> list[Pod]:
+        run = self._run.item(position)
+        end = self._starts.item(run + 1) if run + 1 < len(self._starts) else None
+        return self._tenants.pods_at(self.order[self._starts.item(run) : end])
+
+    def steps(self, slots: Slots) -> tuple[Rows, Floats, Floats]:
+        """Where a pod's leaving raises its node's count; the count then; and by how much."""
+        nodes, rows, before = slots.nodes, self.rows, slots.counts[self.rows]
+        counts = np.minimum(slots.most[rows], before + slots.missing)
+        for name, amount in slots.request.items():
+            room = (nodes.allocatable(name) - nodes.used(name))[rows] + self.freed(name)
+            np.minimum(counts, np.floor(room / amount), out=counts)
+        np.maximum(counts, before, out=counts)
+        gains = counts - np.where(self.is_first, before, np.roll(counts, 1))
+        positions = np.flatnonzero(gains > 0)
+        return positions, counts[positions], gains[positions]
