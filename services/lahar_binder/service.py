@@ -15,11 +15,13 @@ from lahar.store.leases import Fence
 from lahar.store.ledger import Ledger
 from lahar.v1 import binder_pb2, binder_pb2_grpc
 from lahar_binder.intents import Intents
+from lahar_binder.victims import KubernetesIntents
 
 _LONGEST_STREAM = 600.0
 _PLANS = Counter("lahar_plans", "Plans, by how they ended", ["outcome"])
 _COMMITTED = _PLANS.labels("committed")
 _PODS = Counter("lahar_pods_bound", "Pods in committed plans")
+_HOLD_CHANGES = Counter("lahar_hold_changes", "Committed plans, by what became of a hold", ["to"])
 
 
 class BinderSettings(Settings):
@@ -30,8 +32,7 @@ class BinderSettings(Settings):
 
 
 class Binder(binder_pb2_grpc.BinderServicer):
-    def __init__(self, ledger: Ledger, intents: Intents, *, evicts_at_once: bool) -> None:
-        self._evicts_at_once = evicts_at_once
+    def __init__(self, ledger: Ledger, intents: Intents) -> None:
         self._ledger = ledger
         self._intents = intents
 
@@ -42,14 +43,14 @@ class Binder(binder_pb2_grpc.BinderServicer):
         fence = _fence_of(request)
         _check_plans(plans)
         verdicts, revision = await self._ledger.commit(fence, request.revision, plans)
-        if any(plan.evictions for plan in plans):
-            if self._evicts_at_once:
-                revision = max(revision, await self._intents.evict())
-            else:
-                self._intents.sweep_soon()
+        victims: dict[str, None] = {}
         for plan, verdict in zip(plans, verdicts, strict=True):
             _PLANS.labels(verdict.conflict or "committed").inc()
-            _PODS.inc(0 if verdict.conflict else len(plan.placements))
+            if not verdict.conflict:
+                _count_committed(plan)
+                victims.update((each.pod, None) for each in plan.evictions)
+        if victims:
+            revision = max(revision, await self._intents.evict([*victims]))
         return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
 
     async def Propose(
@@ -81,6 +82,14 @@ class Binder(binder_pb2_grpc.BinderServicer):
         return binder_pb2.CommitResponse(verdicts=map(encode_verdict, verdicts), revision=revision)
 
 
+def _count_committed(plan: Plan) -> None:
+    _PODS.inc(len(plan.placements))
+    if plan.hold:
+        _HOLD_CHANGES.labels("claim" if plan.hold.is_claim else "waiting").inc()
+    elif plan.holder:
+        _HOLD_CHANGES.labels("ended").inc()
+
+
 def _fence_of(request: binder_pb2.CommitRequest | binder_pb2.CreateRequest) -> Fence:
     if request.revision < 0:
         raise LaharError(f"the revision of the proposer's view cannot be {request.revision}")
@@ -97,12 +106,11 @@ def _check_plans(plans: list[Plan]) -> None:
 
 async def main(host: Host[BinderSettings]) -> None:
     ledger = Ledger(host.store)
-    intents = Intents(ledger, host.snapshot, host.cluster())
-    # A scheduler must not have to wait for the API server.
-    binder = Binder(ledger, intents, evicts_at_once=not host.kube)
-    binder_pb2_grpc.add_BinderServicer_to_server(binder, host.server)
+    kind = KubernetesIntents if host.kube else Intents
+    intents = kind(ledger, host.snapshot, host.cluster())
+    binder_pb2_grpc.add_BinderServicer_to_server(Binder(ledger, intents), host.server)
     if not (kube := host.kube):
-        await host.serve(intents.sweep_for_ever())
+        await host.serve(intents.run())
         return
     from lahar_binder.bindings import Bindings
     from lahar_binder.volumes import VolumeGate
@@ -111,7 +119,7 @@ async def main(host: Host[BinderSettings]) -> None:
         volumes = VolumeGate(kube, host.store, host.settings.volume_bind_seconds)
         await Bindings(kube, host.store, fence, host.settings.concurrent_bindings, volumes).run()
 
-    await host.serve(intents.sweep_for_ever(), host.lead(bind))
+    await host.serve(intents.run(), host.lead(bind))
 
 
 SERVICE = Service(

@@ -103,6 +103,15 @@ async def test_a_closed_queue_still_lets_its_pods_be_evicted(site, pods_per_scri
     assert [is_terminating(await site.get("Pod", name)) for name in "vw"] == [True, True]
 
 
+async def test_a_proposal_carries_out_its_own_evictions_with_the_cause_that_came_first(site):
+    start = await site.view()
+    await site.place(evict=["v", "w"], cause="first")
+    await site.place(evict=["w"], cause="second")
+    assert await binder_at(site).evict(["default/w", "default/claimant"]) == await site.view()
+    assert await history(site, "w", start) == [("first", False), ("first", True)]
+    assert await history(site, "v", start) == await history(site, "claimant", start) == []
+
+
 async def test_very_many_evictions_are_all_carried_out(site):
     names = [f"p{index}" for index in range(1200)]
     await site.create(*(pod(name, nodeName="elsewhere") for name in names))

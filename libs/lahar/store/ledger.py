@@ -5,7 +5,7 @@ import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -130,20 +130,35 @@ class Ledger:
         for stage in await self._store.call("HKEYS", self._store.key("ledger", "stages")):
             await self._settle({"stage": stage.decode()}, abandoned_after)
 
-    async def evictions(self) -> AsyncIterator[list[Eviction]]:
-        """The committed evictions whose pods still hold their room, some at a time."""
-        key, cursor = self._store.key("ledger", "evictions"), b"0"
-        while True:
-            cursor, found = await self._store.call("HSCAN", key, cursor, "COUNT", self._chunk)
-            if found:
-                yield [Eviction(**orjson.loads(intent)) for intent in found[1::2]]
-            if cursor == b"0":
-                return
+    async def evictions(self, pods: Sequence[str] | None = None) -> AsyncIterator[list[Eviction]]:
+        """The committed evictions, of these pods or of all, that still hold their room.
+
+        They come some at a time.
+        """
+        async for intents in self._all_intents() if pods is None else self._intents_of(pods):
+            if found := [Eviction(**orjson.loads(intent)) for intent in intents if intent]:
+                yield found
+
+    async def count(self, what: Literal["evictions", "holds"]) -> int:
+        return int(await self._store.call("HLEN", self._store.key("ledger", what)))
 
     async def abandon(self, fence: Fence, pod: str, version: str) -> None:
         """Give up a pod's Binding. Its room is free once the pod has moved past that version."""
         request = asdict(fence) | {"step": "abandon", "pod": pod, "source": version}
         check_answer(await self._store.run_script("mirror", request))
+
+    async def _all_intents(self) -> AsyncIterator[list[bytes | None]]:
+        key, cursor = self._store.key("ledger", "evictions"), b"0"
+        while True:
+            cursor, found = await self._store.call("HSCAN", key, cursor, "COUNT", self._chunk)
+            yield found[1::2]
+            if cursor == b"0":
+                return
+
+    async def _intents_of(self, pods: Sequence[str]) -> AsyncIterator[list[bytes | None]]:
+        key = self._store.key("ledger", "evictions")
+        for start in range(0, len(pods), self._chunk):
+            yield await self._store.call("HMGET", key, *pods[start : start + self._chunk])
 
     async def _decide(self, script: str, request: Json, *texts: bytes) -> Any:
         if answer := await self._store.run_script(script, request, *texts):
