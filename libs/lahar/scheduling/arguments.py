@@ -19,7 +19,7 @@ class Arguments:
         self._values = values
         self._path = path
         self._known: list[str] = []
-        self._problems: list[Problem] = []
+        self._problems: dict[str, str] = {}
         self._nested: list[Arguments] = []
 
     def number(
@@ -97,8 +97,8 @@ class Arguments:
         self.complain(key, f"must be {expected}, {given}")
 
     def complain(self, key: str, message: str) -> None:
-        """Spoil the config, in the plugin's own words."""
-        self._problems.append(Problem(f"{self._path}.{key}", message))
+        """Spoil the config, in the plugin's own words. One complaint about a key is enough."""
+        self._problems.setdefault(key, message)
 
     def no_effect(self, key: str, why: str, unless: bool | None = None) -> None:
         """Accept one of Volcano's arguments, with a warning unless it has the harmless value."""
@@ -106,7 +106,8 @@ class Arguments:
             self.warnings.append(Problem(f"{self._path}.{key}", f"has no effect: {why}"))
 
     def problems(self) -> Iterator[Problem]:
-        yield from self._problems
+        for key, message in self._problems.items():
+            yield Problem(f"{self._path}.{key}", message)
         for nested in self._nested:
             yield from nested.problems()
         for key in self._values:
