@@ -43,9 +43,11 @@ async def _validate_deletion(obj: Json, lookup: Lookup) -> Verdict:
 
 
 def _validate_update(drafted: Draft, old: Json, namespace: str, existing: Objects) -> Verdict:
-    stored = draft_of(old, namespace, with_annotations=False)
-    # A spec that Lahar cannot run is not fixed in place: it may be repaired.
-    current = None if stored.report.problems else stored.object
+    is_queue = drafted.kind == QUEUE
+    stored = draft_of(old, namespace, with_annotations=is_queue)
+    # A spec that Lahar cannot run is not fixed in place: it may be repaired. Nothing in a queue
+    # is fixed, and its old amounts tell whether the edit makes a fault worse.
+    current = None if stored.report.problems and not is_queue else stored.object
     problems, warnings = _judge(drafted, current, existing)
     known = set(_judge(draft_of(old, namespace), current, existing)[0] if problems else ())
     return Verdict(

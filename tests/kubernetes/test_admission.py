@@ -16,6 +16,7 @@ from lahar.api.objects import key_of
 from lahar.kube.paths import collection_path, object_path
 from lahar_certificates.issuing import issue, make_authority
 from tests.api.admission.test_damage import damaged
+from tests.api.admission.test_queue_trees import at, team
 from tests.api.admission.verdicts import admitted, refusal
 from tests.support.chart import render
 from tests.support.control_plane import ControlPlane
@@ -285,6 +286,29 @@ def test_an_edit_answers_only_for_the_mistakes_that_it_adds(admission):
     assert harmful.stderr.endswith(
         "spec.capability[nvidia.com/gpu]: must be a whole number, not 0.5\n"
     )
+
+
+def test_a_queue_answers_for_its_tree_and_may_lessen_a_fault_that_got_in(admission):
+    admission.create(team("old-org", deserved=4))
+    admission.create(team("old-greedy", "old-org", deserved=7, capability=1))
+
+    def edit(deserved):
+        greedy = team("old-greedy", "old-org", deserved=deserved, capability=9)
+        return admission.kubectl("apply", greedy, check=False)
+
+    assert "gpu 8, and its own deserved is 4" in edit(8).stderr.partition("denied the request")[2]
+    lessened = edit(6)
+    assert lessened.returncode == 0 and "gpu 6, and its own deserved is 4" in lessened.stderr
+    assert admission.try_out(team("sibling", "old-org", deserved=1)).returncode
+    assert admission.try_out(team("elsewhere", deserved=1)).returncode == 0
+
+
+def test_a_busy_queue_gets_no_child_and_a_hierarchy_path_none_below_it(admission):
+    busy = admission.create(at("busy", "root/sci"))
+    admission.patch(busy, {"status": {"allocated": {"cpu": "2"}}}, "/status")
+
+    assert "has running pods (cpu 2)" in admission.try_out(team("below", "busy")).stderr
+    assert "queue 'busy' is at 'root/sci'" in admission.try_out(at("dev", "sci/dev")).stderr
 
 
 def test_a_job_that_came_in_broken_can_be_repaired(admission):

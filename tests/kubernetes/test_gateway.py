@@ -12,8 +12,10 @@ from lahar.client import Client, Task
 from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
 from lahar.v1 import gateway_pb2 as pb
 from lahar.v1.gateway_pb2_grpc import GatewayStub
+from tests.api.admission.test_queue_trees import team
 from tests.kubernetes.log_source import LogSource
-from tests.support.kube_stack import KubeStack
+from tests.kubernetes.test_admission import Admission
+from tests.support.kube_stack import RELEASE, KubeStack
 from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
 from tests.support.redis_users import url_as
 from tests.support.stack import run_lahar
@@ -60,8 +62,11 @@ class User:
         return [each.action for each in self.apply(*objects, **options)]
 
     def run(self, *words, **options):
+        return self.run_outside(*words, "-n", self._namespace, **options)
+
+    def run_outside(self, *words, **options):
         env = {"LAHAR_ADDRESS": self.address, "LAHAR_TOKEN": self.token}
-        return run_lahar(self._home, *words, "-n", self._namespace, env=env, **options)
+        return run_lahar(self._home, *words, env=env, **options)
 
 
 @pytest.fixture
@@ -192,6 +197,57 @@ def test_a_manifest_closes_a_queue_and_resizes_a_node(admin, site):
         admin.apply(job("late", queue=name))
     with pytest.raises(lahar.InvalidRequestError, match="it is built in"):
         admin.delete("queue", "default")
+
+
+def test_the_cli_closes_and_opens_a_queue_and_leaves_its_spec_as_written(admin, site):
+    name = site.namespace
+    made, _ = site.create(queue(name, capability={"cpu": 2}), pod_group("work", 1, name))
+    eventually(lambda: site.status("PodGroup", "work"))
+
+    admin.run_outside("queue", "close", name)
+    assert site.status("Queue", name)["state"] == "Closing"
+    site.remove("PodGroup", "work")
+    eventually(lambda: site.status("Queue", name)["state"] == "Closed")
+    admin.run_outside("queue", "open", name)
+
+    stored = site.get("Queue", name)
+    assert (stored["status"]["state"], stored["spec"]) == ("Open", made["spec"])
+
+
+@pytest.fixture
+def webhooks(site, tmp_path):
+    admission = Admission(site.plane, tmp_path)
+    stray = queue("stray", parent="absent")
+    with admission.stack:
+        admission.register(as_in_chart=True)
+        eventually(lambda: "unknown queue" in admission.try_out(stray).stderr)
+        yield
+        kinds = "mutatingwebhookconfiguration,validatingwebhookconfiguration"
+        site.plane.kubectl("delete", kinds, RELEASE)
+    # With the service gone, a hook that the server still knew of would refuse it.
+    eventually(lambda: admission.try_out(stray).returncode == 0)
+
+
+def test_queues_are_applied_together_past_a_webhook_that_sees_one_at_a_time(admin, site, webhooks):
+    names = org, _, _ = [f"{site.namespace}-{name}" for name in ("org", "one", "other")]
+
+    def tree(*amounts):
+        shares = zip(names, ("root", org, org), amounts, strict=True)
+        return [team(name, parent, deserved=amount) for name, parent, amount in shares]
+
+    def stored():
+        return [site.get("Queue", name)["spec"]["deserved"]["nvidia.com/gpu"] for name in names]
+
+    for amounts in ((8, 6, 2), (16, 10, 6), (16, 15, 1), (4, 1, 3)):
+        admin.apply(*reversed(tree(*amounts)))
+        assert stored() == list(map(str, amounts))
+    with pytest.raises(lahar.InvalidRequestError, match="gpu 6, and its own deserved is 5"):
+        admin.apply(*tree(5, 3, 3))
+    assert stored() == ["4", "1", "3"]
+
+    admin.apply(*tree(*({"nvidia.com/gpu": a, "cpu": b} for a, b in ((4, 4), (1, 3), (3, 1)))))
+    with pytest.raises(lahar.LaharError, match="apply the amounts that go down first"):
+        admin.apply(*tree(*({"nvidia.com/gpu": a, "cpu": b} for a, b in ((4, 4), (3, 1), (1, 3)))))
 
 
 def test_nothing_is_written_if_the_server_refuses_any_object(admin, site):

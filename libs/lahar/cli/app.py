@@ -12,6 +12,7 @@ from lahar.cli.describe import describe
 from lahar.cli.explain import explain
 from lahar.cli.get import get
 from lahar.cli.logs import logs
+from lahar.cli.queue import queue
 from lahar.cli.serve import PASS_FLAGS_ON, serve
 from lahar.cli.simulate import simulate
 from lahar.cli.up import up
@@ -35,6 +36,7 @@ app = typer.Typer(
 )
 for command in (up, apply, get, describe, delete, logs, wait, explain, simulate, crds):
     app.command()(command)
+app.add_typer(queue, name="queue")
 app.command(context_settings=PASS_FLAGS_ON)(serve)
 
 

@@ -42,6 +42,11 @@ _MENTIONS = {
 }
 # JSON takes these as they are. The server reads an apply as YAML, which refuses or rewrites them.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_QUEUE_HOOK = 'admission webhook "validate.queues.lahar" denied'
+_NO_ORDER = (
+    "the webhook judges one queue at a time, and takes these in no order; "
+    "apply the amounts that go down first, and then those that go up"
+)
 _ONLY_STANDALONE = "metadata.finalizers:"
 
 
@@ -77,13 +82,16 @@ async def apply(request: pb.ApplyRequest, kube: KubeApi, mirror: Mirror) -> pb.A
     waves = await asyncio.to_thread(_waves_of, items)
     for wave in waves:
         await _for_each(wave, lambda item: _rehearse(item, kube))
+    if len(queues := [item for item in items if item.draft.kind == kinds.QUEUE]) > 1:
+        # The webhook sees each without the others. The review below judges them together.
+        for item in filter(_was_judged_alone, queues):
+            item.refusal = None
     _raise_refusals(items)
     referenced = await ServerLookup(kube).referenced_by(*(item.draft for item in items))
     admitted = await asyncio.to_thread(_review, items, referenced)
     if not request.dry_run:
-        for wave in waves:
-            await _for_each([each for each in wave if each.is_due], lambda item: _write(item, kube))
-            _raise_refusals(wave, PARTLY_WRITTEN)
+        for _, of_one_kind in groupby(waves, lambda wave: wave[0].draft.kind):
+            await _write_waves(list(of_one_kind), kube)
         await mirror.catch_up(
             Written(item.draft.kind, Outcome.DONE, version=item.version) for item in items
         )
@@ -174,6 +182,25 @@ def _as_proposed(item: _Item) -> Draft:
         return replace(given, if_version="")
     whole = draft(Manifest(given.object | {"spec": item.proposed["spec"]}, given.report.source))
     return replace(whole, report=replace(given.report, problems=whole.report.problems))
+
+
+async def _write_waves(waves: list[list[_Item]], kube: KubeApi) -> None:
+    """A queue may have to wait for another of the apply to make room for it, above or below."""
+    waves = [[item for item in wave if item.is_due] for wave in waves]
+    while due := sum(map(len, waves)):
+        for wave in waves:
+            await _for_each(wave, lambda item: _write(item, kube))
+            _raise_refusals([item for item in wave if not _was_judged_alone(item)], PARTLY_WRITTEN)
+        waves = [[item for item in wave if item.refusal] for wave in waves]
+        refused = [item for wave in waves for item in wave]
+        if len(refused) == due:
+            _raise_refusals(refused, _NO_ORDER, PARTLY_WRITTEN)
+        for item in refused:
+            item.refusal = None
+
+
+def _was_judged_alone(item: _Item) -> bool:
+    return item.refusal is not None and _QUEUE_HOOK in item.refusal.message
 
 
 async def _write(item: _Item, kube: KubeApi) -> None:

@@ -4,6 +4,7 @@ from lahar.api.admission import Draft, meaning_of
 from lahar.api.kinds import JOB, NODE, POD, QUEUE
 from lahar.api.names import HOSTNAME
 from lahar.api.objects import Json, labels_of
+from lahar.api.queue_closing import SHUT_STATES, state_of, with_mark
 from lahar.api.queues import QueueState
 
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation")
@@ -29,6 +30,8 @@ def body_of(draft: Draft, written: Json, current: Json | None) -> Json:
         body["metadata"] = body["metadata"] | {"labels": labels}
     elif draft.kind == QUEUE:
         body.pop("status", None)
+        if state_of(defaulted) == QueueState.CLOSED:
+            body["metadata"] = with_mark(defaulted, stored)["metadata"]
     return body
 
 
@@ -37,9 +40,11 @@ def status_of(draft: Draft, current: Json | None) -> Json:
     assert draft.object
     wanted, stored = draft.object.get("status", {}), (current or {}).get("status", {})
     if draft.kind == QUEUE:
-        state, now = wanted.get("state"), stored.get("state") or QueueState.OPEN
-        is_so = state in (None, now) or (state, now) == (QueueState.CLOSED, QueueState.CLOSING)
-        return {} if is_so else {"state": state}
+        state, now = state_of(draft.object), state_of(current or {}) or QueueState.OPEN
+        # The controller says when its work has gone.
+        if state == QueueState.CLOSED:
+            return {} if now in SHUT_STATES else {"state": QueueState.CLOSING.value}
+        return {} if state in ("", now) else {"state": state}
     if not current:
         return {}  # A new node is created with its status.
     return {
@@ -63,4 +68,7 @@ def _amounts(status: Json, field: str) -> Json:
 
 
 def _substance(obj: Json) -> Json:
+    if obj["kind"] == QUEUE:
+        # Or opening one would rewrite `cpu: 2` as "2", and take the field from its author.
+        obj = obj | {"spec": meaning_of(obj.get("spec"))}
     return obj | {"status": None, "metadata": obj["metadata"] | dict.fromkeys(_BOOKKEEPING)}
