@@ -9,7 +9,7 @@ from lahar.api.errors import InvalidError
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.config import load_agent_config
 from tests.support.objects import agent_pod, node, pod, pod_group, queue
-from tests.support.scenario import Scenario, default_but, elastic, gang, plugin
+from tests.support.scenario import EVICTING, Scenario, default_but, elastic, gang, plugin
 
 
 def grouped(*names, **fields):
@@ -91,6 +91,19 @@ def test_a_waiting_gang_starts_when_its_queue_is_given_another_group():
     assert cluster.placed() == {"first": 1}
     cluster.apply(queue("team", affinity=affinity("b")))
     assert (cluster.nodes_of("first"), cluster.nodes_of("second")) == (["a"], ["b"])
+
+
+def test_a_queue_reclaims_only_in_its_own_groups():
+    cluster = Scenario(
+        *grouped("a", "b"),
+        queue("wide", affinity=affinity("ab")),
+        queue("narrow", affinity=affinity("b")),
+        elastic("borrower", 4, queue="wide", cpu=4),
+        config=default_but(plugin("nodegroup"), actions=EVICTING),
+    )
+    cluster.apply(gang("owner", queue="narrow", cpu=8))
+    cluster.advance(60)
+    assert (cluster.nodes_of("borrower"), cluster.nodes_of("owner")) == (["a", "a"], ["b"])
 
 
 def family(**switches):
