@@ -71,8 +71,7 @@ class DisruptionBudget:
 
     def allowance(self, leaving: Collection[Pod], replicas: Replicas) -> Allowance:
         """`leaving` are its members that are on their way out."""
-        lost = [pod for pod in leaving if self.members[pod.key].is_ready]
-        going = {pod.key for pod in lost} | (self._disrupted & self.members.keys())
+        going = {pod.key for pod in leaving} | (self._disrupted & self.members.keys())
         healthy = self._ready - sum(self.members[key].is_ready for key in going)
         if self.status is None:
             desired, most = self._desired(replicas)
@@ -80,7 +79,8 @@ class DisruptionBudget:
             desired = self.status.get("desiredHealthy", 0)
             is_current = self.status.get("observedGeneration", 0) >= self.generation
             most = self.status.get("disruptionsAllowed", 0) if is_current else 0
-            most -= sum(pod.uid not in self._left_before_status for pod in lost)
+            # Ready or not, since an eviction marks its pod as not ready.
+            most -= sum(pod.running and pod.uid not in self._left_before_status for pod in leaving)
         # Invariant: the healthy pods are counted here even where there is a status. It lags, and
         # cannot tell which evictions it has seen, so alone it would let one allowance go twice.
         evictions = max(min(most, healthy - desired), 0)

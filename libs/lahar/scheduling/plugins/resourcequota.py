@@ -1,6 +1,6 @@
 """resourcequota: a gang is enqueued only if its namespace's quotas have room for its minimum."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -56,6 +56,15 @@ class NamespaceQuotas:
             return wait
         self._let_through = gang.key
         return None
+
+    def entry_key(self, gang: Gang) -> Hashable:
+        """Equal for the gangs of a namespace that it answers alike, so they can wait in line."""
+        account = self._accounts[split_key(gang.key)[0]]
+        tenant = account.tenants[gang.key]
+        return tuple(
+            (frozenset(quota.asked_by(tenant).items()), frozenset(quota.minimum_of(tenant).items()))
+            for quota in account.quotas.values()
+        )
 
     def observe(self, change: Change, state: ClusterState) -> None:
         if change.kind == POD:
