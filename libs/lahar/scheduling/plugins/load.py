@@ -21,7 +21,7 @@ _UNKNOWN = (np.nan, np.nan)
 
 def load_sample(period: float, taken: float, percents: Percents) -> Change:
     """The means over the `period` that ended at `taken`."""
-    return Change(NODE_LOAD, "", {"period": period, "taken": taken, "percents": percents})
+    return Change(NODE_LOAD, str(period), {"taken": taken, "percents": percents})
 
 
 class Load:
@@ -40,10 +40,9 @@ class Load:
 
     def take(self, change: Change) -> bool:
         """Whether the sample is for this period."""
-        sample = change.object
-        if sample["period"] != self.period:
+        if float(change.key) != self.period:
             return False
-        self.taken, self._percents = sample["taken"], sample["percents"]
+        self.taken, self._percents = change.object["taken"], change.object["percents"]
         self._table_version = None
         return True
 

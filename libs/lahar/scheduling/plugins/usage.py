@@ -54,7 +54,8 @@ class Usage:
         return Rejection(self._cause, self._busy(self._nodes, nodes.rows))
 
     def prefer(self, shape: Shape, nodes: NodeColumns) -> Floats:
-        return np.nan_to_num((1 - self._load.table(nodes) / 100) @ self._points)
+        scores: Floats = np.nan_to_num((1 - self._load.table(nodes) / 100) @ self._points)
+        return scores
 
     def _busy(self, nodes: NodeColumns, rows: Rows | slice = slice(None)) -> Mask:
         busy: Mask = np.logical_or.reduce(self._load.table(nodes)[rows] > self._thresholds, axis=1)
