@@ -1,0 +1,1 @@
+"""The extender plugin, which lets a server of the operator's have a say over HTTP."""
