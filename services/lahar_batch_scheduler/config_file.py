@@ -62,7 +62,7 @@ class ConfigFile:
         return self._seen
 
     def _load(self, data: bytes, path: Path) -> SchedulerConfig:
-        config = load_config(data, str(path))
+        config = load_config(data, str(path), is_live=True)
         for warning in config.warnings:
             log.warning(warning)
         return config

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import structlog
@@ -14,15 +15,20 @@ from lahar.runtime.binder_client import BinderClient
 from lahar.runtime.driver import catch_up
 from lahar.runtime.host import Host, until_first_ends
 from lahar.runtime.reporting import write_reports
+from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.roster import Roster
+from lahar_batch_scheduler.engine import Engine, InlineEngine, ThreadedEngine
 
 T = TypeVar("T")
+_Take = Callable[[Scheduler, float], list[Write]]
 
 # A queue's total changes with every pod, also with every agent pod.
 _QUEUE_REPORTS_EVERY = 0.5
+# Without the nodes' load, a backlog would land on busy nodes. But a slow answer must not stop all.
+_WAIT_FOR_LOAD = 2.0
 _CYCLE_SECONDS = Histogram("lahar_cycle_duration_seconds", "How long the engine took for a cycle")
 _COMMIT_SECONDS = Histogram("lahar_commit_duration_seconds", "How long the binder took to answer")
 _PROPOSED = Counter("lahar_pods_proposed", "Pods in plans sent to the binder")
@@ -35,92 +41,130 @@ class SchedulingLoop:
     """One engine under one config. It follows the whole cluster, and decides for its part."""
 
     def __init__(
-        self, scheduler: Scheduler, host: Host[Any], roster: Roster, binder: BinderClient
+        self,
+        scheduler: Scheduler,
+        config: SchedulerConfig,
+        host: Host[Any],
+        roster: Roster,
+        binder: BinderClient,
     ) -> None:
-        self.scheduler = scheduler
         self.feed = Feed(host.snapshot, scheduler.kinds, lone_starts=False)
         self.is_loaded = False
+        self.is_briefed = asyncio.Event()  # The first attempt to fetch the nodes' load is over.
+        if not config.metrics:
+            self.is_briefed.set()
+        self._engine: Engine = (
+            ThreadedEngine(scheduler) if config.makes_requests else InlineEngine(scheduler)
+        )
         self._host = host
         self._roster = roster
         self._term = roster.term
         self._binder = binder
+        self._offered: dict[tuple[str, str], Change] = {}
+        self._refused: list[Write] = []
         # False from a round's first change to its last verdict, while a report could be wrong.
         self._is_settled = False
-        self._round_ended = asyncio.Event()
+        self._news = asyncio.Event()
         roster.on_new_term = self.feed.interrupt
 
     async def run(self) -> None:
-        scheduler = self.scheduler
-        # It takes no work from the others until it could do it.
-        await catch_up(self.feed, scheduler.observe, 0, None)
-        self.is_loaded = True
-        await self._roster.renew()
-        await until_first_ends(
-            self._roster.keep(),
-            self._decide(),
-            self._report(scheduler.report_enqueued, gives_way=False),
-            self._report(scheduler.report_news),
-            self._report(scheduler.report_queues, pause=_QUEUE_REPORTS_EVERY),
-        )
+        with closing(self._engine):
+            # It takes no work from the others until it could do it.
+            await self._catch_up(0, None)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.is_briefed.wait(), _WAIT_FOR_LOAD)
+            self.is_loaded = True
+            await self._roster.renew()
+            await until_first_ends(
+                self._roster.keep(),
+                self._decide(),
+                self._report(Scheduler.report_enqueued, gives_way=False),
+                self._report(Scheduler.report_news),
+                self._report(Scheduler.report_queues, pause=_QUEUE_REPORTS_EVERY),
+            )
 
     async def ask(self, question: Callable[[Scheduler], T]) -> T:
         """The one way for others to use the engine."""
-        return question(self.scheduler)
+        return await self._engine.run(question)
+
+    def offer(self, change: Change) -> None:
+        """Show the engine something that is not in the store, before its next cycle."""
+        self._offered[change.kind, change.key] = change
+        self.feed.interrupt()
 
     async def _decide(self) -> None:
         # One task does it all in turn, so the engine never sees a change while a plan is in doubt.
+        # A round comes at least once in the feed's longest wait, which the extender counts on.
         committed = 0
         while True:
-            await catch_up(self.feed, self._observe, committed, self.scheduler.next_cycle_due())
-            self._is_settled = False
+            await self._catch_up(committed, await self.ask(Scheduler.next_cycle_due))
             while self._term is not self._roster.term:
                 await self._enter_term()
             committed = await self._schedule()
             self._is_settled = True
-            self._round_ended.set()
+            self._wake_reporters()
+
+    async def _catch_up(self, revision: int, due: float | None) -> None:
+        await catch_up(self.feed, self._observe, revision, due)
+        self._is_settled = False
+        while self._offered:
+            self._engine.show(self._offered.popitem()[1])
+        await self._engine.digest()
 
     async def _enter_term(self) -> None:
         """Nothing of an earlier term can be committed now, so first see all that was."""
         term = self._roster.term
-        present = await until_available(self._host.snapshot.revision)
-        await catch_up(self.feed, self._observe, present, 0.0)
+        await self._catch_up(await until_available(self._host.snapshot.revision), 0.0)
         self._term = term
-        self.scheduler.share_with(term.replicas)
+        await self.ask(lambda scheduler: scheduler.share_with(term.replicas))
         _REPLICAS.set(len(term.replicas.members))
         log.info("scheduling", token=term.fence.token, replicas=len(term.replicas.members))
 
     def _observe(self, change: Change) -> None:
         self._is_settled = False
-        self.scheduler.observe(change)
+        self._engine.show(change)
 
     async def _schedule(self) -> int:
         with _CYCLE_SECONDS.time():
-            plans = self.scheduler.schedule(time.time())
+            plans = await self.ask(lambda scheduler: scheduler.schedule(time.time()))
         if not plans:
             return 0
         _PROPOSED.inc(sum(len(plan.placements) for plan in plans))
         with _COMMIT_SECONDS.time():
             fence, seen = self._term.fence, self.feed.revision
             verdicts, revision = await self._binder.commit(fence, seen, plans)
-        self.scheduler.settle(verdicts, time.time())
+        await self.ask(lambda scheduler: scheduler.settle(verdicts, time.time()))
         if any(verdict.conflict is Conflict.FENCED for verdict in verdicts):
             await self._roster.renew()
         return revision
 
-    def _report_again(self, write: Write) -> None:
-        self.scheduler.report_again(write)
-        self._round_ended.set()
+    def _wake_reporters(self) -> None:
+        # A new event each time, so that one who is asking the engine just now misses nothing.
+        news, self._news = self._news, asyncio.Event()
+        news.set()
 
-    async def _report(
-        self, take: Callable[[float], list[Write]], *, gives_way: bool = True, pause: float = 0.0
-    ) -> None:
+    def _report_again(self, write: Write) -> None:
+        self._refused.append(write)
+        self._wake_reporters()
+
+    async def _report(self, take: _Take, *, gives_way: bool = True, pause: float = 0.0) -> None:
         written = 0
         while True:
-            is_current = self._term is self._roster.term and self.feed.revision >= written
-            if not (self._is_settled and is_current and (writes := take(time.time()))):
-                self._round_ended.clear()
-                await self._round_ended.wait()
+            news, term = self._news, self._term
+            is_current = term is self._roster.term and self.feed.revision >= written
+            if not (self._is_settled and is_current and (writes := await self._take(take))):
+                await news.wait()
                 continue
-            cluster = self._host.cluster(self._term.fence, gives_way=gives_way)
+            cluster = self._host.cluster(term.fence, gives_way=gives_way)
             written = await write_reports(cluster, writes, self._roster, self._report_again)
             await asyncio.sleep(pause)
+
+    async def _take(self, take: _Take) -> list[Write]:
+        refused, self._refused = self._refused, []
+
+        def take_all(scheduler: Scheduler) -> list[Write]:
+            for write in refused:
+                scheduler.report_again(write)
+            return take(scheduler, time.time())
+
+        return await self.ask(take_all)

@@ -32,8 +32,14 @@ async def main(host: Host[BatchSettings]) -> None:
             config, prefix = config_file.config, uuid.uuid4().hex[:16]
             scheduler = Scheduler(config, prefix, on_kubernetes=bool(host.kube), sharding=sharding)
             async with host.roster() as roster:
-                loop = explainer.loop = SchedulingLoop(scheduler, host, roster, binder)
-                await until_first_ends(loop.run(), config_file.wait_until_replaced(config))
+                loop = explainer.loop = SchedulingLoop(scheduler, config, host, roster, binder)
+                work = [loop.run(), config_file.wait_until_replaced(config)]
+                if config.metrics:
+                    # Without it, the process needs no HTTP client and has no such metrics.
+                    from lahar_batch_scheduler.load_poller import LoadPoller
+
+                    work.append(LoadPoller(config.metrics, loop).run())
+                await until_first_ends(*work)
 
     async with host.channel(host.settings.binder_address) as channel:
         await host.serve(schedule(BinderClient(channel)), config_file.follow())
