@@ -2,11 +2,24 @@ import os
 import platform
 import sys
 
-from benchmarks import agents, agents_on_kubernetes, backlog, engine, kubernetes, replicas, stack
+from benchmarks import (
+    agents,
+    agents_on_kubernetes,
+    backlog,
+    engine,
+    kubernetes,
+    replicas,
+    sharing,
+    stack,
+    week,
+)
 
 PARTS = {
     "engine": engine.run,
     "backlog": backlog.run,
+    "reclaim": sharing.reclaim,
+    "queues": sharing.many_queues,
+    "week": week.run,
     "stack": stack.run,
     "kubernetes": kubernetes.run,
     "agent-latency": agents.latency,

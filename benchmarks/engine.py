@@ -1,6 +1,7 @@
 """The engine alone: from decoded changes to plans and status writes."""
 
 import gc
+import itertools
 import statistics
 import time
 
@@ -22,13 +23,15 @@ REFERENCE_PODS = 400
 REPEATS = 3
 
 
-def gangs(pods):
-    size = workload.GANG_SIZE
+def gangs(pods, queues=("default",)):
+    size, in_turn = workload.GANG_SIZE, itertools.cycle(queues)
     for number, (cpu, memory, gpus) in enumerate(workload.shapes(pods // size)):
         name, resources = f"g{number}", {"cpu": cpu, "memory": memory, "gpus": gpus}
         request = pod_request(objects.pod_spec(**resources))
         minimum = quantities_of({resource: size * n for resource, n in request.items()})
-        group = objects.pod_group(name, size, minTaskMember={"w": size}, minResources=minimum)
+        group = objects.pod_group(
+            name, size, next(in_turn), minTaskMember={"w": size}, minResources=minimum
+        )
         role = {"volcano.sh/task-spec": "w"}
         members = (
             objects.pod(f"{name}-w-{i}", name, labels=role, annotations=role, **resources)
@@ -37,12 +40,16 @@ def gangs(pods):
         yield group, list(members)
 
 
-def engine_run(node_count, pod_count):
+def engine_run(node_count, pod_count, config=None, queues=None, gangs_at_once=None):
     """Seconds from the first pod's change to the last plan, and the plans."""
-    cluster, checker, scheduler = MemoryCluster(), PromiseChecker(), Scheduler(load_config())
-    setting = cluster.write(map(Create, [objects.queue("default"), *workload.nodes(node_count)]), 0)
-    work = [Create(obj) for group, pods in gangs(pod_count) for obj in (group, *pods)]
+    cluster, checker = MemoryCluster(), PromiseChecker()
+    scheduler, queues = Scheduler(config or load_config()), queues or [objects.queue("default")]
+    setting = cluster.write(map(Create, [*queues, *workload.nodes(node_count)]), 0)
+    parents = {each["spec"].get("parent") for each in queues}
+    leaves = [name for each in queues if (name := each["metadata"]["name"]) not in parents]
+    work = [Create(obj) for group, pods in gangs(pod_count, leaves) for obj in (group, *pods)]
     arrivals = cluster.write(work, 0)
+    step = gangs_at_once * (workload.GANG_SIZE + 1) if gangs_at_once else len(arrivals)
     for change in setting:
         scheduler.observe(change)
     # As in the service, which holds no pile of changes for the collector to walk.
@@ -51,13 +58,14 @@ def engine_run(node_count, pod_count):
 
     plans = []
     started = time.perf_counter()
-    for change in arrivals:
-        scheduler.observe(change)
-    while scheduler.next_due() == 0:
-        proposed = scheduler.schedule(0)
-        scheduler.settle([Verdict()] * len(proposed), 0)
-        scheduler.report(0)
-        plans += proposed
+    for first in range(0, len(arrivals), step):
+        for change in arrivals[first : first + step]:
+            scheduler.observe(change)
+        while scheduler.next_due() == 0:
+            proposed = scheduler.schedule(0)
+            scheduler.settle([Verdict()] * len(proposed), 0)
+            scheduler.report(0)
+            plans += proposed
     seconds = time.perf_counter() - started
 
     gc.unfreeze()

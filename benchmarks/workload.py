@@ -3,6 +3,8 @@
 import itertools
 import random
 
+from lahar.api.changes import Delete
+from lahar.api.objects import key_of
 from tests.support import objects
 
 GANG_SIZE = 8
@@ -18,6 +20,10 @@ SHAPES = [
 def nodes(count):
     for index, (cpu, memory, gpus) in zip(range(count), itertools.cycle(_NODE_TYPES)):
         yield objects.node(f"n{index}", cpu, memory, gpus, labels={"zone": f"z{index % 3}"})
+
+
+def deletion(obj):
+    return Delete(obj["kind"], key_of(obj), obj["metadata"]["uid"], force=True)
 
 
 def shapes(gangs):

@@ -123,12 +123,12 @@ def test_the_queue_of_higher_priority_is_served_first_unless_queue_order_is_off(
     assert served(config=default_but(plugin("proportion", enableQueueOrder=False))) == {"a": 1}
 
 
-def test_with_allocatable_switched_off_shares_and_guarantees_limit_nobody():
+def test_with_allocatable_switched_off_shares_limit_nobody_and_guarantees_hold():
     config = default_but(plugin("proportion", enabledAllocatable=False))
-    cluster = Scenario(
-        node("n", 12), queue("v", guarantee=guaranteed(5)), *hungry("a"), config=config
-    )
-    assert cluster.placed() == {"a": 12}
+    rival = queue("b"), gang("b", 7, queue="b")
+    cluster = Scenario(node("n", 12), queue("v", guarantee=guaranteed(5)), config=config)
+    cluster.apply(*hungry("a", priority=1), *rival)
+    assert cluster.placed() == {"a": 7}
 
 
 def beside_a_hungry_queue(*objects):

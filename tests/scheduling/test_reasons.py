@@ -36,8 +36,9 @@ def test_the_amounts_are_those_of_now():
 
 def test_asking_why_changes_nothing():
     cluster = Scenario(node("a", 4), gang("running", 2), gang("train", 3))
+    due = cluster.world.next_due()
     cluster.why("train")
-    assert cluster.world.next_due() is None
+    assert cluster.world.next_due() == due > cluster.world.now
     cluster.apply(gang("small", 2))
     assert cluster.placed() == {"running": 2, "small": 2}
 

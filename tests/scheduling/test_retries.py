@@ -84,6 +84,7 @@ def waiting(trials):
         node("other", gpus=8),
         *(pod(name, gpus=4, nodeName="pool") for name in "xy"),
         gang("train", 2, gpus=4, nodeSelector={"pool": "a"}),
+        config=default_but(hold={"enable": False}),
     )
     assert trials.pop("train") == 1
     return cluster

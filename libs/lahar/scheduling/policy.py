@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lahar.scheduling import extension_points as points
 from lahar.scheduling.config import PREEMPT, RECLAIM, SHUFFLE, SchedulerConfig
 from lahar.scheduling.extension_points import Rule
-from lahar.scheduling.records import Batch, Gang, Limit, Need, Pod, Queue
+from lahar.scheduling.records import Batch, Gang, Limit, Need, Pod, Queue, index_of
 from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait
@@ -114,10 +114,7 @@ class Policy:
         return (gang.broken_since is None, *keys, gang.created, gang.arrival)
 
     def pod_key(self, pod: Pod) -> SortKey:
-        # As in Volcano, worker-2 comes before worker-10.
-        suffix = pod.key.rpartition("-")[2]
-        index = int(suffix) if suffix.isdecimal() else 0
-        return (*[order.pod_key(pod) for order in self._pod_orders], index, pod.key)
+        return (*[order.pod_key(pod) for order in self._pod_orders], index_of(pod), pod.key)
 
     def in_order(self, batch: Batch) -> Iterable[Pod]:
         if not batch.is_sorted:

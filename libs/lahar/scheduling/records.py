@@ -56,6 +56,12 @@ class Pod:
     is_gone: bool = False  # It has had room, and has given it back.
 
 
+def index_of(pod: Pod) -> int:
+    """As in Volcano, worker-2 comes before worker-10."""
+    suffix = pod.key.rpartition("-")[2]
+    return int(suffix) if suffix.isdecimal() else 0
+
+
 @dataclass(slots=True, eq=False)
 class Batch:
     """A gang's waiting pods of one role and shape. Only their volume claims may differ."""

@@ -20,8 +20,6 @@ from lahar.scheduling.tenants import Tenants
 from lahar.scheduling.volumes.uses import Volumes
 from lahar.scheduling.waits import StorageTrigger
 
-_MOST_UNFOLLOWED = 1024
-
 
 @dataclass(slots=True)
 class Openings:
@@ -114,7 +112,7 @@ class ClusterState:
     def review_queues(self, now: float) -> None:
         """Call this before deciding anything."""
         self.now = now
-        if self.moved_pods and len(self.moved_pods) > _MOST_UNFOLLOWED:
+        if self.moved_pods:
             self.tenants()
         for queue in self.tree.review():
             self.unsorted_gangs.update(queue.gangs)
@@ -180,6 +178,7 @@ class ClusterState:
                 self._allocate_in(each, gang.allocated, times)
         if left := gang.queue:
             del left.gangs[gang]
+            left.urged = None if left.urged is gang else left.urged
         gang.queue = queue
         self.note_new_terms(gang)
         if queue:

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from lahar.scheduling.arrays import Floats, Mask, Rows, padded
-from lahar.scheduling.records import NO_ROW, Gang, Pod, Queue, Standing
+from lahar.scheduling.records import NO_ROW, Gang, Pod, Queue, Standing, index_of
 from lahar.scheduling.shapes import Shape
 
 K = TypeVar("K", bound=Hashable)
@@ -55,7 +55,7 @@ class Tenants:
     """Each column has one item a slot. A spare slot's row is NO_ROW."""
 
     def __init__(self) -> None:
-        self.pods: list[Pod] = []  # A spare slot's is any pod.
+        self.pods: dict[int, Pod] = {}
         self.slot_of: dict[Pod, int] = {}
         self.sorts: Codes[Sort] = Codes()
         self.gangs: Codes[Gang | Pod] = Codes()  # A lone pod stands for its own gang.
@@ -63,6 +63,8 @@ class Tenants:
         self.sort: Rows = np.zeros(0, np.intp)
         self.gang: Rows = np.zeros(0, np.intp)
         self.priority: Rows = np.zeros(0, np.intp)
+        self.task_priority: Rows = np.zeros(0, np.intp)
+        self.index: Rows = np.zeros(0, np.intp)
         self.started: Floats = np.zeros(0)
         self.ends: Floats = np.zeros(0)  # Infinity with no estimate.
         self.is_preemptable: Mask = np.zeros(0, bool)
@@ -114,6 +116,7 @@ class Tenants:
 
     def _vacate(self, pod: Pod) -> None:
         slot = self.slot_of.pop(pod)
+        del self.pods[slot]
         self.row[slot] = NO_ROW
         self.sorts.give_back(self.sort.item(slot))
         self.gangs.give_back(self.gang.item(slot))
@@ -121,7 +124,7 @@ class Tenants:
 
     def _fill(self, pods: list[Pod], now: float) -> None:
         while len(self._spare_slots) < len(pods):
-            self._grow(pods[0])
+            self._grow()
         by_shape: dict[Shape, list[int]] = defaultdict(list)
         facts = []
         for pod in pods:
@@ -136,6 +139,8 @@ class Tenants:
                     self.sorts.take(Sort(gang.queue, tuple(pod.shape.request))),
                     self.gangs.take(pod if gang.is_lone else gang),
                     rank_of(pod),
+                    pod.priority,
+                    min(index_of(pod), 2**31),
                     started,
                     np.inf if gang.estimate is None else started + gang.estimate,
                     pod.is_preemptable and gang.is_preemptable,
@@ -154,14 +159,16 @@ class Tenants:
                 self.request(name)[like] = amount
 
     def _columns(self) -> tuple[Rows | Floats | Mask, ...]:
+        ranks = (self.priority, self.task_priority, self.index)
         on_time = (self.started, self.ends, self.is_preemptable, self.is_permanent)
-        return (self.row, self.sort, self.gang, self.priority, *on_time)
+        return (self.row, self.sort, self.gang, *ranks, *on_time)
 
-    def _grow(self, filler: Pod) -> None:
+    def _grow(self) -> None:
         old = len(self.row)
         size = old + max(old // 2, 64)
         self.row, self.sort = padded(self.row, size), padded(self.sort, size)
         self.gang, self.priority = padded(self.gang, size), padded(self.priority, size)
+        self.task_priority, self.index = padded(self.task_priority, size), padded(self.index, size)
         self.started, self.ends = padded(self.started, size), padded(self.ends, size)
         self.is_preemptable = padded(self.is_preemptable, size)
         self.is_permanent, self.surplus = (
@@ -170,7 +177,6 @@ class Tenants:
         )
         self._requests = {name: padded(column, size) for name, column in self._requests.items()}
         self.row[old:] = NO_ROW
-        self.pods += [filler] * (size - old)
         self._spare_slots[:0] = reversed(range(old, size))
 
 

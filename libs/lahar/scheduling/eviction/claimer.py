@@ -19,6 +19,7 @@ from lahar.scheduling.extension_points import Bid
 from lahar.scheduling.held_room import Held, hold_for
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
+from lahar.scheduling.quota import Shares
 from lahar.scheduling.records import Gang, Pod
 from lahar.scheduling.selection import Selection, request_of
 from lahar.scheduling.state import ClusterState
@@ -31,7 +32,7 @@ _MOST_APPEALS = 8
 class Claim(NamedTuple):
     hold: Hold
     causes: dict[Pod, str]  # Of the victims.
-    awaited: list[Pod]  # Those on its nodes that are leaving anyway.
+    awaited: list[Pod]  # Those that are leaving anyway, and whose room it counts on.
     passes: Sequence[Held]
 
 
@@ -126,7 +127,7 @@ class Claimer:
                 if not (solution := search.run()):
                     self.retry_at = min(self.retry_at, search.victims.protected_until)
                     return None
-                claim = self._claim(rights, solution, absences, passes)
+                claim = self._claim(rights, fit, solution, absences, passes)
             if not (refused := self._refused_by_judges(rights, solution)):
                 return claim
             spared |= refused
@@ -144,7 +145,7 @@ class Claimer:
         return refused
 
     def _claim(
-        self, rights: Rights, solution: Solution, absences: Absences, passes: list[Held]
+        self, rights: Rights, fit: Fit, solution: Solution, absences: Absences, passes: list[Held]
     ) -> Claim:
         state, gang, nodes = self._state, rights.claimant, self._state.nodes
         assert gang.queue
@@ -154,20 +155,25 @@ class Claimer:
             for row in rows:
                 hold.room[nodes.names[row]][PODS] = int(nodes.free(PODS)[row])
 
+        causes = {
+            pod: rights.cause(unit.ground, pod) for unit in solution.victims for pod in unit.pods
+        }
+        # The fewer it counts on, the less likely that one has gone by the time of the commit.
+        elsewhere = [pod for pod in state.leaving if pod.row not in rows]
+        absences.put_back(elsewhere)
+        needs_them = fit.excess(Shares.IGNORED)
+        awaited = [pod for pod in state.leaving if needs_them or pod.row in rows]
+
         line = (gang.queue, *gang.queue.ancestors)
         freed_on: dict[str, Amounts] = {}
         freed_in: dict[str, Amounts] = {each.name: {} for each in line if each.capability}
-        for pod in absences.pods:
+        for pod in (*causes, *awaited):
             if pod.row in rows:
                 add(freed_on.setdefault(nodes.names[pod.row], {}), pod.shape.request)
             if freed_in and (queue := pod.gang.queue):
                 for name in freed_in.keys() & {each.name for each in (queue, *queue.ancestors)}:
                     add(freed_in[name], pod.shape.request)
 
-        causes = {
-            pod: rights.cause(unit.ground, pod) for unit in solution.victims for pod in unit.pods
-        }
-        awaited = [pod for pod in state.leaving if pod.row in rows]
         earlier = (held := state.holds.of(gang)) and held.hold.is_claim and held.hold
         victims = (earlier.victims if earlier else {}) | {pod.key: pod.uid for pod in causes}
         hold = replace(

@@ -38,7 +38,7 @@ class Prices:
     def in_order(self, among: Mask | bool, *, spares_only: bool) -> Iterator[Pod]:
         slots, is_spare = self._left(among, spares_only)
         levels, losses = self._levels(slots, is_spare), self._losses(slots, is_spare)
-        order = slots[np.lexsort((losses, levels))]
+        order = slots[np.lexsort((-self._tenants.index[slots], losses, levels))]
         return (self._tenants.pods[slot] for slot in order.tolist())
 
     def offers(self, wanted: Slots, *, spares_only: bool) -> Iterator[Offer]:
@@ -50,7 +50,7 @@ class Prices:
         levels, losses = self._levels(slots, is_spare), self._losses(slots, is_spare)
         # One key for three is several times as quick to sort by.
         key = tenants.row[slots] * (levels.max() + 1) + levels + losses / (2 * losses.max())
-        order = np.lexsort((tenants.gang[slots], key))
+        order = np.lexsort((self._ties(slots), key))
         runs = Runs(tenants, slots[order])
         gangs, levels, losses, is_spare = (
             each[order] for each in (tenants.gang[slots], levels, losses, is_spare)
@@ -62,8 +62,9 @@ class Prices:
 
         at, counts, _ = runs.steps(wanted)
         each_slot = runs.summed(losses)[at] / (counts - wanted.counts[runs.rows[at]])
-        # Rounded, so that equal offers are in the order of their gangs, and few gangs are hit.
-        for index in np.lexsort((gangs[at], each_slot.astype(np.float32), levels[at])).tolist():
+        ties = self._ties(runs.order[at])
+        # Rounded, so that the sums' errors break no tie.
+        for index in np.lexsort((ties, each_slot.astype(np.float32), levels[at])).tolist():
             position = at.item(index)
             yield Offer(runs.rows.item(position), int(counts.item(index)), runs.run_at(position))
 
@@ -82,9 +83,14 @@ class Prices:
     def _levels(self, slots: Rows, is_spare: Mask) -> Rows:
         tenants = self._tenants
         turns = self._turns[tenants.sort[slots]] + ~is_spare * len(self._turns)
-        mixed = turns * 2**33 + tenants.priority[slots]
-        levels: Rows = np.searchsorted(np.unique(mixed), mixed)
-        return levels
+        levels = _ranks(turns * 2**33 + tenants.priority[slots])
+        if not is_spare.any():
+            return levels
+        return _ranks(levels * 2**33 + tenants.task_priority[slots] * is_spare)
+
+    def _ties(self, slots: Rows) -> Rows:
+        """Gang by gang, so that few are hit; and in one, from its last pod."""
+        return self._tenants.gang[slots] * 2**32 - self._tenants.index[slots]
 
     def _losses(self, slots: Rows, is_spare: Mask) -> Floats:
         """Size times age: a spare pod's own, and else its whole gang's."""
@@ -96,3 +102,8 @@ class Prices:
         sizes = np.bincount(tenants.gang[tenants.row >= 0])[gangs]
         mean = np.bincount(gangs, own)[gangs] / np.bincount(gangs)[gangs]
         return np.where(is_spare, own, mean * sizes)
+
+
+def _ranks(values: Rows) -> Rows:
+    ranks: Rows = np.searchsorted(np.unique(values), values)
+    return ranks
