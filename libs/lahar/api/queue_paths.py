@@ -33,9 +33,13 @@ def levels_of(queue: Json) -> list[Level]:
     return levels
 
 
-def path_of(queue: Json) -> tuple[str, ...]:
-    """Empty for a queue that has none that can be used."""
+def usable_levels_of(queue: Json) -> list[Level]:
+    """For a queue that may have come in past admission."""
     try:
-        return tuple(level.name for level in levels_of(queue))
+        return levels_of(queue)
     except ValueError:
-        return ()
+        return []
+
+
+def path_of(queue: Json) -> tuple[str, ...]:
+    return tuple(level.name for level in usable_levels_of(queue))

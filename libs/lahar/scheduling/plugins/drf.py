@@ -1,14 +1,12 @@
 """drf: the gang with the smallest share of its dominant resource goes first."""
 
 from lahar.scheduling.arguments import Arguments
+from lahar.scheduling.plugins.hierarchical_drf import QueueShares
 from lahar.scheduling.records import Gang
 from lahar.scheduling.state import ClusterState
 
 
 class DominantShare:
-    def __init__(self, arguments: Arguments) -> None:
-        pass
-
     def gang_key(self, gang: Gang, state: ClusterState) -> float:
         total = state.nodes.total
         return max(
@@ -16,5 +14,9 @@ class DominantShare:
         )
 
 
+class HierarchicalShare(DominantShare, QueueShares):
+    """Gangs as above, and queues by their paths."""
+
+
 def dominant_share(arguments: Arguments) -> DominantShare:
-    return DominantShare(arguments)
+    return HierarchicalShare() if arguments.hierarchy else DominantShare()
