@@ -4,8 +4,11 @@ import pytest
 
 from lahar.api.changes import Change
 from lahar.api.evictions import DISRUPTION_TARGET
-from lahar.api.names import TASK_SPEC
-from lahar.api.objects import key_of
+from lahar.api.holds import Hold, hold_key, hold_object
+from lahar.api.names import GROUP_NAME, POD_QUEUE_NAME, PREEMPTABLE, RUNNING_ESTIMATE, TASK_SPEC
+from lahar.api.objects import annotations_of, key_of
+from lahar.api.pods import queue_of
+from lahar.api.resources import add, pod_request, total_of
 from lahar.promises import PromiseChecker, check_snapshot
 from tests.support import objects
 from tests.support.objects import host_port, node, pod_group, queue
@@ -203,3 +206,173 @@ def test_a_snapshot_is_judged_whole_in_any_order():
 def test_a_gang_that_is_leaving_whole_is_not_partial():
     leaving = [terminating(on("a", each)) for each in (M0, M1)]
     assert check_snapshot([node("a"), GANG, *leaving]) == []
+
+
+def in_queue(name, queue_name, **options):
+    return pod(name, annotations={POD_QUEUE_NAME: queue_name}, **options)
+
+
+TREE = [queue("org", capability={"cpu": "1"}), queue("x", parent="org"), queue("y", parent="org")]
+X, Y = in_queue("x", "x"), in_queue("y", "y")
+OVER_ORG = ["Queue org has cpu 2000 of 1000, with default/y"]
+
+
+def test_an_ancestor_over_its_capability_is_caught():
+    assert violations([*TREE, X, Y], [on("a", X)], [on("b", Y)]) == OVER_ORG
+
+
+def test_a_queues_use_moves_with_it_to_a_new_parent():
+    start = ([*TREE, X, Y], [on("a", X)], [queue("x")])
+    assert violations(*start, [on("b", Y)]) == []
+    assert violations(*start, [queue("x", parent="y")], [on("b", Y)]) == OVER_ORG
+
+
+def test_queues_in_a_cycle_each_stand_alone():
+    cycle = queue("org", parent="x", capability={"cpu": "1"})
+    assert violations([*TREE, cycle, X, Y], [on("a", X), on("b", Y)]) == []
+
+
+def hold(*seated, victims=(), **terms):
+    """For pods that are `on` their seats. It is a claim if it has victims."""
+    room, first = {}, seated[0]
+    for each in seated:
+        add(room.setdefault(each["spec"]["nodeName"], {}), pod_request(each["spec"]))
+    group = annotations_of(first).get(GROUP_NAME)
+    key = hold_key(f"default/{group}" if group else key_of(first), is_lone_pod=not group)
+    seats = {key_of(each): each["spec"]["nodeName"] for each in seated}
+    named = {key_of(each): each["metadata"]["uid"] for each in victims}
+    terms |= {"is_claim": bool(named), "victims": named}
+    return hold_object(
+        Hold(key, "uid", queue_of(first), 0, total_of(room.values()), room, seats, **terms)
+    )
+
+
+V, W = on("a", pod("v")), on("a", pod("w"))
+CLAIM = hold(on("a", P), victims=[V, W])
+CLAIMED = ([V, W, P, Q], [CLAIM], [terminating(V), terminating(W)])
+FOR_P = "after the evictions for default/p, "
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_claimant_may_take_the_room_of_its_victims(live):
+    checker = checked(*CLAIMED, [gone(V), gone(W)], [on("a", P), gone(CLAIM)], live=live)
+    assert (checker.violations, checker.evictions, checker.wasted_evictions()) == ([], 2, [])
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_evictions_that_leave_too_little_room_are_caught(live):
+    too_few = [hold(on("a", P), victims=[V])]
+    found = violations([V, W, P], too_few, live=live)
+    assert found == [FOR_P + "Node a would have cpu 3000 of 2000"]
+    assert violations([V, terminating(W), P], too_few, live=live) == []
+
+
+def test_only_a_live_claim_may_count_on_an_eviction_that_is_not_yet_written():
+    history = ([V, W, P], [hold(on("a", P), victims=[V], freed_on={"a": {"cpu": 2000}})])
+    assert (len(violations(*history)), violations(*history, live=True)) == (1, [])
+
+
+def test_two_claims_on_the_same_freed_room_are_caught():
+    second = hold(on("a", P), victims=[W])
+    found = violations([V, W, P, Q], [hold(on("a", Q), victims=[V])], [second])
+    assert found == [FOR_P + "Node a would have cpu 3000 of 2000"]
+
+
+def test_evictions_that_leave_too_little_quota_are_caught():
+    found = violations([*TREE, on("b", X), V, W, Y], [hold(on("a", Y), victims=[V])])
+    assert found == ["after the evictions for default/y, Queue org would have cpu 2000 of 1000"]
+
+
+def test_evictions_that_leave_a_host_port_taken_are_caught():
+    server, rival = pod("p", container=host_port(80)), on("a", pod("r", container=host_port(80)))
+    found = violations([V, rival, server], [hold(on("a", server), victims=[V])])
+    assert found == [FOR_P + "pods default/p and default/r would share a host port on a"]
+    assert violations([V, rival, server], [hold(on("a", server), victims=[rival])]) == []
+
+
+def test_evictions_for_less_than_a_gangs_minimum_are_caught():
+    found = violations([V, W, GANG, M0, M1], [hold(on("a", M0), victims=[V])])
+    assert found == [f"after the evictions for default/g, {SHORT[0]}"]
+    assert violations([V, W], [CLAIM]) == [FOR_P + "no waiting pod has a seat"]
+
+
+@pytest.mark.parametrize(("lost", "is_caught"), [(1, False), (2, True), (3, False)])
+def test_an_evicted_gang_is_left_whole_or_empty(lost, is_caught):
+    members = [on("a", M0), on("a", M1), on("b", M2)]
+    found = violations([GANG, *members, Q], [hold(on("a", Q), victims=members[:lost])])
+    assert found == [f"after the evictions for default/q, {SHORT[0]}"] * is_caught
+
+
+KEEP = {PREEMPTABLE: "false"}
+KEPT_GANG = objects.manifest("PodGroup", "g", annotations=KEEP, spec={"minMember": 1})
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(
+    ("victim", "why"),
+    [
+        (pod("v", annotations=KEEP), "not preemptable"),
+        (pod("v", group="g"), "not preemptable"),
+        (pod("v", schedulerName="default-scheduler"), "another scheduler's"),
+    ],
+)
+def test_a_protected_victim_is_caught(victim, why, live):
+    found = violations([KEPT_GANG, on("a", victim), W, P], [CLAIM], live=live)
+    assert found == [f"{FOR_P}pod default/v is gone, which is {why}"]
+
+
+def test_a_protection_may_have_come_too_late():
+    assert violations([V, W, P], [on("a", pod("v", annotations=KEEP))], [CLAIM], live=True) == []
+
+
+@pytest.mark.parametrize(("claimant", "is_caught"), [(Q, True), (Y, False)])
+def test_a_victim_within_a_guarantee_is_caught_unless_the_room_stays_there(claimant, is_caught):
+    guaranteed = queue("org", guarantee={"resource": {"cpu": "1"}})
+    found = violations(
+        [*TREE, guaranteed, on("a", X), W, claimant], [hold(on("a", claimant), victims=[X])]
+    )
+    broken = "after the evictions for default/q, Queue org has cpu 0 of its guarantee of 1000"
+    assert found == [broken] * is_caught
+
+
+TIMED = pod("q", annotations={RUNNING_ESTIMATE: "1m"})
+TAKEN = ["Node a has cpu 4000 of 2000 in use or held for default/p:pod, with default/q"]
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("thief", [Q, TIMED])
+def test_taking_the_room_that_a_claim_has_freed_is_caught(thief, live):
+    assert violations(*CLAIMED, [gone(V)], [on("a", thief)], live=live) == TAKEN
+    assert violations(*CLAIMED, [gone(V)], [on("b", thief)], live=live) == []
+
+
+def test_a_binding_may_be_older_than_the_hold():
+    held = hold(on("a", P))
+    assert violations([V, P, Q], [on("a", Q), held]) == []
+    assert violations([V, P, Q], [held], [on("a", Q)], one_by_one=True) == []
+
+
+def test_held_room_is_open_only_to_estimates_other_holders_and_broken_gangs():
+    held = ([V, P, Q], [hold(on("a", P))])
+    assert violations(*held, [on("a", Q)]) == TAKEN
+    assert violations(*held, [on("a", TIMED)]) == []
+    own = hold(on("a", Q))
+    assert violations(*held, [own], [on("a", Q), gone(own)]) == []
+    assert violations(*held, [GANG, on("b", M0), M1], [on("a", M1)]) == []
+    assert len(violations(*held, [GANG, on("b", M0), on("b", M1), M2], [on("a", M2)])) == 1
+
+
+def test_taking_held_quota_is_caught():
+    found = violations([*TREE, X, Y], [hold(on("a", X))], [on("b", Y)])
+    assert found == [
+        "Queue org has cpu 2000 of 1000 in use or held for default/x:pod, with default/y"
+    ]
+
+
+def test_evictions_are_wasted_until_the_claimant_starts_or_goes_away():
+    dropped = (*CLAIMED, [gone(V), gone(W)], [gone(CLAIM)])
+    assert checked(*dropped).wasted_evictions() == [
+        "default/p has not started, after the eviction of default/v, default/w"
+    ]
+    for ending in (on("b", P), gone(P)):
+        assert checked(*dropped, [ending]).wasted_evictions() == []
