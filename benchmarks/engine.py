@@ -40,13 +40,17 @@ def gangs(pods, queues=("default",)):
         yield group, list(members)
 
 
+def leaves_among(queues):
+    parents = {each["spec"].get("parent") for each in queues}
+    return [name for each in queues if (name := each["metadata"]["name"]) not in parents]
+
+
 def engine_run(node_count, pod_count, config=None, queues=None, gangs_at_once=None):
     """Seconds from the first pod's change to the last plan, and the plans."""
     cluster, checker = MemoryCluster(), PromiseChecker()
     scheduler, queues = Scheduler(config or load_config()), queues or [objects.queue("default")]
     setting = cluster.write(map(Create, [*queues, *workload.nodes(node_count)]), 0)
-    parents = {each["spec"].get("parent") for each in queues}
-    leaves = [name for each in queues if (name := each["metadata"]["name"]) not in parents]
+    leaves = leaves_among(queues)
     work = [Create(obj) for group, pods in gangs(pod_count, leaves) for obj in (group, *pods)]
     arrivals = cluster.write(work, 0)
     step = gangs_at_once * (workload.GANG_SIZE + 1) if gangs_at_once else len(arrivals)

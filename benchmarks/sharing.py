@@ -10,6 +10,7 @@ from benchmarks.figures import Figure
 from lahar.api.changes import Create, SetStatus
 from lahar.api.objects import version_of
 from lahar.api.plans import Verdict
+from lahar.api.pods import node_of
 from lahar.api.times import format_timestamp
 from lahar.promises import PromiseChecker
 from lahar.runtime.host import GC_THRESHOLDS
@@ -19,7 +20,7 @@ from tests.support import objects
 from tests.support.scenario import EVICTING, default_but, plugin
 
 NODES, GPUS, CLAIMANT_PODS = 5_000, 8, 256
-QUEUES, QUEUE_PODS = 1_000, 40_000
+QUEUES, QUEUE_PODS, FULL_NODES, ENDS = 1_000, 40_000, 1_000, 500
 ROUNDS, DAY = 5, 86_400
 # What fills each node, as (GPUs a pod, pods a gang); and the GPUs of each of the claimant's pods.
 CASES = {
@@ -37,22 +38,28 @@ class Bench:
         self.scheduler, self.now = Scheduler(config), 0.0
 
     def arrive(self, *arrivals):
-        """Returns the seconds from the first change to the last cycle, and the plans."""
         changes = self.cluster.write(map(Create, arrivals), self.now)
-        scheduler, plans = self.scheduler, []
         gc.collect()
         gc.freeze()
-        started = time.perf_counter()
-        for change in changes:
-            scheduler.observe(change)
-        while not plans and (due := scheduler.next_cycle_due()) is not None and due <= self.now:
-            plans = scheduler.schedule(self.now)
-        seconds = time.perf_counter() - started
-        gc.unfreeze()
-        scheduler.settle([Verdict()] * len(plans), self.now)
-        self.checker.observe(changes)
-        for plan in plans:
-            self.show(list(self.cluster.commit(plan, self.now)))
+        try:
+            return self.run_due(changes)
+        finally:
+            gc.unfreeze()
+
+    def run_due(self, changes=()):
+        """Returns the seconds that the engine took, up to its last plan, and the plans."""
+        scheduler, plans, seconds, spent = self.scheduler, [], 0.0, 0.0
+        while changes or ((due := scheduler.next_cycle_due()) is not None and due <= self.now):
+            self.checker.observe(changes)
+            started = time.perf_counter()
+            for change in changes:
+                scheduler.observe(change)
+            proposed = scheduler.schedule(self.now)
+            scheduler.settle([Verdict()] * len(proposed), self.now)
+            spent += time.perf_counter() - started
+            seconds, plans, changes = spent if proposed else seconds, plans + proposed, ()
+            for plan in proposed:
+                self.show(list(self.cluster.commit(plan, self.now)))
         return seconds, plans
 
     def show(self, changes):
@@ -130,21 +137,43 @@ def queue_tree(count, *, nested):
         yield objects.queue(f"division{index}", **terms(100))
 
 
+def in_one_burst(config, queues):
+    return engine.engine_run(NODES, QUEUE_PODS, config, queues)[0]
+
+
+def gang_by_gang(config, queues):
+    return engine.engine_run(NODES, QUEUE_PODS // 2, config, queues, gangs_at_once=1)[0]
+
+
+def as_jobs_end(config, queues):
+    """A full cluster, and in every queue jobs that are overdue. Each end starts one of them."""
+    bench, chance = Bench(config), random.Random(0)
+    bench.arrive(*queues, *(objects.node(f"n{n}", 64, "512Gi", GPUS) for n in range(FULL_NODES)))
+    names = engine.leaves_among(queues)
+    jobs = (gang(f"j{n}", names[n % len(names)], 1, 1) for n in range(2 * FULL_NODES * GPUS))
+    bench.arrive(*(obj for job in jobs for obj in job))
+    for bench.now in range(600, 700):
+        bench.run_due()
+    pods, groups = bench.cluster.objects["Pod"], bench.cluster.objects["PodGroup"]
+    ending = chance.sample([key for key, pod in pods.items() if node_of(pod)], ENDS)
+    seconds, bindings = 0.0, bench.checker.bindings
+    for key in ending:
+        bench.now += 1
+        gone = (pods[key], groups[key.removesuffix("-0")])
+        seconds += bench.run_due(bench.cluster.write(map(workload.deletion, gone), bench.now))[0]
+    assert bench.checker.bindings - bindings > 0.9 * ENDS
+    return seconds
+
+
 def many_queues():
     gc.set_threshold(*GC_THRESHOLDS)
     capacity = default_but(plugin("capacity", enableHierarchy=True), without=["proportion"])
-    for what, config, nested in (
-        ("proportion", default_but(), False),
-        ("capacity, in a tree", capacity, True),
-    ):
-        for manner, at_once in (("in one burst", None), ("gang by gang", 1)):
-            pods = QUEUE_PODS if at_once is None else QUEUE_PODS // 2
-            ratios = []
-            for _ in range(engine.REPEATS):
-                one, many = (
-                    engine.engine_run(NODES, pods, config, list(queues), at_once)[0]
-                    for queues in (queue_tree(1, nested=False), queue_tree(QUEUES, nested=nested))
-                )
-                ratios.append(many / one)
-            title = f"1,000 queues over one, {what}, {manner}"
+    for what, config in (("proportion", default_but()), ("capacity in a tree", capacity)):
+        one, many = (
+            list(queue_tree(1, nested=False)),
+            list(queue_tree(QUEUES, nested=config is capacity)),
+        )
+        for manner in (in_one_burst, gang_by_gang, as_jobs_end):
+            ratios = [manner(config, many) / manner(config, one) for _ in range(engine.REPEATS)]
+            title = f"1,000 queues over one, {what}, {manner.__name__.replace('_', ' ')}"
             yield Figure(title, statistics.median(ratios), "times", at_most=2)

@@ -13,9 +13,14 @@ Subject = tuple[str, str, str]  # A kind, a key and a UID.
 
 
 def warning_event(kind: str, key: str, uid: str, reason: str, message: str, now: float) -> Json:
-    """Named after its content, so that a repeat is not stored twice; deleted with its object."""
-    event = _event((kind, key, uid), WARNING, reason, message, now, f"{reason} {message}")
-    owner = owner_reference(KINDS[kind].api_version, kind, split_key(key)[1], uid)
+    """Named after its content, so that a repeat is not stored twice."""
+    return owned(_event((kind, key, uid), WARNING, reason, message, now, f"{reason} {message}"))
+
+
+def owned(event: Json) -> Json:
+    """Standalone no event expires, so one must be deleted with its object."""
+    about = event["involvedObject"]
+    owner = owner_reference(about["apiVersion"], about["kind"], about["name"], about["uid"])
     event["metadata"]["ownerReferences"] = [owner]
     return event
 

@@ -17,13 +17,15 @@ class Hold:
     uid: str  # Of the PodGroup, or of the lone pod.
     queue: str
     since: float
-    quota: Amounts
+    quota: Amounts  # Beyond what its queue's own pods in its way will give back.
     room: dict[str, Amounts] = field(default_factory=dict)  # By node.
     seats: dict[str, str] = field(default_factory=dict)  # By pod: its node.
     held_from: dict[str, float] = field(default_factory=dict)  # By node.
     # The last estimated end among the pods in its way, and whether all of those have an estimate.
     not_before: float = 0.0
     is_timed: bool = False
+    # If it is larger than its queue's share: the longest that it is then safe from reclaim.
+    turn: float = 0.0
 
     is_claim: bool = False
     victims: dict[str, str] = field(default_factory=dict)  # By pod: its UID.

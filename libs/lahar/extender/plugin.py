@@ -27,7 +27,6 @@ _VICTIM_HOOKS = {PREEMPT: Hook.PREEMPTABLE, RECLAIM: Hook.RECLAIMABLE}
 class Extender:
     for_batch_only = True
     makes_requests = True
-    judges_each_gang = True
     kinds = Objects.kinds
 
     def __init__(self, arguments: Arguments) -> None:
@@ -53,6 +52,9 @@ class Extender:
         self._choice.forget()
         self._client.note_time(now)
         return self._retries.tick(state, now)
+
+    def entry_key(self, gang: Gang) -> Gang | None:
+        return gang if Hook.JOB_ENQUEUEABLE in self._hooks else None
 
     def keep_back(self, gang: Gang, state: ClusterState) -> Wait | None:
         vote = self._ask(

@@ -15,7 +15,7 @@ from lahar.scheduling.preconditions import check_entry, check_pods, stall
 from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Claim, Gang, Need
 from lahar.scheduling.state import ClusterState, Openings
-from lahar.scheduling.status import is_enqueued
+from lahar.scheduling.status import is_enqueued, recorded_wait
 from lahar.scheduling.turns import Turns
 from lahar.scheduling.volumes.readiness import (
     minimum_awaits_volumes,
@@ -41,9 +41,8 @@ class Agenda:
         # Gangs that may pass their queue's share, once nobody else has a use for the room.
         self.last_resorts = Turns(policy)
         self.overdue: dict[Gang, None] = {}  # Broken for too long.
-        self.waiting_room = WaitingRoom(state.nodes, rankings)
+        self.waiting_room = WaitingRoom(state.nodes, rankings, policy.turn_of)
         self.applicants = Applicants(policy)
-        self.changes = 0  # Moves with every cycle in which room, quota or nodes have changed.
         self._state = state
         self._policy = policy
         self._foreign = ForeignGangs(state, rankings)
@@ -69,8 +68,8 @@ class Agenda:
         timers = (self._timers, self._unannounced, self.applicants)
         return earliest(self._next_tick, *[each.next_due() for each in timers])
 
-    def open_cycle(self, now: float) -> None:
-        """Act on all that has changed since the last cycle."""
+    def open_cycle(self, now: float) -> Openings | None:
+        """Act on all that has changed since the last cycle. Returns what has opened up, if any."""
         state, room = self._state, self.waiting_room
         state.review_queues(now)
         self._next_tick = earliest(*[clock.tick(state, now) for clock in self._policy.clocks])
@@ -92,8 +91,7 @@ class Agenda:
         for gang in unsorted:
             self.sort(gang, now)
 
-        if state.openings:
-            self._wake(now)
+        return self._wake(now) if state.openings else None
 
     def _follow_holds(self, now: float) -> None:
         """Wake those whom a line's triggers would not: holders, and gangs that may now backfill."""
@@ -118,17 +116,21 @@ class Agenda:
             for holder in filter(None, (state.holder_of(each.hold) for each in holds.on_row[row])):
                 state.unsorted_gangs[holder] = None
 
-    def _wake(self, now: float) -> None:
+    def _wake(self, now: float) -> Openings:
         state, room = self._state, self.waiting_room
-        self.changes += 1
+        self._tell_observers()
         openings, state.openings = state.openings, Openings()
         for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
         if openings.amounts_moved or state.openings.amounts_moved:
-            for observer in self._policy.observers:
-                observer.open_cycle(state)
-            for gang in room.wake(room.helped_by_gauges()):
+            self._tell_observers()
+            for gang in room.wake(room.helped_by_gauges(openings.queues | state.openings.queues)):
                 self.sort(gang, now)
+        return openings
+
+    def _tell_observers(self) -> None:
+        for observer in self._policy.observers if self._state.openings.amounts_moved else ():
+            observer.open_cycle(self._state)
 
     def sort(self, gang: Gang, now: float) -> None:
         """Decide afresh what is to be done for a gang."""
@@ -150,9 +152,9 @@ class Agenda:
         elif not gang.pods:
             self._unannounced.add_at(gang, now + _OPERATOR_GRACE)
 
-    def refuse(self, gang: Gang, key: Hashable, wait: Wait) -> None:
+    def refuse(self, gang: Gang, key: Hashable, wait: Wait, shared: Hashable | None = None) -> None:
         """Put the gang to sleep, in line with those that have the same `key`."""
-        self.waiting_room.join(gang, self._policy.gang_key(gang), key, wait)
+        self.waiting_room.join(gang, self._policy.gang_key(gang), key, wait, shared)
         gang.arriving_until = 0.0
         self._settle(gang, wait)
         if not self._state.holds.of(gang):
@@ -229,7 +231,8 @@ class Agenda:
         until = 0.0 if lacks_pods else self._foreign.claims_until(gang)
         if now < until < math.inf:
             self._remind(gang, until)
-        self._set_claim(gang, has_claim=now < until)
+        recorded = None if gang.enqueued else recorded_wait(gang)
+        self._set_claim(gang, has_claim=now < until or _is_kept_back(recorded))
 
     def _give_turn(self, gang: Gang, action: str) -> bool:
         if action not in self._policy.actions:
@@ -281,7 +284,7 @@ class Agenda:
 
     def _restate_claim(self, gang: Gang, *, is_stalled: bool) -> None:
         is_live = bool(gang.arriving_until) or not is_stalled
-        self._set_claim(gang, has_claim=gang.enqueued and is_live)
+        self._set_claim(gang, has_claim=is_live if gang.enqueued else _is_kept_back(gang.wait))
 
     def _set_claim(self, gang: Gang, *, has_claim: bool) -> None:
         claim = None
@@ -290,5 +293,12 @@ class Agenda:
             for batch in gang.batches.values():
                 add(demand, batch.shape.request, len(batch.pods))
             backlog = gang.group.min_resources if gang.group and not gang.members else {}
+            if not gang.enqueued:
+                # It is kept back only because enough wait already, and is owed its share like them.
+                demand, backlog = demand or backlog, {}
             claim = Claim(gang.queue, gang.priority, demand, backlog, bool(gang.arriving_until))
         self._state.set_claim(gang, claim)
+
+
+def _is_kept_back(wait: Wait | None) -> bool:
+    return bool(wait and wait.reason == Reason.KEPT_BACK)

@@ -11,7 +11,7 @@ from lahar.scheduling.eviction.claimer import Claim
 from lahar.scheduling.held_room import Held
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod
-from lahar.scheduling.state import ClusterState
+from lahar.scheduling.state import ClusterState, Openings
 from lahar.scheduling.trial import Seats, Trials
 from lahar.scheduling.turns import Turns
 
@@ -42,6 +42,7 @@ class Cycle:
     # Each gets its word in before the next gang's turn.
     after_refusal: Callable[["Cycle", Gang, Hashable], None] | None
     after_turn: Callable[["Cycle"], None]
+    openings: Openings | None = None  # What has changed since the last cycle.
     proposals: list[Proposal] = field(default_factory=list)
     _effort: int = 0
 

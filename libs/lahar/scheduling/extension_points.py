@@ -2,7 +2,9 @@
 
 A plugin is a class that is called with its `Arguments`. It may also have these attributes:
 `pod_annotations`, the keys that it wants in `Constraints.annotations`; `minds_queues`, if it wants
-`Constraints.queue`; and `enforces`, the rules that it stands for.
+`Constraints.queue`; `enforces`, the rules that it stands for; `for_batch_only`, if the agent
+scheduler cannot run it; `makes_requests`, if it may block; and `load_period`, if it reads the
+nodes' measured load.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -66,7 +68,10 @@ class Candidate:
 @runtime_checkable
 class CycleObserver(Protocol):
     def open_cycle(self, state: ClusterState) -> None:
-        """Called before a cycle in which the totals of nodes or queues may have changed."""
+        """Called before a cycle in which the totals of nodes or queues may have changed.
+
+        `state.openings.queues` has the queues that did. Add those whose limits you change.
+        """
 
 
 @runtime_checkable
@@ -126,7 +131,7 @@ class Gatekeeper(Protocol):
     def keep_back(self, gang: Gang, state: ClusterState) -> Wait | None:
         """It must answer alike for gangs of the same namespace, queue, priority and minResources.
 
-        One that does not has the attribute `judges_each_gang`.
+        One that does not has a method `entry_key(gang)`, equal for the gangs that it answers alike.
         """
 
 

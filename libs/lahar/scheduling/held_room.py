@@ -57,12 +57,11 @@ class HeldRoom:
             return []
         own = self.of(gang)
         ends = now + gang.estimate if gang.estimate is not None else np.inf
+        later = self._later_rivals(own) if own and not own.hold.is_claim else ()
         others = [
             held
             for held in self.waiting.values()
-            if ends <= held.hold.not_before
-            or gang.broken_since is not None
-            or (own and not own.hold.is_claim and own.hold.order < held.hold.order)
+            if ends <= held.hold.not_before or gang.broken_since is not None or held in later
         ]
         return [own, *(held for held in others if held is not own)] if own else others
 
@@ -84,7 +83,7 @@ class HeldRoom:
         rows = np.array([self._nodes.row_for(name) for name in hold.room], np.intp)
         amounts = {
             name: np.array([each.get(name, 0) for each in hold.room.values()], np.float64)
-            for name in hold.quota
+            for name in dict.fromkeys(name for each in hold.room.values() for name in each)
         }
         held = self.by_key[hold.key] = Held(hold, queue, rows, amounts)
         if not hold.is_claim:
@@ -104,8 +103,19 @@ class HeldRoom:
                 del self.on_row[row]
             self._nodes.recycle(row)
 
+    def _later_rivals(self, own: Held) -> set[Held]:
+        """The later holds that want any of the same nodes or quota."""
+        rivals = set(self.beside(own))
+        top, shares_all = _top_of(own.queue), self._tree.has_guarantees
+        rivals.update(e for e in self.waiting.values() if shares_all or _top_of(e.queue) is top)
+        return {each for each in rivals if own.hold.order < each.hold.order}
+
     def _charge(self, holds: Iterable[Held], times: int) -> None:
         for held in holds:
             held.is_charged = times > 0
             self._nodes.hold(held.rows, held.amounts, times)
             self._tree.hold(held.queue, held.hold.quota, times)
+
+
+def _top_of(queue: Queue) -> Queue:
+    return queue.ancestors[-1] if queue.ancestors else queue

@@ -168,7 +168,8 @@ class Intake:
             queue.weight, queue.priority = spec.get("weight") or 1, spec.get("priority", 0)
             state.unreported_queues[queue] = None
         if _terms_of(queue) != before:
-            state.openings.amounts_moved = state.tree.is_stale = True
+            state.tree.is_stale = True
+            state.note_amounts(queue)
             state.unsorted_gangs.update(queue.gangs)
 
     def _on_pod_group(self, change: Change) -> None:

@@ -29,6 +29,13 @@ class Protections(NamedTuple):
     judges: list[points.VictimJudge]
 
 
+class _InItsTurn:
+    """A gang that waited its turn to pass its share gains nothing if it is reclaimed at once."""
+
+    def spared_until(self, pod: Pod) -> float:
+        return pod.gang.turn_until
+
+
 class Policy:
     def __init__(self, config: SchedulerConfig, state: ClusterState, shard: Shard) -> None:
         self.actions = config.actions
@@ -78,6 +85,7 @@ class Policy:
             )
             for action, switch in _VICTIM_SWITCHES.items()
         }
+        self.protections[RECLAIM].vetoes.append(_InItsTurn())
         # As in Volcano, it is the gang plugin that keeps a gang from evicting for spare pods.
         self.evicts_for_surplus = not having(points.Readiness, "enableJobStarving")
 
@@ -102,6 +110,14 @@ class Policy:
 
     def branch_key(self, branch: Hashable) -> SortKey:
         return (self._branches[0].branch_key(branch),)
+
+    def turn_of(self, gang: Gang) -> SortKey:
+        """Among the gangs of different queues, as `Turns` takes them."""
+        queue = gang.queue
+        assert queue
+        if not self._branches:
+            return self.queue_key(queue)
+        return (*map(self.branch_key, self.branches_of(queue)), self.queue_key(queue))
 
     def concerns(self, pod: Pod) -> bool:
         """Whether more than its shape and its volumes decide where it may go."""
@@ -143,12 +159,10 @@ class Policy:
     def entry_key(self, gang: Gang) -> Hashable:
         """Equal for gangs that `keep_back` answers alike."""
         assert gang.group
-        if gang.is_urged or any(
-            hasattr(keeper, "judges_each_gang") for keeper in self._gatekeepers
-        ):
-            return gang
-        namespace = gang.key.partition("/")[0]
-        return (gang.queue, namespace, gang.priority, *sorted(gang.group.min_resources.items()))
+        keepers = self._gatekeepers
+        own = [keeper.entry_key(gang) for keeper in keepers if hasattr(keeper, "entry_key")]
+        usual = gang.queue, gang.key.partition("/")[0], gang.priority, gang.is_urged
+        return (*usual, *own, *sorted(gang.group.min_resources.items()))
 
     def keep_back(self, gang: Gang) -> Wait | None:
         waits = (keeper.keep_back(gang, self._state) for keeper in self._gatekeepers)

@@ -19,6 +19,10 @@ class QueueTree:
         self._top = Queue("")
         self._total: Amounts = {}
 
+    @property
+    def has_guarantees(self) -> bool:
+        return bool(self._top.guaranteed_below)
+
     def review(self) -> list[Queue]:
         """Call this before deciding. Returns the queues whose ancestors' terms may have changed."""
         changed = self._relink() if self.is_stale else []

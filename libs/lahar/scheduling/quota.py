@@ -54,7 +54,7 @@ class Quota:
                             return found
         return found
 
-    def wait_for(self, queue: Queue, asked: Amounts, excess: Excess, shares: Shares) -> Wait:
+    def wait_for(self, queue: Queue, asked: Amounts, excess: Excess) -> Wait:
         limit, resource = excess.limit, excess.resource
         used, held = taken_of(limit, queue, resource)
         allowed = limit.amounts[resource]
@@ -63,6 +63,7 @@ class Quota:
             return format_amount(resource, amount)
 
         owner = limit.of or queue
+        scope = owner if limit.held is None else None
         whose = owner.name if owner is queue else f"{owner.name}, which is above {queue.name},"
         kept = f"{show(held)} held for other jobs, " if held else ""
         return Wait(
@@ -72,7 +73,7 @@ class Quota:
             f"{show(asked[resource])} asked for)",
             f"the queue's other work frees {resource} {show(excess.amount)}, or its {limit.name} "
             "grows by that",
-            (ForAmounts(Gauge(self._headroom, (queue, shares)), asked),),
+            (ForAmounts(Gauge(self._headroom, (queue, limit.name, limit.of), scope), asked),),
         )
 
     def _limits(self, queue: Queue, shares: Shares) -> Iterable[Limit]:
@@ -81,13 +82,13 @@ class Quota:
             return (limit for limit in limits if not limit.soft)
         return (limit for limit in limits if limit.of) if shares is Shares.CLAIMED else limits
 
-    def _headroom(self, queue: Queue, shares: Shares) -> Amounts:
+    def _headroom(self, queue: Queue, name: str, of: Queue | None) -> Amounts:
         """It errs toward waking: holds are left out, since a gang may be let past them."""
         headroom: Amounts = {}
-        for limit in self._limits(queue, shares):
-            for resource, allowed in limit.amounts.items():
+        for limit in self._policy.limits(queue):
+            is_meant = limit.name == name and limit.of is of
+            for resource, allowed in limit.amounts.items() if is_meant else ():
                 used, _ = taken_of(limit, queue, resource)
                 if used or not limit.soft:
-                    left = max(allowed - used, 0)
-                    headroom[resource] = min(left, headroom.get(resource, left))
+                    headroom[resource] = max(allowed - used, 0)
         return headroom

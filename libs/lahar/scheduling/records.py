@@ -11,6 +11,7 @@ from lahar.api.holds import hold_key
 from lahar.api.names import ROOT_QUEUE
 from lahar.api.objects import Json
 from lahar.api.resources import Amounts
+from lahar.api.times import parse_timestamp
 from lahar.api.volumes import Mount
 from lahar.scheduling.holding.tenure import Tenure
 from lahar.scheduling.shapes import Shape
@@ -191,10 +192,11 @@ class Gang:
     wait: Wait | None = None
     conflicts: int = 0  # Plans refused in a row.
     refused_binds: int = 0  # Attempts in a row that the API server refused.
-    was_evicted: bool = False
+    evicted_at: float | None = None
     is_urged: bool = False  # It needs pods, to evict or to hold room, whatever overcommit says.
     tenure: Tenure | None = None
     rests_until: float = 0.0  # After a hold has lapsed.
+    turn_until: float = 0.0  # It is not reclaimed before, having waited its turn to pass its share.
     tried: Mapping[Pod, int] = field(default_factory=lambda: NOBODY)  # During a trial: their rows.
     warned_of: tuple[str, ...] = ()
     # Enqueued so lately that its pods are taken to be on their way.
@@ -216,6 +218,14 @@ class Gang:
     @property
     def unplaced(self) -> int:
         return self.counts[Standing.WAITING] + self.counts[Standing.BARRED]
+
+    @property
+    def was_evicted(self) -> bool:
+        return self.evicted_at is not None
+
+    @property
+    def waits_since(self) -> float:
+        return parse_timestamp(self.created) if self.evicted_at is None else self.evicted_at
 
     @property
     def is_on_its_way(self) -> bool:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from lahar.api.changes import Change, Write
+from lahar.api.explanations import Explanation
 from lahar.api.kinds import NODE_SHARD
 from lahar.api.plans import Plan, Verdict
 from lahar.api.replicas import Replicas
@@ -17,25 +18,21 @@ from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE, SHUFFLE, Schedu
 from lahar.scheduling.cycle import Cycle, Proposal
 from lahar.scheduling.eviction.claimer import Claimer
 from lahar.scheduling.eviction.claims import Claims
+from lahar.scheduling.explaining.explainer import Explainer
+from lahar.scheduling.explaining.inquiry import Engine
+from lahar.scheduling.explaining.stand_ins import Sample
 from lahar.scheduling.holding.keeper import Keeper
 from lahar.scheduling.holding.planner import Planner
 from lahar.scheduling.intake import Intake
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.preconditions import check_entry, check_pods
-from lahar.scheduling.quota import Shares
-from lahar.scheduling.records import NO_ROW, Gang, Need, Standing
+from lahar.scheduling.records import NO_ROW, Gang, Standing
 from lahar.scheduling.reports import Reports
 from lahar.scheduling.shards import NO_SHARDING, Shard, Sharding
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.status import recorded_wait
-from lahar.scheduling.trial import Refusal, Trials
-from lahar.scheduling.volumes.readiness import (
-    minimum_awaits_volumes,
-    review_claims,
-    wait_for_volumes,
-)
-from lahar.scheduling.waits import IN_TURN, Reason, Wait, commit_refused, plural
+from lahar.scheduling.status import note_holds
+from lahar.scheduling.trial import Trials
+from lahar.scheduling.waits import Wait, commit_refused
 
 # preempt and reclaim are no steps: a gang looks for victims as soon as it is refused.
 _ACTIONS = {ENQUEUE: enqueue, ALLOCATE: allocate, BACKFILL: backfill, SHUFFLE: shuffle}
@@ -63,7 +60,8 @@ class Scheduler:
         self._policy = policy = Policy(config, state, shard)
         placer = Placer(state, policy)
         self._lane = placer.lane
-        self._handlers = Intake(state, policy, on_kubernetes).handlers
+        intake = Intake(state, policy, on_kubernetes)
+        self._handlers = intake.handlers
         self._handlers[NODE_SHARD] = shard.observe
         self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
         self._trials = trials = Trials(state, policy, placer)
@@ -71,6 +69,10 @@ class Scheduler:
         self._claims = Claims(Claimer(state, policy, placer, trials)) if policy.evicts else None
         if policy.evicts:
             state.tenants()  # Followed from the start, so that the first search need not read them.
+        engine = Engine(state, policy, placer, trials)
+        self._explainer = Explainer(
+            engine, self._agenda, intake.read_pod, makes_requests=config.makes_requests
+        )
         at_once = _SLOW_REPORTS if on_kubernetes else _QUICK_REPORTS
         self._reports = Reports(state, policy, shard, at_once)
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
@@ -104,7 +106,7 @@ class Scheduler:
         claims, keeper = self._claims, self._keeper
         shared = (self.state, self._policy, self._agenda, self._trials, now, self._plan_ids)
         cycle = Cycle(*shared, claims.after_refusal if claims else None, keeper.grant)
-        self._agenda.open_cycle(now)
+        cycle.openings = self._agenda.open_cycle(now)
         self._lane.update(now, sum(map(len, self._agenda.turns.values())))
         # Those who have waited come first, or the room that they could have would be gone.
         keeper.review(cycle)
@@ -150,6 +152,7 @@ class Scheduler:
 
     def report_news(self, now: float) -> list[Write]:
         """The other news of gangs. Empty only if there is no more."""
+        note_holds(self.state, now)
         return self._reports.take_news(now)
 
     def report_queues(self, now: float) -> list[Write]:
@@ -161,28 +164,13 @@ class Scheduler:
 
     def explain(self, gang: Gang) -> Wait | None:
         """Why the gang's unplaced pods wait, with the amounts as they are now; None if none do."""
-        review_claims(self.state)
-        need = self._policy.need_of(gang)
-        if gang.enqueued and not gang.unplaced and not need.pods:
-            if wait := wait_for_volumes(gang, self.state):
-                return wait
-            message = f"the API server has yet to bind {plural(gang.binding, 'placed pod')}"
-            return Wait(Reason.BINDING, message, "wait a moment") if gang.binding else None
-        if wait := check_entry(gang, self.state) or self._policy.fault_in(gang):
-            return wait
-        known = gang.wait if self.state.owns(gang) else recorded_wait(gang)
-        if (wait := self._agenda.pause_of(gang) or known) and wait.reason == Reason.BIND_REFUSED:
-            return wait
-        if not gang.enqueued:
-            return self._policy.keep_back(gang) or IN_TURN
-        if wait := minimum_awaits_volumes(gang, self.state) or check_pods(gang, need):
-            return wait
-        passes, shares = self.state.holds.open_to(gang, self.state.now), Shares.WAIVED_IF_IDLE
-        result = self._trials.run(gang, max(need, Need(1)), shares, passes, keep=False)
-        if isinstance(result, Refusal):
-            return result.wait
-        is_held = known and known.reason in (Reason.COMMIT_REFUSED, Reason.NO_ACTION)
-        return known if is_held else IN_TURN
+        return self._explainer.wait_of(gang)
+
+    def explain_in_full(
+        self, gang: Gang, now: float, samples: Sequence[Sample] = ()
+    ) -> Explanation:
+        """`samples` tell what its pods will be like, if they have yet to be made."""
+        return self._explainer.in_full(gang, now, samples)
 
     def _undo(self, proposal: Proposal) -> None:
         state, plan = self.state, proposal.plan

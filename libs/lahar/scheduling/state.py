@@ -31,6 +31,7 @@ class Openings:
     stirred: set[PodMatcher] = field(default_factory=set)
     storage: set[StorageTrigger] = field(default_factory=set)
     amounts_moved: bool = False
+    queues: dict[Queue, None] = field(default_factory=dict)  # Those whose amounts or limits moved.
 
     def __bool__(self) -> bool:
         on_nodes = self.freed_rows or self.changed_rows or self.stirred
@@ -116,19 +117,27 @@ class ClusterState:
             self.tenants()
         for queue in self.tree.review():
             self.unsorted_gangs.update(queue.gangs)
-            self.unreported_queues.update(dict.fromkeys(queue.ancestors))
+            self.note_amounts(queue)
+
+    def note_amounts(self, queue: Queue) -> None:
+        """Call this when what the queue has, asks for or is allowed changes."""
+        self.openings.amounts_moved = True
+        for each in (queue, *queue.ancestors):
+            self.openings.queues[each] = self.unreported_queues[each] = None
 
     def set_hold(self, key: str, hold: Hold | None) -> None:
         old = self.holds.by_key.get(key)
         if hold == (old and old.hold):
             return
         self.moved_holds.setdefault(key, old.hold if old else None)
-        self.openings.amounts_moved = True
         if old:
+            self.note_amounts(old.queue)
             self.openings.freed_rows.update(old.rows.tolist())
             self.holds.remove(old)
+            if old.hold.turn and (holder := self.holder_of(old.hold)) and holder.allocated:
+                holder.turn_until = self.now + min(old.hold.turn, self.now - holder.waits_since)
         if hold:
-            self.holds.add(hold, self.queue_named(hold.queue))
+            self.note_amounts(self.holds.add(hold, self.queue_named(hold.queue)).queue)
             for pod_key, uid in hold.victims.items():
                 if (pod := self.pods.get(pod_key)) and pod.uid == uid:
                     self.doom(pod)
@@ -139,7 +148,7 @@ class ClusterState:
         """It is no member from now on, however long its deletion takes."""
         if pod.standing is Standing.PLACED:
             self.doomed.add(pod.uid)
-            pod.gang.was_evicted = True
+            pod.gang.evicted_at = self.now
             self._restand(pod, Standing.LEAVING)
 
     def pardon(self, pod: Pod) -> None:
@@ -247,6 +256,7 @@ class ClusterState:
         self.openings.amounts_moved = True
         for each, times in ((gang.claim, -1), (claim, 1)):
             if each:
+                self.openings.queues[each.queue] = None
                 add(each.queue.demand, each.demand, times)
                 backlog = each.queue.backlog.setdefault(each.priority, {})
                 add(backlog, each.backlog, times)
@@ -320,7 +330,4 @@ class ClusterState:
 
     def _allocate_in(self, queue: Queue, amounts: Amounts, times: int) -> None:
         self.tree.allocate(queue, amounts, times)
-        self.unreported_queues[queue] = None
-        for ancestor in queue.ancestors:
-            self.unreported_queues[ancestor] = None
-        self.openings.amounts_moved = True
+        self.note_amounts(queue)

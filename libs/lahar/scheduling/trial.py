@@ -11,7 +11,7 @@ from lahar.scheduling.held_room import Held
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
-from lahar.scheduling.quota import Quota, Shares
+from lahar.scheduling.quota import Excess, Quota, Shares
 from lahar.scheduling.ranking import MOST_AT_ONCE
 from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Standing
 from lahar.scheduling.selection import Selection, Shortage, blame, request_of
@@ -54,17 +54,28 @@ class Trials:
             return self._run(gang, need, shares, keep)
         holds, own = self._state.holds, self._state.holds.of(gang)
         if not own:
-            with holds.lifted(passes):
-                return self._run(gang, need, shares, keep)
+            return self._run_past(passes, gang, need, shares, keep)
         shares = Shares.CLAIMED if own.hold.is_claim else shares
-        with holds.lifted(passes), self._policy.shard.opened(own.rows.tolist()):
+        with holds.lifted([own]), self._policy.shard.opened(own.rows.tolist()):
             # Its own seats come first: a greedy search might not find them again.
             with holds.lifted(self.passed_by(gang, passes)):
                 seats = self.on_its_seats(gang, own, keep=keep, shares=shares)
-            result = seats or self._run(gang, need, shares, keep)
+            result = seats or self._run_past(passes[1:], gang, need, shares, keep)
         if isinstance(result, Refusal) and own.hold.is_claim and not result.wait.stalled:
             return Refusal(self._awaiting_evictions(own, result.wait), False)
         return result
+
+    def _run_past(
+        self, passes: Sequence[Held], gang: Gang, need: Need, shares: Shares, keep: bool
+    ) -> Seats | Refusal:
+        """Others' held room is a last resort: while it is clear, its holder may start early."""
+        best_rows = self._placer.rankings.best_rows
+        if passes and any(best_rows(shape, 1) for _, shape in gang.batches):
+            result = self._run(gang, need, shares, keep)
+            if not isinstance(result, Refusal):
+                return result
+        with self._state.holds.lifted(passes):
+            return self._run(gang, need, shares, keep)
 
     def passed_by(self, gang: Gang, passes: Sequence[Held]) -> Sequence[Held]:
         """On its own seats a claimant waits for no hold: the victims there leave room for all."""
@@ -98,10 +109,9 @@ class Trials:
             for batch, pods in selection.items()
         )
 
-    def quota_excess(self, gang: Gang, asked: Amounts) -> int:
+    def quota_excess(self, gang: Gang, asked: Amounts) -> Excess | None:
         assert gang.queue
-        excess = self._quota.excess(gang.queue, asked, Shares.KEPT)
-        return excess.amount if excess and not excess.may_be_waived else 0
+        return self._quota.excess(gang.queue, asked, Shares.KEPT)
 
     def seats_for(self, gang: Gang, selection: Selection) -> Seats | None:
         """Where the pods would go, whatever their queue's limits. Nothing is kept."""
@@ -127,7 +137,10 @@ class Trials:
     ) -> Seats | None:
         assert gang.queue
         selection = self.selection_for(gang) if held.hold.seats else None
-        if not selection or self._quota.excess(gang.queue, request_of(selection), shares):
+        if not selection:
+            return None
+        excess = self._quota.excess(gang.queue, request_of(selection), shares)
+        if excess and not (excess.may_be_waived and held.hold.turn):
             return None
         with self._policy.shard.opened(held.rows.tolist()):
             seats = self.held_seats(gang, held, selection)
@@ -227,10 +240,15 @@ class Trials:
         if wait := check_capability(queue, asked):
             return blame(selection, excess.resource, excess.amount, wait), False
         # In a full cluster every share is used up too, but the room is what users need to hear of.
-        lack = self._lack_of_room if excess.limit.soft else self._diagnosis.lack_of_nodes
-        if shortage := lack(selection):
+        if not excess.limit.of and (shortage := self._lack_of_room(selection)):
             return shortage, False
-        wait = self._quota.wait_for(queue, asked, excess, shares)
+        wait = self._quota.wait_for(queue, asked, excess)
+        if excess.limit.of and (shortage := self._diagnosis.lack_of_nodes(selection)):
+            # Nodes that an autoscaler added now would stand idle, so the quota is the reason.
+            lack = shortage.wait
+            message, triggers = f"{wait.message}; and {lack.message}", lack.triggers + wait.triggers
+            both = replace(lack, reason=wait.reason, message=message, triggers=triggers)
+            return shortage._replace(wait=both), False
         return blame(selection, excess.resource, excess.amount, wait), excess.may_be_waived
 
     def _lack_of_room(self, selection: Selection) -> Shortage | None:

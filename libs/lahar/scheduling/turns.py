@@ -28,6 +28,8 @@ class Turns:
         # A heap entry counts only while it bears its gang's ticket.
         self._tickets: dict[Gang, int] = {}
         self._numbers = itertools.count()
+        self._newcomers: list[Queue] = []  # Since the queues were last put in order.
+        self._is_taking = False
 
     def __len__(self) -> int:
         return len(self._tickets)
@@ -35,7 +37,10 @@ class Turns:
     def add(self, gang: Gang) -> None:
         assert gang.queue
         ticket = self._tickets[gang] = next(self._numbers)
-        heap = self._heaps.setdefault(gang.queue, [])
+        if (heap := self._heaps.get(gang.queue)) is None:
+            heap = self._heaps[gang.queue] = []
+            if self._is_taking:
+                self._newcomers.append(gang.queue)
         heapq.heappush(heap, (self._policy.gang_key(gang), ticket, gang))
         if len(heap) > 2 * len(self._tickets) + 64:
             heap[:] = sorted(each for each in heap if self._tickets.get(each[2]) == each[1])
@@ -48,7 +53,16 @@ class Turns:
 
     def take(self) -> Iterator[Gang]:
         """The queues are ordered again after each gang. One may stop, and take more later."""
-        top = self._grown((self._policy.branches_of(queue), queue) for queue in list(self._heaps))
+        self._is_taking = True
+        try:
+            yield from self._take()
+        finally:
+            self._is_taking, self._newcomers = False, []
+
+    def _take(self) -> Iterator[Gang]:
+        present = dict.fromkeys(self._heaps)
+        top = self._grown((self._policy.branches_of(queue), queue) for queue in present)
+        present = {queue: None for queue in present if queue in self._heaps}
         while top:
             path: list[tuple[list[_Entry], Queue | _Branch]] = []
             entries = top
@@ -63,6 +77,26 @@ class Turns:
             for siblings, each in reversed(path):
                 if entry := self._entry_for(each):
                     heapq.heappush(siblings, entry)
+            if member not in self._heaps:
+                del present[member]
+            while self._newcomers:
+                if (queue := self._newcomers.pop()) not in present and self._has_turn(queue):
+                    present[queue] = None
+                    self._graft(top, self._policy.branches_of(queue), queue)
+
+    def _graft(self, entries: list[_Entry], branches: Sequence[Hashable], queue: Queue) -> None:
+        member: Queue | _Branch = queue
+        if branches:
+            member = _Branch(branches[0], [])
+            for index, (*_, other) in enumerate(entries):
+                if isinstance(other, _Branch) and other.group == branches[0]:
+                    member = other
+                    del entries[index]
+                    heapq.heapify(entries)
+                    break
+            self._graft(member.entries, branches[1:], queue)
+        if entry := self._entry_for(member):
+            heapq.heappush(entries, entry)
 
     def _grown(self, queues: Iterable[tuple[Sequence[Hashable], Queue]]) -> list[_Entry]:
         members: list[Queue | _Branch] = []
@@ -84,8 +118,7 @@ class Turns:
         if not self._has_turn(member):
             return None
         is_sound = self._heaps[member][0][2].broken_since is None
-        key = self._policy.queue_key(member) if len(self._heaps) > 1 else ()
-        return is_sound, key, member.name, member
+        return is_sound, self._policy.queue_key(member), member.name, member
 
     def _has_turn(self, queue: Queue) -> bool:
         heap = self._heaps.get(queue)

@@ -1,7 +1,7 @@
 """Where gangs that were refused sleep, at no cost, until something that could help them changes."""
 
 import heapq
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -32,30 +32,53 @@ from lahar.scheduling.waits import (
 
 @dataclass(slots=True, eq=False)
 class Line:
-    """Gangs that ask for exactly the same. When one is refused, so would all the others be.
-
-    A line that wakes sends its gangs to be tried one at a time, until one is refused.
-    """
+    """Gangs that ask for exactly the same. When one is refused, so would all the others be."""
 
     key: Hashable
-    wait: Wait | None = None  # None while it is awake.
+    watch: "Watch"
     gangs: dict[Gang, SortKey] = field(default_factory=dict)
     heap: list[tuple[SortKey, Gang]] = field(default_factory=list)  # Has gangs that left, too.
-    listings: list[tuple[dict[Any, Waitlist["Line"]], Hashable, int]] = field(default_factory=list)
+
+    def first(self) -> tuple[SortKey, Gang]:
+        while self.gangs.get(self.heap[0][1]) != self.heap[0][0]:
+            heapq.heappop(self.heap)
+        return self.heap[0]
+
+
+@dataclass(slots=True, eq=False)
+class Watch:
+    """What a line waits for. Lines of different queues that lack the same room share one.
+
+    A watch that wakes sends its gangs to be tried one at a time, until one is refused.
+    """
+
+    key: Hashable | None  # If it is shared.
+    wait: Wait | None = None  # None while it is awake.
+    lines: dict[Line, None] = field(default_factory=dict)
+    listings: list[tuple[dict[Any, Waitlist["Watch"]], Hashable, int]] = field(default_factory=list)
+    order: list[tuple[SortKey, int, Line]] = field(default_factory=list)  # A heap, while awake.
 
 
 class WaitingRoom:
-    def __init__(self, nodes: NodeColumns, rankings: Rankings) -> None:
+    def __init__(
+        self,
+        nodes: NodeColumns,
+        rankings: Rankings,
+        turn_of: Callable[[Gang], SortKey] = lambda gang: (),
+    ) -> None:
+        """`turn_of` orders the gangs of different queues."""
         self._nodes = nodes
         self._rankings = rankings
+        self._turn_of = turn_of
         self._lines: dict[Hashable, Line] = {}
+        self._shared: dict[Hashable, Watch] = {}
         self._line_of: dict[Gang, Line] = {}
-        self._sent_by: dict[Gang, Line] = {}
-        self._for_room: dict[Constraints, Waitlist[Line]] = {}
-        self._for_nodes: dict[None, Waitlist[Line]] = {}
-        self._for_neighbours: dict[PodMatcher, Waitlist[Line]] = {}
-        self._for_storage: dict[StorageTrigger, Waitlist[Line]] = {}
-        self._for_amounts: dict[Gauge, Waitlist[Line]] = {}
+        self._sent_by: dict[Gang, Watch] = {}
+        self._for_room: dict[Constraints, Waitlist[Watch]] = {}
+        self._for_nodes: dict[None, Waitlist[Watch]] = {}
+        self._for_neighbours: dict[PodMatcher, Waitlist[Watch]] = {}
+        self._for_storage: dict[StorageTrigger, Waitlist[Watch]] = {}
+        self._for_amounts: dict[Hashable, dict[Gauge, Waitlist[Watch]]] = {}  # By scope.
         self._readings: dict[Gauge, Mapping[str, float]] = {}
 
     def __len__(self) -> int:
@@ -67,11 +90,7 @@ class WaitingRoom:
 
     def first_in(self, key: Hashable) -> Gang | None:
         line = self._lines.get(key)
-        if not (line and line.wait):
-            return None
-        while line.gangs.get(line.heap[0][1]) != line.heap[0][0]:
-            heapq.heappop(line.heap)
-        return line.heap[0][1]
+        return line.first()[1] if line and line.watch.wait else None
 
     def sleepers(self) -> Iterable[Gang]:
         return self._line_of
@@ -79,16 +98,19 @@ class WaitingRoom:
     def known_wait(self, key: Hashable) -> Wait | None:
         """Why a gang that asks for this would be refused, if nothing has changed since one was."""
         line = self._lines.get(key)
-        return line.wait if line else None
+        return line.watch.wait if line else None
 
-    def join(self, gang: Gang, order: SortKey, key: Hashable, wait: Wait) -> None:
+    def join(
+        self, gang: Gang, order: SortKey, key: Hashable, wait: Wait, shared: Hashable | None = None
+    ) -> None:
+        """`shared` is equal for all lines that would be given the same wait."""
         line = self._lines.get(key)
-        if line is None:
-            line = self._lines[key] = Line(key)
-        if line.wait is None:
-            line.wait = wait
-            for trigger in wait.triggers:
-                self._list(line, trigger)
+        if line is None or line.watch.wait is None:
+            if line:
+                self._detach(line)
+            watch = self._watch_for(wait, shared)
+            line = self._lines[key] = line or Line(key, watch)
+            line.watch, watch.lines[line] = watch, None
         self._line_of[gang], line.gangs[gang] = line, order
         heapq.heappush(line.heap, (order, gang))
 
@@ -96,72 +118,107 @@ class WaitingRoom:
         if line := self._line_of.pop(gang, None):
             del line.gangs[gang]
             if not line.gangs:
-                self._unlist(line)
+                self._detach(line)
                 del self._lines[line.key]
             elif len(line.heap) > 2 * len(line.gangs):
                 line.heap = sorted((order, each) for each, order in line.gangs.items())
 
     def has_next_after(self, gang: Gang) -> bool:
-        line = self._sent_by.get(gang)
-        return bool(line and line.gangs and line.wait is None)
+        watch = self._sent_by.get(gang)
+        return bool(watch and watch.lines and watch.wait is None)
 
     def next_after(self, gang: Gang) -> Gang | None:
-        """Once a gang that its line sent has had its turn: the next, if the line is still awake."""
-        has_next, line = self.has_next_after(gang), self._sent_by.pop(gang, None)
-        return self._send(line) if line and has_next else None
+        """Once a gang that was sent has had its turn: the next, if its watch is still awake."""
+        has_next, watch = self.has_next_after(gang), self._sent_by.pop(gang, None)
+        return self._send(watch) if watch and has_next else None
 
-    def wake(self, lines: list[Line]) -> Iterator[Gang]:
-        for line in lines:
-            if line.wait:
-                self._unlist(line)
-                yield self._send(line)
+    def wake(self, watches: list[Watch]) -> Iterator[Gang]:
+        for watch in watches:
+            if watch.wait:
+                self._unlist(watch)
+                yield self._send(watch)
 
-    def helped_by_nodes(self, openings: Openings) -> list[Line]:
+    def helped_by_nodes(self, openings: Openings) -> list[Watch]:
         nodes = self._nodes
-        lines = []
+        watches = []
         for matcher in list(self._for_neighbours) if openings.changed_rows else openings.stirred:
             if waitlist := self._for_neighbours.get(matcher):
-                lines += waitlist.waiters()
+                watches += waitlist.waiters()
         if openings.changed_rows and (waitlist := self._for_nodes.get(None)):
             changed = np.fromiter(openings.changed_rows, np.intp)
-            lines += waitlist.credit(lambda resource: nodes.allocatable(resource)[changed])
+            watches += waitlist.credit(lambda resource: nodes.allocatable(resource)[changed])
         if openings.nodes_altered:
             # Less capacity helps nobody, but may leave a gang stalled, and so owed no share.
-            lines += (line for each in self._for_room.values() for line in each.waiters())
+            watches += (watch for each in self._for_room.values() for watch in each.waiters())
         elif self._for_room and (freed := openings.freed_rows | openings.changed_rows):
             rows = np.fromiter(freed, np.intp)
             for constraints, waitlist in self._for_room.items():
                 usable = rows[self._rankings.eligibility(constraints).mask[rows]]
                 if len(usable):
-                    lines += waitlist.credit(partial(nodes.vacant, rows=usable))
-        return lines
+                    watches += waitlist.credit(partial(nodes.vacant, rows=usable))
+        return watches
 
-    def helped_by_storage(self, openings: Openings) -> list[Line]:
+    def helped_by_storage(self, openings: Openings) -> list[Watch]:
         fired = (each for trigger, each in self._for_storage.items() if trigger in openings.storage)
-        return [line for waitlist in fired for line in waitlist.waiters()]
+        return [watch for waitlist in fired for watch in waitlist.waiters()]
 
-    def helped_by_gauges(self) -> list[Line]:
-        lines = []
-        for gauge, waitlist in self._for_amounts.items():
-            reading = gauge.read(*gauge.arguments)
-            if reading != self._readings.get(gauge):
-                self._readings[gauge] = reading
-                lines += waitlist.covered_by(reading)
-        return lines
+    def helped_by_gauges(self, scopes: Iterable[Hashable] | None = None) -> list[Watch]:
+        """`scopes` are the queues whose amounts or limits have moved, if that is known."""
+        watches = []
+        for scope in self._for_amounts if scopes is None else (None, *scopes):
+            for gauge, waitlist in self._for_amounts.get(scope, {}).items():
+                reading = gauge.read(*gauge.arguments)
+                if reading != self._readings.get(gauge):
+                    self._readings[gauge] = reading
+                    watches += waitlist.covered_by(reading)
+        return watches
 
-    def _send(self, line: Line) -> Gang:
+    def _watch_for(self, wait: Wait, shared: Hashable | None) -> Watch:
+        watch = Watch(None) if shared is None else self._shared.setdefault(shared, Watch(shared))
+        if watch.wait is None:
+            watch.wait, watch.order = wait, []
+            for trigger in wait.triggers:
+                self._list(watch, trigger)
+        return watch
+
+    def _detach(self, line: Line) -> None:
+        watch = line.watch
+        del watch.lines[line]
+        if not watch.lines:
+            self._unlist(watch)
+            self._shared.pop(watch.key, None)
+
+    def _send(self, watch: Watch) -> Gang:
+        line = self._best_in(watch) if len(watch.lines) > 1 else next(iter(watch.lines))
+        _, gang = line.first()
+        self.leave(gang)
+        self._sent_by[gang] = watch
+        return gang
+
+    def _best_in(self, watch: Watch) -> Line:
+        """Keys only grow as gangs are placed, so only the first need be looked at again."""
+
+        def key_of(line: Line) -> SortKey:
+            order, gang = line.first()
+            return self._turn_of(gang), order
+
+        if not watch.order:
+            watch.order = [(key_of(line), number, line) for number, line in enumerate(watch.lines)]
+            heapq.heapify(watch.order)
         while True:
-            order, gang = heapq.heappop(line.heap)
-            if line.gangs.get(gang) == order:
-                self.leave(gang)
-                self._sent_by[gang] = line
-                return gang
+            key, number, line = watch.order[0]
+            if line not in watch.lines:
+                heapq.heappop(watch.order)
+            elif (present := key_of(line)) != key:
+                heapq.heapreplace(watch.order, (present, number, line))
+            else:
+                return line
 
-    def _list(self, line: Line, trigger: Trigger) -> None:
-        def add(lists: dict[Any, Waitlist[Line]], key: Hashable, *want: Any) -> None:
+    def _list(self, watch: Watch, trigger: Trigger) -> None:
+        def add(lists: dict[Any, Waitlist[Watch]], key: Hashable, *want: Any) -> None:
             if key not in lists:
                 lists[key] = Waitlist()
-            line.listings.append((lists, key, lists[key].add(line, *want)))
+            watch.listings.append((lists, key, lists[key].add(watch, *want)))
 
         match trigger:
             case ForRoom(constraints, request, missing):
@@ -173,15 +230,17 @@ class WaitingRoom:
             case ForVolume() | ForAttachment():
                 add(self._for_storage, trigger, {})
             case ForAmounts(gauge, wanted):
-                add(self._for_amounts, gauge, wanted)
+                add(self._for_amounts.setdefault(gauge.scope, {}), gauge, wanted)
                 self._readings.pop(gauge, None)
 
-    def _unlist(self, line: Line) -> None:
-        line.wait = None
-        while line.listings:
-            lists, key, slot = line.listings.pop()
+    def _unlist(self, watch: Watch) -> None:
+        watch.wait = None
+        while watch.listings:
+            lists, key, slot = watch.listings.pop()
             lists[key].remove(slot)
             if not lists[key]:
                 del lists[key]
                 if isinstance(key, Gauge):
                     self._readings.pop(key, None)
+                    if not lists:
+                        del self._for_amounts[key.scope]

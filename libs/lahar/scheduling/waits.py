@@ -83,6 +83,7 @@ class Gauge:
 
     read: Callable[..., Mapping[str, float]]
     arguments: tuple[Hashable, ...]
+    scope: Hashable = None  # A queue, if the reading moves only when that is in `Openings.queues`.
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from itertools import islice
+from typing import NamedTuple
 
 from lahar.scheduling.config import ALLOCATE, BACKFILL
 from lahar.scheduling.cycle import Cycle
@@ -9,10 +10,18 @@ from lahar.scheduling.held_room import Held
 from lahar.scheduling.quota import Shares
 from lahar.scheduling.records import Gang, Need
 from lahar.scheduling.trial import Refusal
-from lahar.scheduling.waits import Wait
+from lahar.scheduling.waits import ForAmounts, Reason, Wait
 
 _ONE_MORE = Need(1)
 _LONGEST_RUN = 64
+_FOR_ANY_QUEUE = (Reason.NOT_ENOUGH_RESOURCES, Reason.ROOM_HELD)
+
+
+class _LineKey(NamedTuple):
+    """Equal for gangs whose trials, and searches for victims, must end alike."""
+
+    on_nodes: Hashable  # What decides whether the nodes have room.
+    in_queue: Hashable
 
 
 def allocate(cycle: Cycle) -> None:
@@ -66,28 +75,30 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
         _refuse(cycle, gang, _line_key(cycle, gang, need, passes), result.wait)
 
 
-def _refuse(cycle: Cycle, gang: Gang, key: Hashable, wait: Wait) -> None:
-    cycle.agenda.refuse(gang, key, wait)
+def _refuse(cycle: Cycle, gang: Gang, key: _LineKey, wait: Wait) -> None:
+    is_for_amounts = any(isinstance(trigger, ForAmounts) for trigger in wait.triggers)
+    is_shared = wait.reason in _FOR_ANY_QUEUE and not is_for_amounts and key.on_nodes is not gang
+    cycle.agenda.refuse(gang, key, wait, key.on_nodes if is_shared else None)
     if wait.stalled and cycle.state.holds.of(gang):
         cycle.end_hold(gang.hold_key)
     elif cycle.after_refusal:
         cycle.after_refusal(cycle, gang, key)
 
 
-def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> Hashable:
-    """Equal for gangs whose trials, and searches for victims, must end alike."""
-    state, policy = cycle.state, cycle.policy
+def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> _LineKey:
+    state, policy, own = cycle.state, cycle.policy, cycle.state.holds.of(gang)
     telling = need.pods if state.neighbours.tallies else 1
-    firsts = [
-        pod for each in gang.batches.values() for pod in islice(policy.in_order(each), telling)
-    ]
-    if gang.broken_since is not None or policy.start_judges or any(map(policy.concerns, firsts)):
-        return gang
-    if state.holds.of(gang) or (state.volumes.uses and any(pod.mounts for pod in firsts)):
-        return gang
+    batches = gang.batches.values()
+    firsts = [pod for batch in batches for pod in islice(policy.in_order(batch), telling)]
+    is_special = gang.broken_since is not None or policy.start_judges
+    has_claims = state.volumes.uses and any(shape.has_claims for _, shape in gang.batches)
+    # Room held for a single pod is of no use until the pod fits there, and then it is woken.
+    has_a_start = own and (need.pods > 1 or own.hold.is_claim)
+    if is_special or has_claims or has_a_start or any(map(policy.concerns, firsts)):
+        return _LineKey(gang, None)
     offers = [(*key, min(len(batch.pods), need.pods)) for key, batch in gang.batches.items()]
-    key = gang.queue, need, frozenset(offers), *[held.hold.key for held in passes]
-    if not policy.evicts:
-        return key
+    on_nodes = need, frozenset(offers), *[held.hold.key for held in passes if held is not own]
+    if own or not policy.evicts:
+        return _LineKey(on_nodes, gang if own else gang.queue)
     rights = gang.priority, state.may_evict(gang), gang.was_evicted, gang.rests_until
-    return key, rights, policy.is_below_minimum(gang)
+    return _LineKey(on_nodes, (gang.queue, rights, policy.is_below_minimum(gang)))

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from lahar.api.changes import Change, Create, Delete, SetStatus, Write
-from lahar.api.events import WARNING, folded_event
+from lahar.api.events import WARNING, folded_event, owned
 from lahar.api.kinds import POD
 from lahar.api.names import AGENT_SCHEDULER
 from lahar.api.objects import condition_of, version_of
@@ -178,6 +178,5 @@ def _news_of(waiter: Waiter, now: float) -> Iterator[Write]:
         waiter.tellings += 1
         about = (POD, waiter.key, waiter.uid)
         yield SetStatus(POD, waiter.key, status, waiter.version)
-        yield Create(
-            folded_event(about, WARNING, "FailedScheduling", wait.message, now, waiter.tellings)
-        )
+        event = folded_event(about, WARNING, "FailedScheduling", wait.message, now, waiter.tellings)
+        yield Create(owned(event))

@@ -192,7 +192,7 @@ class Claimer:
         return bool(
             claim.causes
             or claim.hold.victims
-            or outranked
+            or (outranked and not any(each.hold.turn for each in outranked))
             or any(pod.uid in self._state.doomed for pod in claim.awaited)
             or self._policy.shard.shuts_out(rows)
         )

@@ -25,7 +25,6 @@ class Claims:
         self._allowance = Allowance()
         self._to_review: deque[Hashable] = deque()
         self._tried: set[Hashable] = set()  # The lines that need no search before their review.
-        self._changes_seen = 0
         self._is_behind = False
 
     def next_due(self) -> float | None:
@@ -40,8 +39,8 @@ class Claims:
 
     def review(self, cycle: Cycle) -> None:
         room, claimer, now = cycle.agenda.waiting_room, self._claimer, cycle.now
-        if cycle.agenda.changes != self._changes_seen or now >= claimer.retry_at:
-            self._changes_seen, self._is_behind = cycle.agenda.changes, True
+        if cycle.openings or now >= claimer.retry_at:
+            self._is_behind = True
             claimer.retry_at = math.inf if now >= claimer.retry_at else claimer.retry_at
         if self._is_behind and not self._to_review and self._allowance.is_left(now):
             self._begin_round(cycle)
@@ -111,4 +110,4 @@ def _may_be_helped(cycle: Cycle, gang: Gang) -> bool:
         return wait.reason == Reason.KEPT_BACK
     is_shut_out = wait.reason == Reason.DOES_NOT_FIT_CLUSTER and cycle.policy.shard.is_hard
     is_short = cycle.policy.is_below_minimum(gang) or cycle.policy.evicts_for_surplus
-    return is_short and (wait.reason in _HELPED_BY_ROOM or is_shut_out)
+    return is_short and (is_shut_out or (wait.reason in _HELPED_BY_ROOM and not wait.stalled))

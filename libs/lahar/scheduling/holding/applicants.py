@@ -1,6 +1,7 @@
 """The sleeping gangs that room may be held for, now or once they have waited long enough."""
 
-from lahar.api.times import parse_timestamp
+import heapq
+
 from lahar.api.work_queue import WorkQueue
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Queue
@@ -16,6 +17,7 @@ class Applicants:
     def __init__(self, policy: Policy) -> None:
         self.overdue = Turns(policy)
         self.unreviewed: dict[Queue, None] = {}  # Those whose first applicant may get a hold.
+        self._by_age: list[tuple[str, int, int, Queue]] = []  # The same, as a heap.
         self._policy = policy
         self._timers: WorkQueue[Gang] = WorkQueue()
 
@@ -26,6 +28,7 @@ class Applicants:
         policy = self._policy
         if (
             policy.holding.is_on
+            and not wait.stalled
             and wait.reason in _HELPED_BY_A_HOLD
             and policy.is_below_minimum(gang)
         ):
@@ -36,12 +39,13 @@ class Applicants:
     def due_at(self, gang: Gang) -> float:
         assert gang.queue
         is_urgent = gang.queue.is_fifo or gang.broken_since is not None
-        due = 0.0 if is_urgent else parse_timestamp(gang.created) + self._policy.patience_of(gang)
+        due = 0.0 if is_urgent else gang.waits_since + self._policy.patience_of(gang)
         return max(due, gang.rests_until)
 
     def postpone(self, gang: Gang, until: float) -> None:
         self.overdue.discard(gang)
         self._timers.add_at(gang, until)
+        self.stir(gang.queue)
 
     def admit_due(self, now: float) -> None:
         while gang := self._timers.pop(now):
@@ -55,5 +59,12 @@ class Applicants:
             self.stir(gang.queue)
 
     def stir(self, queue: Queue | None) -> None:
-        if queue and self.overdue.first_in(queue):
+        if queue and (gang := self.overdue.first_in(queue)) and queue not in self.unreviewed:
             self.unreviewed[queue] = None
+            heapq.heappush(self._by_age, (gang.created, gang.arrival, id(queue), queue))
+
+    def take_queue(self) -> Queue:
+        """The one whose applicant is oldest, so that none is passed over for ever."""
+        *_, queue = heapq.heappop(self._by_age)
+        del self.unreviewed[queue]
+        return queue

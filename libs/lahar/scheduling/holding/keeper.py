@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lahar.api.holds import Hold
-from lahar.api.resources import PODS, Amounts, add
+from lahar.api.resources import PODS, Amounts, add, total_of
 from lahar.api.work_queue import earliest
 from lahar.scheduling.allowance import Allowance
 from lahar.scheduling.config import ALLOCATE
@@ -21,6 +21,7 @@ from lahar.scheduling.trial import Seats
 
 # When a gang for which no nodes would ever clear is looked at again.
 _AFTER_NO_PROSPECT = 300.0
+_LOOK_AROUND_EVERY = 60.0
 _NO_ROWS = np.zeros(0, np.intp)
 
 
@@ -40,7 +41,7 @@ class Keeper:
         """Call this before any gang is placed."""
         state, due = self._state, []
         own = [held for held in state.holds.by_key.values() if self._is_own(held)]
-        for held in sorted(own, key=self._last_look):
+        for held in sorted(own, key=self._last_look) if len(own) > 1 else own:
             if (gang := state.holder_of(held.hold)) and self._is_wanted(held.hold, gang):
                 due.append(self._look_after(cycle, gang, held))
             else:
@@ -51,20 +52,14 @@ class Keeper:
 
     def grant(self, cycle: Cycle) -> None:
         """Call this after each turn, so that the next gang finds the room held already."""
-        applicants = cycle.agenda.applicants
+        applicants, holds = cycle.agenda.applicants, self._state.holds
         self._is_held_up = False
-        while (
-            applicants.unreviewed and len(self._state.holds.waiting) < self._policy.holding.in_all
-        ):
+        while applicants.unreviewed and len(holds.waiting) < self._policy.holding.in_all:
             if not self._for_taking.is_left(cycle.now):
                 self._is_held_up = True
                 return
-            firsts = [
-                gang for queue in applicants.unreviewed if (gang := self._next_in(cycle, queue))
-            ]
-            applicants.unreviewed = {gang.queue: None for gang in firsts if gang.queue}
-            if firsts:
-                self._take(cycle, min(firsts, key=lambda gang: (gang.created, gang.arrival)))
+            if gang := self._next_in(cycle, applicants.take_queue()):
+                self._take(cycle, gang)
 
     def _is_own(self, held: Held) -> bool:
         gang = self._state.holder_of(held.hold)
@@ -93,11 +88,11 @@ class Keeper:
             tenure.begin(held.hold.since, now)
         if held.hold.is_claim:
             tenure.note_way([pod for pod in map(state.pods.get, held.hold.victims) if pod], now)
-        elif tenure.changes_seen != cycle.agenda.changes:
+        elif self._is_outdated(cycle, gang, held, tenure):
             if not self._for_moving.is_left(now) and now < self._lapses_at(tenure):
                 return self._for_moving.renewed_at
             self._for_moving.spend_on_search(state, now)
-            if not self._steer(cycle, gang, held):
+            if not self._steer(cycle, gang, held, may_move=tenure.should_move):
                 cycle.end_hold(held.hold.key)
                 return None
         if now >= self._lapses_at(tenure):
@@ -105,6 +100,29 @@ class Keeper:
             cycle.end_hold(held.hold.key)
             return None
         return self._lapses_at(tenure)
+
+    def _is_outdated(self, cycle: Cycle, gang: Gang, held: Held, tenure: Tenure) -> bool:
+        """Notes on the tenure, too, whether better nodes are worth looking for."""
+        if openings := cycle.openings:
+            tenure.should_move |= (
+                tenure.nodes_seen != self._state.nodes.version
+                or cycle.now >= tenure.moved_at + _LOOK_AROUND_EVERY
+                or self._has_freed_a_seat(gang, held, openings.freed_rows)
+            )
+            is_for_quota = tenure.excess or not held.hold.seats
+            tenure.is_outdated |= tenure.should_move or tenure.has_gained()
+            tenure.is_outdated |= bool(is_for_quota and held.queue in openings.queues)
+        return tenure.is_outdated or cycle.now >= self._lapses_at(tenure)
+
+    def _has_freed_a_seat(self, gang: Gang, held: Held, freed: set[int]) -> bool:
+        """On a node that it does not hold. With one seat to find, it would simply start there."""
+        if len(held.hold.seats) < 2 or not (rows := freed - self._state.holds.on_row.keys()):
+            return False
+        nodes, elsewhere = self._state.nodes, np.fromiter(rows, np.intp)
+        return any(
+            np.all([nodes.free(name, elsewhere) >= n for name, n in shape.request.items()], 0).any()
+            for _, shape in gang.batches
+        )
 
     def _lapses_at(self, tenure: Tenure) -> float:
         return tenure.lapses_at(self._policy.holding.horizon)
@@ -150,39 +168,44 @@ class Keeper:
         cycle.agenda.sort(gang, now)
         self._next_due = earliest(self._next_due, now + self._policy.holding.horizon)
 
-    def _steer(self, cycle: Cycle, gang: Gang, held: Held) -> bool:
+    def _steer(self, cycle: Cycle, gang: Gang, held: Held, *, may_move: bool) -> bool:
         """Returns whether there is still anything to hold."""
         holds = self._state.holds
         with holds.lifted([held]):
-            hold = self._planned(cycle, gang, held)
+            hold = self._planned(cycle, gang, held, may_move=may_move)
         if hold and hold != held.hold:
             cycle.hold(gang, hold)
         return hold is not None
 
-    def _planned(self, cycle: Cycle, gang: Gang, held: Held | None) -> Hold | None:
+    def _planned(
+        self, cycle: Cycle, gang: Gang, held: Held | None, *, may_move: bool = True
+    ) -> Hold | None:
         """The hold that the gang should have now. Its present one must be lifted."""
-        state, now = self._state, cycle.now
-        assert gang.queue
+        state, now, queue = self._state, cycle.now, gang.queue
+        assert queue
         tenure = gang.tenure = gang.tenure or Tenure()
         since = held.hold.since if held else now
         if not held:
             tenure.begin(since, now)
-        tenure.changes_seen, tenure.looked_at = cycle.agenda.changes, now
+        tenure.note_look(state.nodes.version, now, may_move=may_move)
         selection = cycle.trials.selection_for(gang)
-        asked = request_of(selection or {})
-        most = state.tree.most_ever(gang.queue)
+        asked, most = request_of(selection or {}), state.tree.most_ever(queue)
         if not selection or any(amount > most.get(name, amount) for name, amount in asked.items()):
             return None
-        tenure.note_excess(cycle.trials.quota_excess(gang, asked), now)
-        found = self._best_seats(cycle, gang, selection, held)
-        if not found:
+        if not (found := self._best_seats(cycle, gang, selection, held, may_move=may_move)):
             return None
-        if self._is_above_share(gang.queue, asked):
-            tenure.note_way([], now)
-            return Hold(gang.hold_key, gang.uid, gang.queue.name, since, asked)
-
         seats, outlook = found
+        if self._is_above_share(queue, asked):
+            seats, outlook = [], outlook._replace(in_the_way=[], last_end=0.0)
         tenure.note_way(outlook.in_the_way, now)
+        given_back = total_of(p.shape.request for p in outlook.in_the_way if p.gang.queue is queue)
+        quota = {
+            name: left for name, n in asked.items() if (left := n - given_back.get(name, 0)) > 0
+        }
+        excess = cycle.trials.quota_excess(gang, quota)
+        needs_turn = bool(excess and excess.may_be_waived)
+        tenure.note_excess(excess.amount if excess and not needs_turn else 0, now)
+
         hold = hold_for(gang, seats, state.nodes, since)
         if any(self._policy.concerns(pod) for pod, _ in seats):
             # Amounts cannot keep out a pod whose port or affinity clashes, so none may come.
@@ -191,34 +214,42 @@ class Keeper:
         before = held.hold.held_from if held else {}
         return replace(
             hold,
+            quota=quota,
             held_from={node: before.get(node, now) for node in hold.room},
             not_before=outlook.last_end,
             is_timed=outlook.is_clearable and not outlook.untimed and not tenure.excess,
+            turn=self._policy.holding.horizon if needs_turn else 0.0,
         )
 
     def _best_seats(
-        self, cycle: Cycle, gang: Gang, selection: Selection, held: Held | None
+        self, cycle: Cycle, gang: Gang, selection: Selection, held: Held | None, *, may_move: bool
     ) -> tuple[Seats, Outlook] | None:
         holds, planner = self._state.holds, self._planner
         stubborn = gang.tenure.stubborn if gang.tenure else ()
+        later = (
+            [each for each in holds.beside(held) if held.hold.order < each.hold.order]
+            if held
+            else []
+        )
+
+        def judged(seats: Seats) -> tuple[Seats, Outlook]:
+            with holds.lifted(later):
+                return seats, planner.outlook(_room_of(seats), stubborn)
+
+        seats = cycle.trials.held_seats(gang, held, selection) if held else None
+        present = judged(seats) if seats else None
+        if present and present[1].is_clearable and not may_move:
+            return present
         kept = held.rows if held else _NO_ROWS
-        others = [each for each in holds.waiting.values() if each is not held and each.is_charged]
-        later = [each for each in others if held and held.hold.order < each.hold.order]
-        present = cycle.trials.held_seats(gang, held, selection) if held else None
         fresh = planner.seats_for(gang, selection, stubborn, kept)
-        if not fresh and (others or len(holds.waiting) < len(holds.by_key)):
+        if not fresh and any(each.is_charged for each in holds.by_key.values()):
             # Then it lines up behind the other holds, or a stream of them could keep it out.
-            with holds.lifted([each for each in holds.by_key.values() if each.is_charged]):
+            with holds.lifted(list(holds.by_key.values())):
                 fresh = planner.seats_for(gang, selection, stubborn, kept)
         if not fresh:
             return None
-        with holds.lifted(later):
-            choices = [
-                (seats, planner.outlook(_room_of(seats), stubborn))
-                for seats in (present, fresh if fresh != present else None)
-                if seats
-            ]
-        return min(choices, key=lambda choice: choice[1].cost)
+        best = judged(fresh)
+        return present if present and present[1].cost <= best[1].cost else best
 
     def _is_above_share(self, queue: Queue, asked: Amounts) -> bool:
         """Then its own queue must drain first, and nodes held meanwhile would be others' share."""

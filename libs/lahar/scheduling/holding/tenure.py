@@ -16,7 +16,10 @@ class Tenure:
     since: float | None = None  # Which hold this is about.
     gained_at: float = 0.0
     looked_at: float = 0.0
-    changes_seen: int = -1
+    moved_at: float = 0.0  # When better nodes were last looked for.
+    nodes_seen: int = -1
+    is_outdated: bool = False
+    should_move: bool = False
     excess: int = 0  # Over its queue's limit.
     stubborn: Collection["Pod"] = ()  # In the way of the last hold that lapsed.
     _in_the_way: Collection["Pod"] = ()
@@ -29,8 +32,16 @@ class Tenure:
         self.since, self.gained_at = since, now
         self._in_the_way, self._least_excess = (), 0
 
+    def note_look(self, nodes_version: int, now: float, *, may_move: bool) -> None:
+        self.looked_at, self.nodes_seen, self.is_outdated = now, nodes_version, False
+        if may_move:
+            self.moved_at, self.should_move = now, False
+
+    def has_gained(self) -> bool:
+        return any(pod.is_gone for pod in self._in_the_way)
+
     def note_way(self, in_the_way: Collection["Pod"], now: float) -> None:
-        if any(pod.is_gone for pod in self._in_the_way):
+        if self.has_gained():
             self.gained_at = now
         self._in_the_way = in_the_way
         if any(pod.is_gone for pod in self.stubborn):

@@ -36,7 +36,6 @@ class NamespaceQuotas:
     """Adds up the pods itself. A quota's status would lag behind them, and standalone has none."""
 
     kinds = frozenset({RESOURCE_QUOTA, JOB, POD_GROUP, POD})
-    judges_each_gang = True
 
     def __init__(self, arguments: Arguments) -> None:
         self._accounts: dict[str, Account] = {}
