@@ -1,12 +1,18 @@
 """Answers Explain."""
 
+import time
+from collections.abc import Sequence
 
-from lahar.api.kinds import POD, find_kind
-from lahar.runtime.explanations import encode_wait, not_seen
+from lahar.api.explanations import Explanation
+from lahar.api.kinds import JOB, POD, find_kind
+from lahar.runtime.explanations import encode, not_seen
+from lahar.scheduling.explaining.reason import in_brief
+from lahar.scheduling.explaining.stand_ins import Sample
 from lahar.scheduling.records import Standing
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import UnavailableError
 from lahar.v1 import gateway_pb2, scheduler_pb2_grpc
+from lahar.workloads.job_samples import sample_pods
 from lahar_batch_scheduler.loop import SchedulingLoop
 
 
@@ -18,21 +24,43 @@ class Explainer(scheduler_pb2_grpc.SchedulerServicer):
     async def Explain(
         self, request: gateway_pb2.ExplainRequest, context: object
     ) -> gateway_pb2.ExplainResponse:
-        if not self.loop or not self.loop.is_loaded:
+        if not (loop := self.loop) or not loop.is_loaded:
             raise UnavailableError("this scheduler is still loading")
-        return await self.loop.ask(lambda scheduler: self._answer(scheduler, request))
-
-    def _answer(
-        self, scheduler: Scheduler, request: gateway_pb2.ExplainRequest
-    ) -> gateway_pb2.ExplainResponse:
         kind = find_kind(request.kind)
         key = kind.key(request.namespace, request.name)
-        pod = scheduler.state.pods.get(key) if kind.name == POD else None
-        gang = pod.gang if pod else None if kind.name == POD else scheduler.state.gangs.get(key)
-        if not gang:
-            raise not_seen(kind.name, key)
+        if kind.name == POD:
+            return encode(await loop.ask(lambda scheduler: _of_pod(scheduler, key)))
+        samples = await _samples_for(key, loop)
+        why = await loop.ask(lambda scheduler: _of_group(scheduler, kind.name, key, samples))
+        return encode(why)
 
-        is_placed = (
-            pod and pod.standing not in (Standing.WAITING, Standing.BARRED) and not pod.is_binding
-        )
-        return encode_wait(None if is_placed else (pod and pod.bar) or scheduler.explain(gang))
+
+def _of_pod(scheduler: Scheduler, key: str) -> Explanation:
+    if not (pod := scheduler.state.pods.get(key)):
+        raise not_seen(POD, key)
+    if pod.standing not in (Standing.WAITING, Standing.BARRED) and not pod.is_binding:
+        return in_brief(None)
+    return in_brief(pod.bar) if pod.bar else scheduler.explain_in_full(pod.gang, time.time())
+
+
+def _of_group(scheduler: Scheduler, kind: str, key: str, samples: Sequence[Sample]) -> Explanation:
+    if not (gang := scheduler.state.gangs.get(key)):
+        raise not_seen(kind, key)
+    return scheduler.explain_in_full(gang, time.time(), samples)
+
+
+async def _samples_for(group_key: str, loop: SchedulingLoop) -> Sequence[Sample]:
+    """Only the Job knows the pods that are not made yet, and the engine does not follow Jobs."""
+
+    def owner_without_pods(scheduler: Scheduler) -> tuple[str, str] | None:
+        gang = scheduler.state.gangs.get(group_key)
+        return gang.group.job if gang and gang.group and not gang.enqueued else None
+
+    if not (owner := await loop.ask(owner_without_pods)):
+        return ()
+    key, uid = owner
+    try:
+        job = await loop._host.snapshot.get(JOB, key)
+    except UnavailableError:
+        return ()  # The answer then says that no changes were tried.
+    return sample_pods(job) if job and job["metadata"]["uid"] == uid else ()

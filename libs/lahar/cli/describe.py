@@ -8,7 +8,7 @@ from lahar.api import kinds, names
 from lahar.api.errors import LaharError
 from lahar.api.objects import Json, annotations_of, controller_of, labels_of
 from lahar.cli.columns import Columns, last_seen
-from lahar.cli.explain import explanation_lines
+from lahar.cli.explanation_text import explanation_lines
 from lahar.cli.options import AllNamespaces, Namespace, Selector, Words
 from lahar.cli.output import Table, as_yaml, emit
 from lahar.cli.targets import fetch_all, nothing_found, parse_targets

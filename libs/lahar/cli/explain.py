@@ -1,16 +1,17 @@
 """`lahar explain`: why something waits, and what would end the wait."""
 
-from dataclasses import asdict
 from enum import StrEnum
 from typing import Annotated
 
 from typer import Argument, Option
 
+from lahar.api.explanations import as_json
 from lahar.api.kinds import JOB
+from lahar.cli.explanation_text import explanation_lines
 from lahar.cli.options import Namespace
 from lahar.cli.output import emit, emit_json
 from lahar.cli.targets import one_target
-from lahar.client import Client, Explanation
+from lahar.client import Client
 
 
 class Format(StrEnum):
@@ -29,22 +30,10 @@ def explain(
     with Client() as client:
         why = client.explain(target.kind.name, target.name, namespace=namespace)
     if output:
-        fields = asdict(why)
-        fields["rejectedNodes"] = fields.pop("rejected_nodes")
-        emit_json(fields)
+        emit_json(as_json(why))
         return
     title = f"{target.kind.name.lower()}/{target.name}"
     if why.waiting:
         emit("\n  ".join([f"{title} is waiting: {why.reason}", *explanation_lines(why)]))
     else:
         emit(f"{title} is not waiting: {why.message or why.reason}")
-
-
-def explanation_lines(why: Explanation) -> list[str]:
-    lines = [f"Cause:   {why.message}"]
-    if why.remedy:
-        lines.append(f"Remedy:  {why.remedy}")
-    if why.rejected_nodes:
-        causes = sorted(why.rejected_nodes.items(), key=lambda each: -each[1])
-        lines += ["Nodes ruled out:", *(f"{count:>7}  {cause}" for cause, count in causes)]
-    return lines

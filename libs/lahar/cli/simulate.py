@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from lahar.api.errors import LaharError
+from lahar.api.explanations import from_json
 from lahar.api.objects import Json
 from lahar.api.times import format_duration, parse_duration
+from lahar.cli.explanation_text import detail_lines
 from lahar.cli.options import Files
 from lahar.cli.output import Table, emit, emit_json
 from lahar.standalone.terminal import tell
@@ -149,6 +151,8 @@ def _report(result: Json, speed: str) -> Iterator[str]:
         yield "\nStill waiting:"
         for each in waiting[:_MOST_WAITING_SHOWN]:
             yield f"  {each['namespace']}/{each['job']}: {each['message']}"
+            why = from_json(each | {"waiting": True})
+            yield from (f"    {line}" for line in detail_lines(why))
         if len(waiting) > _MOST_WAITING_SHOWN:
             yield f"  and {len(waiting) - _MOST_WAITING_SHOWN:,} more, which -o json lists"
 

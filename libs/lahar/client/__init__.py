@@ -1,6 +1,7 @@
 """The Python client: `Client`, and `AsyncClient` with the same methods."""
 
 from lahar.api.errors import LaharError
+from lahar.api.explanations import Explanation
 from lahar.client.clients import AsyncClient, Client
 from lahar.client.errors import (
     AccessDeniedError,
@@ -18,7 +19,6 @@ from lahar.client.errors import (
 from lahar.client.values import (
     AgentPod,
     Applied,
-    Explanation,
     Placed,
     PlaceRequest,
     Submitted,

@@ -8,8 +8,10 @@ from contextlib import aclosing
 from typing import Any, Literal
 
 import orjson
+from google.protobuf.json_format import MessageToDict
 
 from lahar.api.errors import LaharError
+from lahar.api.explanations import Explanation, from_json
 from lahar.api.kinds import JOB
 from lahar.api.objects import Json
 from lahar.client import placing, states
@@ -19,7 +21,6 @@ from lahar.client.session import Sessions
 from lahar.client.values import (
     AgentPod,
     Applied,
-    Explanation,
     Placed,
     PlaceRequest,
     Submitted,
@@ -208,8 +209,7 @@ class Calls:
         """Why a job, pod group or pod waits."""
         request = pb.ExplainRequest(kind=kind, namespace=namespace, name=name)
         why = await self._sessions.gateway.call("Explain", request)
-        rejected = dict(sorted(why.rejected_nodes.items()))
-        return Explanation(why.waiting, why.reason, why.message, why.remedy, rejected)
+        return from_json(MessageToDict(why, always_print_fields_with_no_presence=True))
 
     async def wait(
         self,

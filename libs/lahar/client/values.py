@@ -89,14 +89,3 @@ class WatchEvent:
     type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
     object: Json
     cursor: str
-
-
-@dataclass(frozen=True, slots=True)
-class Explanation:
-    """`rejected_nodes` has how many nodes each cause ruled out."""
-
-    waiting: bool
-    reason: str
-    message: str
-    remedy: str
-    rejected_nodes: Mapping[str, int]

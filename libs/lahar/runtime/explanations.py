@@ -1,22 +1,22 @@
 """A scheduler's answers to Explain."""
 
+from dataclasses import asdict
+
 import grpc
 
+from lahar.api.explanations import Explanation
 from lahar.runtime.guard import RpcError
+from lahar.scheduling.explaining.reason import in_brief
 from lahar.scheduling.waits import Wait
 from lahar.v1 import gateway_pb2
 
 
+def encode(explanation: Explanation) -> gateway_pb2.ExplainResponse:
+    return gateway_pb2.ExplainResponse(**asdict(explanation))
+
+
 def encode_wait(wait: Wait | None) -> gateway_pb2.ExplainResponse:
-    if not wait:
-        return gateway_pb2.ExplainResponse(message="no pod of it waits for a node")
-    return gateway_pb2.ExplainResponse(
-        waiting=True,
-        reason=wait.reason,
-        message=wait.message,
-        remedy=wait.remedy,
-        rejected_nodes=wait.rejected_nodes,
-    )
+    return encode(in_brief(wait))
 
 
 def not_seen(kind: str, key: str) -> RpcError:

@@ -1,16 +1,21 @@
 """A PodGroup's status: what the scheduler reports, and what it reads back after a restart."""
 
+import math
+from dataclasses import replace
 from enum import StrEnum
 
+from lahar.api.holds import Hold
 from lahar.api.objects import Json, condition_of
 from lahar.api.selectors import is_integer
 from lahar.api.times import format_timestamp, parse_timestamp
 from lahar.scheduling.records import Gang, Standing
+from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait
 
 UNSCHEDULABLE, SCHEDULED, BROKEN = "Unschedulable", "Scheduled", "Broken"
 # The Scheduled condition keeps, in its transitionID, the minimum at which the gang was whole.
 _WHOLE_AT = "whole-at-"
+_HELD = "; held for it: "
 _PASSING = (
     *(Reason.NOT_ENOUGH_RESOURCES, Reason.QUEUE_LIMIT, Reason.COMMIT_REFUSED),
     *(Reason.ROOM_HELD, Reason.AWAITING_EVICTIONS),
@@ -51,6 +56,7 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
         total = max(gang.members + gang.unplaced, min_member)
         unbound = total - gang.members + gang.binding
         message = f"{unbound}/{total} tasks in gang unschedulable: {wait.message}"
+        message = _as_told_before(stored, wait) or message
         conditions.append(condition(UNSCHEDULABLE, str(wait.reason), message=message))
 
     details = {
@@ -60,6 +66,15 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
         "failed": gang.counts[Standing.FAILED],
     }
     return {"phase": _phase(gang, min_member).value} | {k: v for k, v in details.items() if v}
+
+
+def note_holds(state: ClusterState, now: float) -> None:
+    """Have each holder's wait, and so its condition, tell of its hold."""
+    for held in state.holds.waiting.values() if state.unreported_gangs else ():
+        gang = state.holder_of(held.hold)
+        if gang and gang.wait and gang in state.unreported_gangs:
+            cause = gang.wait.message.partition(_HELD)[0]
+            gang.wait = replace(gang.wait, message=cause + _HELD + _describe(held.hold, now))
 
 
 def is_enqueued(stored: Json) -> bool:
@@ -72,7 +87,8 @@ def recorded_wait(gang: Gang) -> Wait | None:
     if not condition:
         return None
     reason, message = condition.get("reason", ""), condition.get("message", "")
-    return Wait(reason, message.partition(": ")[2], "", stalled=reason not in _PASSING)
+    cause = message.partition(": ")[2].partition(_HELD)[0]
+    return Wait(reason, cause, "", stalled=reason not in _PASSING)
 
 
 def restore_progress(gang: Gang, stored: Json) -> None:
@@ -84,6 +100,23 @@ def restore_progress(gang: Gang, stored: Json) -> None:
             gang.whole_at = int(whole_at)
         elif condition.get("type") == BROKEN and "lastTransitionTime" in condition:
             gang.broken_since = parse_timestamp(condition["lastTransitionTime"])
+
+
+def _describe(hold: Hold, now: float) -> str:
+    held = f"{'room' if hold.room else 'quota'}, since {format_timestamp(hold.since)}"
+    if not hold.is_timed or hold.not_before <= now:
+        return held
+    whole_minute = format_timestamp(math.ceil(hold.not_before / 60) * 60)
+    return f"{held}; by the estimates it starts by {whole_minute} at the latest"
+
+
+def _as_told_before(stored: Json, wait: Wait) -> str | None:
+    """A holder is tried whenever a pod leaves its nodes, and each such step is no news."""
+    hold = wait.message.partition(_HELD)[2]
+    condition = (hold and condition_of(stored, UNSCHEDULABLE)) or {}
+    message: str = condition.get("message", "")
+    is_same = condition.get("reason") == wait.reason and message.partition(_HELD)[2] == hold
+    return message if is_same else None
 
 
 def _phase(gang: Gang, min_member: int) -> GroupPhase:

@@ -2,23 +2,22 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
 from lahar.api import names
 from lahar.api.admission import Admitted, admit
 from lahar.api.changes import Create, Replace, Write
 from lahar.api.errors import InvalidError, Problem
-from lahar.api.jobs import FINAL_PHASES, job_phase, pod_group_name
-from lahar.api.kinds import JOB, KINDS, QUEUE
+from lahar.api.kinds import KINDS, QUEUE
 from lahar.api.manifests import Manifest
-from lahar.api.objects import Json, annotations_of, key_of, make_key, split_key, version_of
+from lahar.api.objects import Json, annotations_of, key_of, version_of
 from lahar.api.times import parse_duration
 from lahar.api.work_queue import earliest
 from lahar.promises import PromiseChecker
 from lahar.scheduling.config import SchedulerConfig
-from lahar.scheduling.records import Gang
 from lahar.simulation.record import Aftermath, Allocation, PodLives, wait_statistics
+from lahar.simulation.waiting import waiting_rows
 from lahar.simulation.world import World
 
 _OUTCOMES = ("pending", "running", "succeeded", "failed", "evicted")
@@ -81,7 +80,8 @@ def simulate(
         "allocationPercent": allocation.summary(end),
         "promiseViolations": checker.violations,
     }
-    result = {"summary": summary, "waiting": list(_waiting(world)), "pods": list(map(asdict, pods))}
+    waiting = waiting_rows(world, max(world.now, end))
+    result = {"summary": summary, "waiting": waiting, "pods": list(map(asdict, pods))}
     warnings = [f"{each.source}: {text}" for each in admitted for text in each.warnings]
     warnings += aftermath.warnings
     return Outcome(result, warnings, world.placements / max(world.engine_seconds, 1e-9))
@@ -102,34 +102,3 @@ def _write_of(arrival: Admitted, world: World) -> Write:
         return Replace(obj, version_of(current))
     message = f"a job has made its own {kind} {key} by the time that this one arrives"
     raise InvalidError([Problem("metadata.name", message, arrival.source)])
-
-
-def _waiting(world: World) -> Iterator[Json]:
-    """Jobs first; then the PodGroups and the lone pods that belong to none."""
-    state = world.scheduler.state
-    gangs = dict(state.gangs)
-    for key, job in world.cluster.objects[JOB].items():
-        gang = gangs.pop(make_key(job["metadata"]["namespace"], pod_group_name(job)), None)
-        note = job["status"]["state"]
-        if "reason" in note and job_phase(job) not in FINAL_PHASES:
-            yield _row(key, note["reason"], note["message"], "")
-        elif gang:
-            yield from _explained(world, key, gang)
-    lone = (pod.gang for pod in state.pods.values() if pod.gang.is_lone)
-    for gang in (*gangs.values(), *lone):
-        yield from _explained(world, gang.key, gang)
-
-
-def _explained(world: World, key: str, gang: Gang) -> Iterator[Json]:
-    if gang.is_lone and world.agents and world.agents.is_waiting(key):
-        wait = world.agents.explain(key, world.now)
-    else:
-        wait = world.scheduler.explain(gang)
-    if wait:
-        yield _row(key, wait.reason, wait.message, wait.remedy)
-
-
-def _row(key: str, reason: str, message: str, remedy: str) -> Json:
-    namespace, name = split_key(key)
-    why = {"reason": str(reason), "message": message, "remedy": remedy}
-    return {"namespace": namespace, "job": name} | why

@@ -791,6 +791,18 @@ class ExplainResponse(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     REMEDY_FIELD_NUMBER: _builtins.int
     REJECTED_NODES_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    IN_THE_WAY_FIELD_NUMBER: _builtins.int
+    MORE_IN_THE_WAY_FIELD_NUMBER: _builtins.int
+    HIDDEN_IN_THE_WAY_FIELD_NUMBER: _builtins.int
+    HOLD_FIELD_NUMBER: _builtins.int
+    NO_EVICTION_FIELD_NUMBER: _builtins.int
+    STARTS_BY_FIELD_NUMBER: _builtins.int
+    SUGGESTIONS_FIELD_NUMBER: _builtins.int
+    UNTRIED_FIELD_NUMBER: _builtins.int
     waiting: _builtins.bool
     reason: _builtins.str
     """One word for programs, such as "NotEnoughResources"."""
@@ -798,9 +810,44 @@ class ExplainResponse(_message.Message):
     """What stands in the way, with the amounts."""
     remedy: _builtins.str
     """What would end the wait."""
+    at: _builtins.float
+    """The rest comes from the batch scheduler, where it applies. Amounts are Kubernetes quantities,
+    and times are seconds since the epoch.
+
+    When the scheduler answered.
+    """
+    more_in_the_way: _builtins.int
+    hidden_in_the_way: _builtins.int
+    """Those that are left out because the caller may not list them."""
+    starts_by: _builtins.float
+    """An upper bound, if every job keeps to its estimate and no new work takes the room."""
+    untried: _builtins.str
+    """Why some changes were not tried."""
     @_builtins.property
     def rejected_nodes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """How many nodes each cause ruled out. A node may count under several."""
+
+    @_builtins.property
+    def place(self) -> Global___QueuePlace: ...
+    @_builtins.property
+    def limit(self) -> Global___BindingLimit: ...
+    @_builtins.property
+    def shares(self) -> _containers.RepeatedCompositeFieldContainer[Global___QueueShare]:
+        """For the resources that it asks for, in its queue and those above."""
+
+    @_builtins.property
+    def in_the_way(self) -> _containers.RepeatedCompositeFieldContainer[Global___Obstacle]:
+        """At most 10."""
+
+    @_builtins.property
+    def hold(self) -> Global___HoldStatus: ...
+    @_builtins.property
+    def no_eviction(self) -> _containers.RepeatedCompositeFieldContainer[Global___NoEviction]:
+        """One for each action that is configured to evict, and evicts nothing for it."""
+
+    @_builtins.property
+    def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
+        """Each alone would start it now, with no eviction. A trial confirmed it, and refused one less."""
 
     def __init__(
         self,
@@ -810,11 +857,414 @@ class ExplainResponse(_message.Message):
         message: _builtins.str = ...,
         remedy: _builtins.str = ...,
         rejected_nodes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        at: _builtins.float | None = ...,
+        place: Global___QueuePlace | None = ...,
+        limit: Global___BindingLimit | None = ...,
+        shares: _abc.Iterable[Global___QueueShare] | None = ...,
+        in_the_way: _abc.Iterable[Global___Obstacle] | None = ...,
+        more_in_the_way: _builtins.int = ...,
+        hidden_in_the_way: _builtins.int = ...,
+        hold: Global___HoldStatus | None = ...,
+        no_eviction: _abc.Iterable[Global___NoEviction] | None = ...,
+        starts_by: _builtins.float | None = ...,
+        suggestions: _abc.Iterable[Global___Suggestion] | None = ...,
+        untried: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_at", b"_at", "_starts_by", b"_starts_by", "at", b"at", "hold", b"hold", "limit", b"limit", "place", b"place", "starts_by", b"starts_by"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_at", b"_at", "_starts_by", b"_starts_by", "at", b"at", "hidden_in_the_way", b"hidden_in_the_way", "hold", b"hold", "in_the_way", b"in_the_way", "limit", b"limit", "message", b"message", "more_in_the_way", b"more_in_the_way", "no_eviction", b"no_eviction", "place", b"place", "reason", b"reason", "rejected_nodes", b"rejected_nodes", "remedy", b"remedy", "shares", b"shares", "starts_by", b"starts_by", "suggestions", b"suggestions", "untried", b"untried", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__at: _TypeAlias = _typing.Literal["at"]  # noqa: Y015
+    _WhichOneofArgType__at: _TypeAlias = _typing.Literal["_at", b"_at"]  # noqa: Y015
+    _WhichOneofReturnType__starts_by: _TypeAlias = _typing.Literal["starts_by"]  # noqa: Y015
+    _WhichOneofArgType__starts_by: _TypeAlias = _typing.Literal["_starts_by", b"_starts_by"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__at) -> _WhichOneofReturnType__at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__starts_by) -> _WhichOneofReturnType__starts_by | None: ...
+
+Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015
+
+@_typing.final
+class QueuePlace(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUEUE_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    queue: _builtins.str
+    position: _builtins.int
+    """The first is 1."""
+    waiting: _builtins.int
+    def __init__(
+        self,
+        *,
+        queue: _builtins.str = ...,
+        position: _builtins.int = ...,
+        waiting: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "rejected_nodes", b"rejected_nodes", "remedy", b"remedy", "waiting", b"waiting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["position", b"position", "queue", b"queue", "waiting", b"waiting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015
+Global___QueuePlace: _TypeAlias = QueuePlace  # noqa: Y015
+
+@_typing.final
+class BindingLimit(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUEUE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    ASKED_FIELD_NUMBER: _builtins.int
+    USED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    ALLOWED_FIELD_NUMBER: _builtins.int
+    queue: _builtins.str
+    """Its own queue, or one above."""
+    name: _builtins.str
+    """Such as "capability" or "fair share"."""
+    resource: _builtins.str
+    asked: _builtins.str
+    used: _builtins.str
+    held: _builtins.str
+    """For other jobs."""
+    allowed: _builtins.str
+    def __init__(
+        self,
+        *,
+        queue: _builtins.str = ...,
+        name: _builtins.str = ...,
+        resource: _builtins.str = ...,
+        asked: _builtins.str = ...,
+        used: _builtins.str = ...,
+        held: _builtins.str = ...,
+        allowed: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "asked", b"asked", "held", b"held", "name", b"name", "queue", b"queue", "resource", b"resource", "used", b"used"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BindingLimit: _TypeAlias = BindingLimit  # noqa: Y015
+
+@_typing.final
+class QueueShare(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUEUE_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    USED_FIELD_NUMBER: _builtins.int
+    DESERVED_FIELD_NUMBER: _builtins.int
+    GUARANTEE_FIELD_NUMBER: _builtins.int
+    queue: _builtins.str
+    resource: _builtins.str
+    used: _builtins.str
+    deserved: _builtins.str
+    """This and the next are empty if the queue has none."""
+    guarantee: _builtins.str
+    def __init__(
+        self,
+        *,
+        queue: _builtins.str = ...,
+        resource: _builtins.str = ...,
+        used: _builtins.str = ...,
+        deserved: _builtins.str = ...,
+        guarantee: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deserved", b"deserved", "guarantee", b"guarantee", "queue", b"queue", "resource", b"resource", "used", b"used"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueueShare: _TypeAlias = QueueShare  # noqa: Y015
+
+@_typing.final
+class Obstacle(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    PODS_FIELD_NUMBER: _builtins.int
+    ENDS_BY_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """Job, PodGroup or Pod."""
+    namespace: _builtins.str
+    name: _builtins.str
+    cause: _builtins.str
+    """Room or Quota: its pods must end. Leaving: they are ending. HeldRoom or HeldQuota: it waits
+    too, and that is held for it.
+    """
+    pods: _builtins.int
+    """How many of its pods are in the way."""
+    ends_by: _builtins.float
+    """By its estimate."""
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        name: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        pods: _builtins.int = ...,
+        ends_by: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ends_by", b"_ends_by", "ends_by", b"ends_by"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_by", b"_ends_by", "cause", b"cause", "ends_by", b"ends_by", "kind", b"kind", "name", b"name", "namespace", b"namespace", "pods", b"pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ends_by: _TypeAlias = _typing.Literal["ends_by"]  # noqa: Y015
+    _WhichOneofArgType__ends_by: _TypeAlias = _typing.Literal["_ends_by", b"_ends_by"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ends_by) -> _WhichOneofReturnType__ends_by | None: ...
+
+Global___Obstacle: _TypeAlias = Obstacle  # noqa: Y015
+
+@_typing.final
+class HoldStatus(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    DUE_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    VICTIMS_FIELD_NUMBER: _builtins.int
+    state: _builtins.str
+    """Held, Claimed (by an eviction), Due, Overdue or None."""
+    message: _builtins.str
+    since: _builtins.float
+    due: _builtins.float
+    """When it has waited long enough for a hold."""
+    nodes: _builtins.int
+    victims: _builtins.int
+    """The pods that were evicted for it, and have yet to terminate."""
+    def __init__(
+        self,
+        *,
+        state: _builtins.str = ...,
+        message: _builtins.str = ...,
+        since: _builtins.float | None = ...,
+        due: _builtins.float | None = ...,
+        nodes: _builtins.int = ...,
+        victims: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_since", b"_since", "due", b"due", "since", b"since"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due", b"_due", "_since", b"_since", "due", b"due", "message", b"message", "nodes", b"nodes", "since", b"since", "state", b"state", "victims", b"victims"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__due: _TypeAlias = _typing.Literal["due"]  # noqa: Y015
+    _WhichOneofArgType__due: _TypeAlias = _typing.Literal["_due", b"_due"]  # noqa: Y015
+    _WhichOneofReturnType__since: _TypeAlias = _typing.Literal["since"]  # noqa: Y015
+    _WhichOneofArgType__since: _TypeAlias = _typing.Literal["_since", b"_since"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__due) -> _WhichOneofReturnType__due | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__since) -> _WhichOneofReturnType__since | None: ...
+
+Global___HoldStatus: _TypeAlias = HoldStatus  # noqa: Y015
+
+@_typing.final
+class NoEviction(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    """preempt or reclaim."""
+    reason: _builtins.str
+    """One word for programs, such as "NoLowerPriority"."""
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        action: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "message", b"message", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NoEviction: _TypeAlias = NoEviction  # noqa: Y015
+
+@_typing.final
+class Suggestion(_message.Message):
+    """Its parts are all needed together."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MORE_QUOTA_FIELD_NUMBER: _builtins.int
+    MORE_NODES_FIELD_NUMBER: _builtins.int
+    FEWER_PODS_FIELD_NUMBER: _builtins.int
+    SMALLER_PODS_FIELD_NUMBER: _builtins.int
+    RIVALS_FIELD_NUMBER: _builtins.int
+    rivals: _builtins.int
+    """How many other waiting jobs might be served first, and take what the change gives."""
+    @_builtins.property
+    def more_quota(self) -> _containers.RepeatedCompositeFieldContainer[Global___MoreQuota]: ...
+    @_builtins.property
+    def more_nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___MoreNodes]: ...
+    @_builtins.property
+    def fewer_pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___FewerPods]: ...
+    @_builtins.property
+    def smaller_pods(self) -> _containers.RepeatedCompositeFieldContainer[Global___SmallerPods]: ...
+    def __init__(
+        self,
+        *,
+        more_quota: _abc.Iterable[Global___MoreQuota] | None = ...,
+        more_nodes: _abc.Iterable[Global___MoreNodes] | None = ...,
+        fewer_pods: _abc.Iterable[Global___FewerPods] | None = ...,
+        smaller_pods: _abc.Iterable[Global___SmallerPods] | None = ...,
+        rivals: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fewer_pods", b"fewer_pods", "more_nodes", b"more_nodes", "more_quota", b"more_quota", "rivals", b"rivals", "smaller_pods", b"smaller_pods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Suggestion: _TypeAlias = Suggestion  # noqa: Y015
+
+@_typing.final
+class MoreQuota(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUEUE_FIELD_NUMBER: _builtins.int
+    FIELD_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    NEEDED_FIELD_NUMBER: _builtins.int
+    queue: _builtins.str
+    field: _builtins.str
+    """Of its spec: capability, weight, or another queue's guarantee.resource."""
+    resource: _builtins.str
+    """Empty for the weight."""
+    current: _builtins.str
+    needed: _builtins.str
+    def __init__(
+        self,
+        *,
+        queue: _builtins.str = ...,
+        field: _builtins.str = ...,
+        resource: _builtins.str = ...,
+        current: _builtins.str = ...,
+        needed: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "field", b"field", "needed", b"needed", "queue", b"queue", "resource", b"resource"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoreQuota: _TypeAlias = MoreQuota  # noqa: Y015
+
+@_typing.final
+class MoreNodes(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AllocatableEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    LIKE_FIELD_NUMBER: _builtins.int
+    ALLOCATABLE_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    like: _builtins.str
+    """A node to copy, with its labels and taints. Empty if the caller may not list nodes."""
+    @_builtins.property
+    def allocatable(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        like: _builtins.str = ...,
+        allocatable: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocatable", b"allocatable", "count", b"count", "like", b"like"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoreNodes: _TypeAlias = MoreNodes  # noqa: Y015
+
+@_typing.final
+class FewerPods(_message.Message):
+    """A lower minimum. The job's own falls by as much as its task's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    NEEDED_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    """Empty for the job's own."""
+    current: _builtins.int
+    needed: _builtins.int
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        current: _builtins.int = ...,
+        needed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "needed", b"needed", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FewerPods: _TypeAlias = FewerPods  # noqa: Y015
+
+@_typing.final
+class SmallerPods(_message.Message):
+    """The most that any one of its pods asks for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    CURRENT_FIELD_NUMBER: _builtins.int
+    NEEDED_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    current: _builtins.str
+    needed: _builtins.str
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        current: _builtins.str = ...,
+        needed: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "needed", b"needed", "resource", b"resource"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SmallerPods: _TypeAlias = SmallerPods  # noqa: Y015

@@ -24,6 +24,7 @@ from lahar_gateway.on_kubernetes.deleting import delete
 from lahar_gateway.on_kubernetes.logs import stream_logs
 from lahar_gateway.on_kubernetes.lookup import ServerLookup
 from lahar_gateway.on_kubernetes.mirror import MIRRORED, Mirror
+from lahar_gateway.on_kubernetes.withholding import withhold_names
 from lahar_gateway.scope import Scope, key_in, require
 from lahar_gateway.submitting import submit
 
@@ -81,7 +82,9 @@ class KubernetesGateway(GatewayServicer):
         # The scheduler is asked only about a pod or a PodGroup that the caller could get.
         with self._as_caller() as kube:
             view = _CallersView(kube, self._mirror)
-            return await Explainer(view, self._schedulers).explain(request)
+            answer = await Explainer(view, self._schedulers).explain(request)
+            await withhold_names(answer, self._access)
+        return answer
 
     @contextmanager
     def _as_caller(self) -> Iterator[KubeApi]:
