@@ -8,6 +8,7 @@ import structlog
 from lahar.api import kinds
 from lahar.api.admission import draft
 from lahar.api.errors import InvalidError
+from lahar.api.group_terms import is_for_pod_group
 from lahar.api.jobs import job_of
 from lahar.api.manifests import Manifest
 from lahar.api.names import DEFAULT_QUEUE, INVALID
@@ -73,7 +74,7 @@ def _identity(obj: Json) -> Json:
 def _owner(obj: Json) -> Json:
     """Of a pod's owner, only what it passes on to an automatic PodGroup."""
     owner = _identity(obj)
-    passed_on = {key: value for key, value in annotations_of(obj).items() if "volcano.sh/" in key}
+    passed_on = {key: value for key, value in annotations_of(obj).items() if is_for_pod_group(key)}
     owner["metadata"]["annotations"] = passed_on
     return owner
 

@@ -15,6 +15,7 @@ from lahar.v1.gateway_pb2_grpc import GatewayStub
 from tests.api.admission.test_queue_trees import team
 from tests.kubernetes.log_source import LogSource
 from tests.kubernetes.test_admission import Admission
+from tests.support.kube_site import Site
 from tests.support.kube_stack import RELEASE, KubeStack
 from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
 from tests.support.redis_users import url_as
@@ -299,6 +300,38 @@ def test_a_tenant_submits_follows_and_deletes_its_own_job(tenant, site):
         tenant.delete("job", "train")
 
 
+def test_explain_counts_the_jobs_that_the_caller_may_not_list(admin, tenant, site):
+    grant(site, READ, "jobs", "podgroups", "pods")
+    neighbour = Site(site.plane)
+    try:
+        site.create(node("secret-node", cpu=2), job("own"))
+        neighbour.create(job("secret-job"))
+        eventually(lambda: site.placements().get("own-w-0"))
+        eventually(lambda: neighbour.placements().get("secret-job-w-0"))
+        site.create(job("train", task(cpu=2)))
+        eventually(lambda: admin.explain("job", "train").reason == "NotEnoughResources")
+
+        seen_by_all = admin.explain("job", "train")
+        assert {each.name for each in seen_by_all.in_the_way} == {"own", "secret-job"}
+        assert seen_by_all.suggestions[0].more_nodes[0].like == "secret-node"
+        why = tenant.explain("job", "train")
+        assert ([each.name for each in why.in_the_way], why.hidden_in_the_way) == (["own"], 1)
+        prose = tenant.run("explain", "job/train").stdout
+        assert "1 that you may not list" in prose and "add 1 node with cpu 2" in prose
+        for text in (str(why), prose):
+            assert "secret" not in text and neighbour.namespace not in text
+    finally:
+        neighbour.clear()
+
+
+def test_a_job_with_no_pods_is_tried_as_its_manifest_says(admin, site):
+    site.create(node("a"), queue(site.namespace, capability={"cpu": "1"}))
+    site.create(job("train", task(replicas=3), queue=site.namespace))
+    eventually(lambda: admin.explain("job", "train").suggestions)
+    why = admin.explain("job", "train")
+    assert (why.reason, why.suggestions[0].more_quota[0].needed) == ("ExceedsCapability", "3")
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -459,3 +492,18 @@ def test_logs_come_through_the_api_server_whole_though_the_stream_is_cut(admin, 
         site.patch("Pod", "talk", {"status": {"phase": "Succeeded"}}, "/status")
         assert begun + b"".join(pieces) == b"first\n50% 100%\nlast\n"
         assert source.requests[-1]["sinceTime"] == "2025-01-01T00:00:07Z"
+
+
+def test_closing_a_queue_with_kubectl_closes_those_below_it(admin, site):
+    org, one, other = (f"{site.namespace}-{name}" for name in ("org", "one", "other"))
+    site.create(queue(org), queue(one, parent=org), queue(other, parent=org))
+
+    def states():
+        return [site.status("Queue", name).get("state") for name in (org, one, other)]
+
+    site.patch("Queue", org, {"status": {"state": "Closing"}}, "/status")
+    eventually(lambda: states() == ["Closed"] * 3)
+    assert "open that one first" in admin.run_outside("queue", "open", one, check=False).stderr
+    admin.run_outside("queue", "close", other)
+    site.patch("Queue", org, {"status": {"state": "Open"}}, "/status")
+    eventually(lambda: states() == ["Open", "Open", "Closed"])

@@ -120,7 +120,7 @@ def test_agent_pods_and_gangs_share_an_ancestors_capability(config):
     assert cluster.placed() == {"one": 1, "two": 1}
 
 
-@pytest.mark.parametrize("config", [FLAT, TREE], ids=["flat", "tree"])
+@UNDER_EVERY_CONFIG
 def test_a_parents_guarantee_is_kept_free_of_outsiders_and_open_to_its_children(config):
     queues = team("org", guarantee=6), team("a", "org", guarantee=2), team("b", "org"), team("c")
     cluster = Scenario(*queues, node("n", 10), config=config)
@@ -193,6 +193,12 @@ def test_a_queue_takes_what_it_runs_to_its_new_parent(config):
     assert cluster.placed() == {"a": 4, "b": 5}
 
 
+def test_a_parent_that_loses_its_last_child_is_charged_nothing():
+    cluster = Scenario(team("x"), team("a", "x"), node("n"), gang("a", 4, "a"), config=TREE)
+    cluster.apply(team("a"))
+    assert (allocated(cluster, "x"), allocated(cluster, "a")) == (None, "4")
+
+
 def test_a_move_past_a_capability_stops_nothing_that_runs_and_starts_nothing_more():
     queues = team("small", capability=2), team("b", "small"), team("a")
     cluster = Scenario(*queues, node("n"), gang("a", 4, "a"), config=TREE)
@@ -229,6 +235,15 @@ def test_only_a_spoilt_subtree_waits_and_it_says_why_until_it_is_mended(config, 
     assert "inside" in cluster.placed()
 
 
+@UNDER_EVERY_CONFIG
+def test_a_spoilt_subtrees_guarantees_keep_nobody_else_waiting(config):
+    queues = team("org", guarantee=2), team("a", "org", guarantee=2)
+    cluster = Scenario(*queues, node("n", 8), config=config)
+    overwrite(cluster, team("a", "org", guarantee=200))
+    cluster.apply(gang("outside", 6))
+    assert cluster.placed() == {"outside": 6}
+
+
 def test_an_agent_pod_waits_in_a_spoilt_subtree():
     cluster = Scenario(node("n"), config=TREE)
     cluster.write(Create(team("a", "gone")))
@@ -237,3 +252,10 @@ def test_an_agent_pod_waits_in_a_spoilt_subtree():
     cluster.apply(team("gone"))
     cluster.advance(10)
     assert cluster.placed() == {"p": 1}
+
+
+def test_a_chain_far_too_deep_does_not_stop_the_scheduler():
+    cluster = Scenario(node("n"), config=TREE)
+    cluster.write(*(Create(team(f"q{n}", f"q{n - 1}" if n else "root")) for n in range(400)))
+    cluster.apply(gang("outside"))
+    assert cluster.placed() == {"outside": 1}

@@ -130,7 +130,7 @@ controllers:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [create, get, update, delete]
-  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
 
 gateway:

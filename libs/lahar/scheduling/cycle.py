@@ -77,7 +77,8 @@ class Cycle:
         self._propose(plan, gang)
 
     def claim(self, gang: Gang, claim: Claim) -> None:
-        plan = self._plan_for(gang, claim.passes)
+        # A claim comes before all the waiting holds that its search has seen.
+        plan = self._plan_for(gang, list(self.state.holds.waiting.values()))
         plan.holder, plan.hold = claim.hold.key, claim.hold
         # The ledger then checks that these still have the room which the claim counts on.
         awaited = dict.fromkeys(claim.awaited if claim.causes else (), "it was leaving already")

@@ -1,14 +1,15 @@
 """The holds in force. Held room counts as used, so nothing is placed there unless it is lifted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lahar.api.holds import Hold
 from lahar.api.resources import Amounts, add, total_of
 from lahar.scheduling.arrays import Floats, Rows
+from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.queue_tree import QueueTree
 from lahar.scheduling.records import Gang, Pod, Queue
@@ -20,6 +21,7 @@ class Held:
     queue: Queue
     rows: Rows
     amounts: dict[str, Floats]  # By resource: one item for each of `rows`.
+    seats: dict[Pod, int]  # Of the pods that are known here.
     is_charged: bool = False  # As opposed to lifted.
 
 
@@ -37,12 +39,13 @@ def hold_for(
 
 
 class HeldRoom:
-    def __init__(self, nodes: NodeColumns, tree: QueueTree) -> None:
+    def __init__(self, nodes: NodeColumns, tree: QueueTree, neighbours: Neighbours) -> None:
         self.by_key: dict[str, Held] = {}
         self.waiting: dict[str, Held] = {}  # Those that are no claims.
         self.on_row: dict[int, dict[Held, None]] = {}
         self._nodes = nodes
         self._tree = tree
+        self._neighbours = neighbours
 
     def __bool__(self) -> bool:
         return bool(self.by_key)
@@ -52,16 +55,24 @@ class HeldRoom:
         return held if held and held.hold.uid == gang.uid else None
 
     def open_to(self, gang: Gang, now: float) -> list[Held]:
-        """Its own hold, those that are later, and those that it would leave in time."""
+        """Its own hold first. Then the later ones, and those that it would leave in time.
+
+        Holds that are no claims yield to a broken gang too, and to a queue's guarantee.
+        """
         if not self.by_key:
             return []
         own = self.of(gang)
-        ends = now + gang.estimate if gang.estimate is not None else np.inf
+        # One that was evicted may have overrun its estimate, and is not trusted again.
+        ends = np.inf if gang.estimate is None or gang.was_evicted else now + gang.estimate
+        guarantor = _guarantor_of(gang)
         later = self._later_rivals(own) if own and not own.hold.is_claim else ()
         others = [
             held
             for held in self.waiting.values()
-            if ends <= held.hold.not_before or gang.broken_since is not None or held in later
+            if ends <= held.hold.not_before
+            or gang.broken_since is not None
+            or held in later
+            or (guarantor and guarantor not in (held.queue, *held.queue.ancestors))
         ]
         return [own, *(held for held in others if held is not own)] if own else others
 
@@ -79,13 +90,39 @@ class HeldRoom:
         finally:
             self._charge(holds, 1)
 
-    def add(self, hold: Hold, queue: Queue) -> Held:
+    @contextmanager
+    def only_where_vacant(self) -> Iterator[None]:
+        """Waiting holds keep the room that they have gained, and not what is still in use.
+
+        Else a claimant would have to evict for the holder too.
+        """
+        nodes, cuts = self._nodes, []
+        for held in self.waiting.values():
+            if held.is_charged:
+                over = {
+                    name: np.clip((nodes.used(name) - nodes.allocatable(name))[held.rows], 0, own)
+                    for name, own in held.amounts.items()
+                }
+                nodes.hold(held.rows, over, -1)
+                cuts.append((held.rows, over))
+        try:
+            yield
+        finally:
+            for rows, over in cuts:
+                nodes.hold(rows, over, 1)
+
+    def add(self, hold: Hold, queue: Queue, pods: Mapping[str, Pod]) -> Held:
         rows = np.array([self._nodes.row_for(name) for name in hold.room], np.intp)
         amounts = {
             name: np.array([each.get(name, 0) for each in hold.room.values()], np.float64)
             for name in dict.fromkeys(name for each in hold.room.values() for name in each)
         }
-        held = self.by_key[hold.key] = Held(hold, queue, rows, amounts)
+        known = ((pods[key], node) for key, node in hold.seats.items() if key in pods)
+        # Copies, since the pods themselves may be placed, changed or gone before the hold is.
+        seats = {replace(pod): self._nodes.row_for(node) for pod, node in known}
+        for pod in seats:
+            self._neighbours.use(pod.shape, 1)
+        held = self.by_key[hold.key] = Held(hold, queue, rows, amounts, seats)
         if not hold.is_claim:
             self.waiting[hold.key] = held
         for row in rows.tolist():
@@ -97,6 +134,8 @@ class HeldRoom:
         del self.by_key[held.hold.key]
         self.waiting.pop(held.hold.key, None)
         self._charge([held], -1)
+        for pod in held.seats:
+            self._neighbours.use(pod.shape, -1)
         for row in held.rows.tolist():
             del self.on_row[row][held]
             if not self.on_row[row]:
@@ -104,9 +143,9 @@ class HeldRoom:
             self._nodes.recycle(row)
 
     def _later_rivals(self, own: Held) -> set[Held]:
-        """The later holds that want any of the same nodes or quota."""
+        """The later holds that may want any of the same nodes or quota."""
         rivals = set(self.beside(own))
-        top, shares_all = _top_of(own.queue), self._tree.has_guarantees
+        top, shares_all = _top_of(own.queue), self._tree.has_guarantees or self._neighbours.tallies
         rivals.update(e for e in self.waiting.values() if shares_all or _top_of(e.queue) is top)
         return {each for each in rivals if own.hold.order < each.hold.order}
 
@@ -114,8 +153,24 @@ class HeldRoom:
         for held in holds:
             held.is_charged = times > 0
             self._nodes.hold(held.rows, held.amounts, times)
+            self._neighbours.expect(held.seats, times)
             self._tree.hold(held.queue, held.hold.quota, times)
 
 
 def _top_of(queue: Queue) -> Queue:
     return queue.ancestors[-1] if queue.ancestors else queue
+
+
+def _guarantor_of(gang: Gang) -> Queue | None:
+    """The nearest queue in its line whose guarantee covers the gang's next start."""
+    if not (gang.queue and gang.queue.is_under_guarantee):
+        return None
+    count = max((gang.group.min_member if gang.group else 0) - gang.members, 1)
+    asked: Amounts = {}
+    for batch in gang.batches.values():
+        add(asked, batch.shape.request, min(len(batch.pods), count))
+    for queue in (gang.queue, *gang.queue.ancestors):
+        named = queue.guarantee.keys() & asked.keys()
+        if named and all(queue.used(n) + asked[n] <= queue.guarantee[n] for n in named):
+            return queue
+    return None

@@ -155,12 +155,13 @@ class Intake:
         queue = state.queue_named(change.key)
         before = _terms_of(queue)
         if change.deleted:
-            queue.version, queue.is_open, queue.guarantee = "", False, {}
+            queue.version, queue.is_open = "", False
+            queue.guarantee = queue.stated_guarantee = {}
             state.drop_if_unused(queue)
         else:
             obj, spec = change.object, change.object.get("spec", {})
             queue.version, queue.status = version_of(obj), obj.get("status", {})
-            queue.parent, queue.capability, queue.deserved, queue.guarantee = terms_of(obj)
+            queue.parent, queue.capability, queue.deserved, queue.stated_guarantee = terms_of(obj)
             queue.is_open, queue.is_reclaimable = is_open(obj), spec.get("reclaimable", True)
             queue.is_fifo = spec.get("dequeueStrategy") == "fifo"
             queue.problem = annotations_of(obj).get(names.INVALID)
@@ -410,7 +411,7 @@ def _terms_of(queue: Queue) -> tuple[object, ...]:
         queue.priority,
         queue.capability,
         queue.deserved,
-        queue.guarantee,
+        queue.stated_guarantee,
         queue.parent,
         queue.is_reclaimable,
         queue.is_fifo,

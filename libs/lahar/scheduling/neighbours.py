@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lahar.api.affinity import AffinityTerm, PodMatcher
+from lahar.api.affinity import AffinityTerm, PodMatcher, Pull
 from lahar.api.names import NAMESPACE_NAME
 from lahar.api.pods import HostPort
 from lahar.scheduling.arrays import Floats, Mask
@@ -23,6 +23,7 @@ class Tally:
     users: int = 0
     present: RowCounts = field(default_factory=dict)
     staying: RowCounts = field(default_factory=dict)  # Those present that are not being deleted.
+    expected: RowCounts = field(default_factory=dict)  # Those for whom room is held.
     carriers: dict[AffinityTerm, RowCounts] = field(default_factory=dict)
 
 
@@ -32,6 +33,7 @@ class Neighbours:
     def __init__(self, pods: Mapping[str, Pod]) -> None:
         self.tallies: dict[PodMatcher, Tally] = {}
         self._pods = pods
+        self._expected: dict[Pod, int] = {}
         self._namespace_labels: dict[str, dict[str, str]] = {}
         self._ports: dict[str, dict[HostPort, RowCounts]] = {}
         # Both directions of matching go through a label that every match must carry. Tallies with
@@ -86,24 +88,34 @@ class Neighbours:
     def count(self, pod: Pod, row: int, times: int) -> None:
         """Note that a pod has come to (1) or left (-1) a node."""
         shape = pod.shape
-        for port in shape.ports:
-            holders = self._ports.setdefault(port.port, {})
-            if not add_at(holders.setdefault(port, {}), row, times):
-                del holders[port]
+        if shape.ports:
+            self._count_ports(shape, row, times)
         if not self.tallies:
             return
         for tally in self.matched_by(pod):
             _count_match(tally, pod, row, times)
-        for term in shape.terms:
-            carriers = self.tallies[term.pods].carriers
-            if not add_at(carriers.setdefault(term, {}), row, times):
-                del carriers[term]
+        self._count_terms(shape.terms, row, times)
         for key, by_value in self._placed_by_label.items():
             if (value := pod.labels.get(key)) is not None:
                 pods = by_value.setdefault(value, set())
                 (pods.add if times > 0 else pods.discard)(pod)
                 if not pods:
                     del by_value[value]
+
+    def expect(self, seats: Mapping[Pod, int], times: int) -> None:
+        """Pods for whom room is held keep away those that they would clash with, and draw none."""
+        for pod, row in seats.items():
+            if times > 0:
+                self._expected[pod] = row
+            else:
+                del self._expected[pod]
+            if pod.shape.ports or self.tallies:
+                self._count_ports(pod.shape, row, times)
+                self._count_terms(
+                    [t for t in pod.shape.terms if t.pull is Pull.MUST_AVOID], row, times
+                )
+                for tally in self.matched_by(pod):
+                    add_at(tally.expected, row, times)
 
     def set_namespace_labels(self, namespace: str, labels: dict[str, str] | None) -> None:
         if labels is None:
@@ -113,6 +125,18 @@ class Neighbours:
         for tally in self.tallies.values():
             if tally.matcher.namespace_selector:
                 self._recount(tally)
+
+    def _count_ports(self, shape: Shape, row: int, times: int) -> None:
+        for port in shape.ports:
+            holders = self._ports.setdefault(port.port, {})
+            if not add_at(holders.setdefault(port, {}), row, times):
+                del holders[port]
+
+    def _count_terms(self, terms: Iterable[AffinityTerm], row: int, times: int) -> None:
+        for term in terms:
+            carriers = self.tallies[term.pods].carriers
+            if not add_at(carriers.setdefault(term, {}), row, times):
+                del carriers[term]
 
     def _start(self, matcher: PodMatcher) -> Tally:
         tally = self.tallies[matcher] = Tally(matcher)
@@ -133,6 +157,10 @@ class Neighbours:
     def _recount(self, tally: Tally) -> None:
         tally.present.clear()
         tally.staying.clear()
+        tally.expected.clear()
+        for pod, row in self._expected.items():
+            if self.matches(tally.matcher, pod):
+                add_at(tally.expected, row, 1)
         candidates: Iterable[Pod] = self._pods.values()
         if anchors := tally.matcher.selector.anchors():
             by_value = self._placed_with(anchors[0][0])

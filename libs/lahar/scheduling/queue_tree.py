@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from lahar.api.names import ROOT_QUEUE
 from lahar.api.queue_tree import Terms, ancestors_of, faults_in
 from lahar.api.resources import Amounts, add, total_of
 from lahar.scheduling.nodes import NodeColumns
@@ -13,6 +14,7 @@ BESIDE_GUARANTEES = "room beside the other queues' guarantees"
 class QueueTree:
     def __init__(self, queues: Mapping[str, Queue], nodes: NodeColumns) -> None:
         self.is_stale = False
+        self.moved: dict[Queue, None] | None = None  # For a plugin that follows trials too.
         self._queues = queues
         self._nodes = nodes
         # It stands for root, and keeps only the sums of holds and guarantees.
@@ -32,6 +34,7 @@ class QueueTree:
 
     def allocate(self, queue: Queue, amounts: Amounts, times: int) -> None:
         add(queue.allocated, amounts, times)
+        self.note_moved(queue)
         for ancestor in queue.ancestors:
             add(ancestor.below, amounts, times)
         if queue.is_under_guarantee:
@@ -39,10 +42,15 @@ class QueueTree:
 
     def hold(self, queue: Queue, amounts: Amounts, times: int) -> None:
         add(queue.own_held, amounts, times)
+        self.note_moved(queue)
         for each in (queue, *queue.ancestors, self._top):
             add(each.held, amounts, times)
         if queue.is_under_guarantee:
             self._restate_unmet(queue)
+
+    def note_moved(self, queue: Queue) -> None:
+        if self.moved is not None:
+            self.moved[queue] = None
 
     def limits(self, queue: Queue) -> Iterator[Limit]:
         """These hold under any config: each capability in its line, and the others' guarantees."""
@@ -98,21 +106,22 @@ class QueueTree:
         self.is_stale, self._top = False, Queue("")
         queues = self._queues
         terms = {
-            name: Terms(queue.parent, queue.capability, queue.deserved, queue.guarantee)
+            name: Terms(queue.parent, queue.capability, queue.deserved, queue.stated_guarantee)
             for name, queue in queues.items()
             if queue.version
         }
         faults, changed = faults_in(terms), []
+        parents = {each.parent for each in terms.values()} - {ROOT_QUEUE}
         for name, queue in queues.items():
-            above = ancestors_of(name, terms) if name in terms else []
-            was_nested = queue.ancestors or queue.fault
+            above = (ancestors_of(name, terms) if name in terms else None) or []
+            was_nested = queue.ancestors or queue.fault or queue.is_parent
+            queue.is_parent = name in parents
             queue.fault = next(filter(None, map(faults.get, [name, *above])), None)
-            # A cycle has no top, so each of its queues stands alone.
-            is_in_cycle = above and terms[above[-1]].parent in (name, *above)
-            queue.ancestors = () if is_in_cycle else tuple(queues[each] for each in above)
+            queue.ancestors = tuple(queues[each] for each in above)
+            queue.guarantee = {} if queue.fault else queue.stated_guarantee
             queue.below, queue.held, queue.guaranteed_below = {}, {}, {}
             queue.unmet, queue.unmet_below = {}, {}
-            if was_nested or queue.ancestors or queue.fault:
+            if was_nested or queue.ancestors or queue.fault or queue.is_parent:
                 changed.append(queue)
         for queue in sorted(queues.values(), key=lambda each: -len(each.ancestors)):
             parent = queue.ancestors[0] if queue.ancestors else self._top

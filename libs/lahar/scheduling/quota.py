@@ -38,17 +38,25 @@ class Quota:
         self._policy = policy
 
     def excess(
-        self, queue: Queue, asked: Amounts, shares: Shares, least_share: Amounts | None = None
+        self, queue: Queue, asked: Amounts, shares: Shares, used_before: Amounts | None = None
     ) -> Excess | None:
-        """The limit that `asked` would break: the first that cannot be waived, else any."""
+        """The limit that `asked` would break: the first that cannot be waived, else any.
+
+        A queue that swaps work, and ends with no more than `used_before`, takes from nobody. Only a
+        firm limit can then be in its way, and no hold.
+        """
         found = None
         for limit in self._limits(queue, shares):
             for resource, allowed in limit.amounts.items():
                 if resource in asked:
                     used, held = taken_of(limit, queue, resource)
                     taken = used if shares is Shares.CLAIMED else used + held
-                    least = least_share[resource] if least_share and limit.soft else 0
-                    if (over := taken + asked[resource] - max(allowed, least)) > 0:
+                    over = taken + asked[resource] - allowed
+                    if used_before and limit.of in (None, queue):
+                        most = used_before[resource]
+                        most = most if limit.soft else min(most, allowed)
+                        over = min(over, used + asked[resource] - most)
+                    if over > 0:
                         found = Excess(limit, resource, over, limit.soft and not taken)
                         if not found.may_be_waived:
                             return found

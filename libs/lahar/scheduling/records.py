@@ -105,7 +105,7 @@ class Queue:
     priority: int = 0
     capability: Amounts = field(default_factory=dict)
     deserved: Amounts = field(default_factory=dict)
-    guarantee: Amounts = field(default_factory=dict)
+    stated_guarantee: Amounts = field(default_factory=dict)
     is_reclaimable: bool = True
     is_fifo: bool = False
     parent: str = ROOT_QUEUE
@@ -120,6 +120,8 @@ class Queue:
     # QueueTree keeps these.
     ancestors: tuple["Queue", ...] = ()  # Nearest first, and without root.
     fault: str | None = None  # What is wrong with a subtree that it is in.
+    guarantee: Amounts = field(default_factory=dict)  # None, while there is a fault.
+    is_parent: bool = False
     below: Amounts = field(default_factory=dict)  # Allocated in its descendants.
     own_held: Amounts = field(default_factory=dict)
     held: Amounts = field(default_factory=dict)  # For its own gangs and its descendants'.

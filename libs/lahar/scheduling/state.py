@@ -47,7 +47,7 @@ class ClusterState:
         self.gangs: dict[str, Gang] = {}  # By PodGroup key. Lone pods' gangs are not here.
         self.queues: dict[str, Queue] = {}
         self.tree = QueueTree(self.queues, self.nodes)
-        self.holds = HeldRoom(self.nodes, self.tree)
+        self.holds = HeldRoom(self.nodes, self.tree, self.neighbours)
         self.leaving: dict[Pod, None] = {}  # Those that hold room, and are on their way out.
         self.doomed: set[str] = set()  # The UIDs of those among them that a scheduler has evicted.
         self._tenants = Tenants()
@@ -133,11 +133,14 @@ class ClusterState:
         if old:
             self.note_amounts(old.queue)
             self.openings.freed_rows.update(old.rows.tolist())
+            for seated in old.seats if self.neighbours.tallies else ():
+                self.openings.stirred |= self.neighbours.matchers_around(seated)
             self.holds.remove(old)
             if old.hold.turn and (holder := self.holder_of(old.hold)) and holder.allocated:
                 holder.turn_until = self.now + min(old.hold.turn, self.now - holder.waits_since)
         if hold:
-            self.note_amounts(self.holds.add(hold, self.queue_named(hold.queue)).queue)
+            self.note_amounts(queue := self.queue_named(hold.queue))
+            self.holds.add(hold, queue, self.pods)
             for pod_key, uid in hold.victims.items():
                 if (pod := self.pods.get(pod_key)) and pod.uid == uid:
                     self.doom(pod)
@@ -257,6 +260,7 @@ class ClusterState:
         for each, times in ((gang.claim, -1), (claim, 1)):
             if each:
                 self.openings.queues[each.queue] = None
+                self.tree.note_moved(each.queue)
                 add(each.queue.demand, each.demand, times)
                 backlog = each.queue.backlog.setdefault(each.priority, {})
                 add(backlog, each.backlog, times)

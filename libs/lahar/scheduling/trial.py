@@ -244,6 +244,10 @@ class Trials:
             return shortage, False
         wait = self._quota.wait_for(queue, asked, excess)
         if excess.limit.of and (shortage := self._diagnosis.lack_of_nodes(selection)):
+            # A gang that cannot run sleeps on no hold, or waking it would go on for ever.
+            if not (in_use := self._quota.excess(queue, asked, Shares.CLAIMED)):
+                return shortage, False
+            wait = self._quota.wait_for(queue, asked, in_use)
             # Nodes that an autoscaler added now would stand idle, so the quota is the reason.
             lack = shortage.wait
             message, triggers = f"{wait.message}; and {lack.message}", lack.triggers + wait.triggers

@@ -48,7 +48,7 @@ _RIGHTS = {
     "jobs.batch.volcano.sh/finalizers": "update",
     "podgroups.scheduling.volcano.sh": "get list watch create update patch delete",
     "podgroups.scheduling.volcano.sh/status": "patch",
-    "queues.scheduling.volcano.sh": "list watch create",
+    "queues.scheduling.volcano.sh": "list watch create patch",
     "queues.scheduling.volcano.sh/status": "patch",
     "nodeshards.shard.volcano.sh": "get list watch create update delete",
     "nodeshards.shard.volcano.sh/status": "patch",

@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 from lahar.api.names import ROOT_QUEUE
 from lahar.api.objects import Json
-from lahar.api.queue_tree import Terms, faults_in, terms_of
+from lahar.api.queue_tree import Terms, overdrafts_in, terms_of
 from lahar.api.queues import parent_of
-from lahar.api.resources import Amounts, total_of
 
 DEEPEST = 5
-# What the children have together, and which of the parent's amounts that may not pass.
-_SUMS = (("guarantee", "guarantee"), ("guarantee", "capability"), ("deserved", "deserved"))
 
 
 class Bound(NamedTuple):
@@ -94,27 +91,15 @@ class Forest:
         if top not in self._excesses:
             tree = {each: self.terms(each) for level in self.levels(top) for each in level}
             tree[top] = tree[top]._replace(parent=ROOT_QUEUE)
-            found = (*self._of_sums(tree), *_of_capabilities(tree))
+            found = (*_of_sums(tree), *_of_capabilities(tree))
             self._excesses[top] = {each.subject: each for each in found}
         return self._excesses[top]
 
-    def _of_sums(self, tree: Mapping[str, Terms]) -> Iterator[Excess]:
-        """The engine's rule says which subtrees are spoilt. This says by how much."""
 
-        def promised_below(name: str, field: str) -> Amounts:
-            children = filter(tree.__contains__, self.children.get(name, ()))
-            return total_of(
-                promised_below(each, field) | getattr(tree[each], field) for each in children
-            )
-
-        for name in sorted(faults_in(tree)):
-            for field, bounding in _SUMS:
-                allowed = getattr(tree[name], bounding)
-                for resource, asked in promised_below(name, field).items():
-                    if asked > allowed.get(resource, asked):
-                        yield Excess(
-                            Bound(name, bounding, resource), allowed[resource], field, asked
-                        )
+def _of_sums(tree: Mapping[str, Terms]) -> Iterator[Excess]:
+    for each in overdrafts_in(tree):
+        bound = Bound(each.queue, each.bound, each.resource)
+        yield Excess(bound, each.allowed, each.field, each.asked)
 
 
 def _of_capabilities(tree: Mapping[str, Terms]) -> Iterator[Excess]:

@@ -61,8 +61,8 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
         # With nobody to take turns with, a run of pods lands just as they would one by one.
         (batch,) = gang.batches.values()
         # But pods that are committed together wait for each other's volumes.
-        if len(batch.pods) > 1 and not batch.shape.has_claims and not cycle.state.holds.of(gang):
-            result = trials.run(gang, Need(min(len(batch.pods), _LONGEST_RUN)), shares, passes)
+        if len(batch.pods) > 1 and not batch.shape.has_claims and not passes:
+            result = trials.run(gang, Need(min(len(batch.pods), _LONGEST_RUN)), shares)
     if not isinstance(result, list):
         result = trials.run(gang, need, shares, passes)
 

@@ -1,7 +1,7 @@
 """From a waiting gang to its claim: the victims, and the hold on the room that they free."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,7 +33,6 @@ class Claim(NamedTuple):
     hold: Hold
     causes: dict[Pod, str]  # Of the victims.
     awaited: list[Pod]  # Those that are leaving anyway, and whose room it counts on.
-    passes: Sequence[Held]
 
 
 class Claimer:
@@ -81,7 +80,7 @@ class Claimer:
                     state.holds.lifted(outranked),
                     self._policy.shard.opened(self._own_rows(np.flatnonzero(candidates))),
                 ):
-                    found = self._search(rights, selection, [*open_to_it, *outranked])
+                    found = self._search(rights, selection)
                 if found:
                     return found if self._is_worth_holding(found, outranked) else None
         return None
@@ -117,17 +116,17 @@ class Claimer:
             if not pod.bar:
                 yield pod.row
 
-    def _search(self, rights: Rights, selection: Selection, passes: list[Held]) -> Claim | None:
+    def _search(self, rights: Rights, selection: Selection) -> Claim | None:
         state, gang = self._state, rights.claimant
         spared: set[Pod] = set()
         for _ in range(_MOST_APPEALS):
-            with Absences(state) as absences:
+            with Absences(state) as absences, state.holds.only_where_vacant():
                 fit = Fit(state, self._policy, self._placer, self._trials, gang, selection)
                 search = Search(rights, fit, self._placer, self._trials, absences, spared)
                 if not (solution := search.run()):
                     self.retry_at = min(self.retry_at, search.victims.protected_until)
                     return None
-                claim = self._claim(rights, fit, solution, absences, passes)
+                claim = self._claim(rights, fit, solution, absences)
             if not (refused := self._refused_by_judges(rights, solution)):
                 return claim
             spared |= refused
@@ -144,9 +143,7 @@ class Claimer:
                     refused.update(judge.refuse_victims(action, rights.claimant, pods, self._state))
         return refused
 
-    def _claim(
-        self, rights: Rights, fit: Fit, solution: Solution, absences: Absences, passes: list[Held]
-    ) -> Claim:
+    def _claim(self, rights: Rights, fit: Fit, solution: Solution, absences: Absences) -> Claim:
         state, gang, nodes = self._state, rights.claimant, self._state.nodes
         assert gang.queue
         rows = {row for _, row in solution.seats}
@@ -184,7 +181,7 @@ class Claimer:
             freed_on=freed_on,
             freed_in=freed_in,
         )
-        return Claim(hold, causes, awaited, passes)
+        return Claim(hold, causes, awaited)
 
     def _is_worth_holding(self, claim: Claim, outranked: list[Held]) -> bool:
         """With no victim, it has a claim only on room that it could not get by waiting its turn."""

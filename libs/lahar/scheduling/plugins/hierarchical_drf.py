@@ -1,7 +1,6 @@
 """drf with `enableHierarchy`: at each level of their paths, queues share the cluster by weight."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from lahar.api.changes import Change
 from lahar.api.kinds import QUEUE
@@ -14,22 +13,6 @@ from lahar.scheduling.records import Queue
 from lahar.scheduling.state import ClusterState
 
 _TOLERANCE = 1e-12
-
-
-class _Watched(dict[str, int]):
-    """One of a queue's sums, which says when `add` has moved it, so that none need be polled."""
-
-    def __init__(self, amounts: Amounts, queue: Queue, moved: dict[Queue, None]) -> None:
-        super().__init__(amounts)
-        self._queue, self._moved = queue, moved
-
-    def __setitem__(self, name: str, amount: int) -> None:
-        self._moved[self._queue] = None
-        super().__setitem__(name, amount)
-
-    def pop(self, name: str, /, *default: Any) -> Any:
-        self._moved[self._queue] = None
-        return super().pop(name, *default)
 
 
 class QueueShares:
@@ -45,6 +28,7 @@ class QueueShares:
 
     def observe(self, change: Change, state: ClusterState) -> None:
         self._state, old = state, self._places.pop(change.key, None)
+        state.tree.moved = self._moved
         if not change.deleted:
             weight = state.queues[change.key].weight
             self._places[change.key] = usable_levels_of(change.object), weight
@@ -136,7 +120,3 @@ class QueueShares:
 
     def _watch(self, queue: Queue, node: ShareNode) -> None:
         self._paths[queue], self._moved[queue] = node.path(), None
-        queue.allocated, queue.own_held, queue.demand = (
-            _Watched(each, queue, self._moved)
-            for each in (queue.allocated, queue.own_held, queue.demand)
-        )

@@ -66,7 +66,9 @@ class Predicates:
                     cause = f"against its pod affinity on {term.topology_key}"
                     yield Rejection(cause, ~_joinable(term, candidate, state))
                 elif term.pull is Pull.MUST_AVOID:
-                    near = _near(neighbours.tallies[term.pods].present, term, state.nodes)
+                    tally = neighbours.tallies[term.pods]
+                    shunned = tally.present | tally.expected if tally.expected else tally.present
+                    near = _near(shunned, term, state.nodes)
                     yield Rejection(f"against its pod anti-affinity on {term.topology_key}", near)
             for term, rows in neighbours.terms_about(pod):
                 if term.pull is Pull.MUST_AVOID:

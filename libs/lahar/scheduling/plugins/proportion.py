@@ -64,7 +64,9 @@ class Proportion:
     def _restate(self, queue: Queue) -> None:
         add(self._in_queues, self._allocated.pop(queue, {}), -1)
         add(self._in_queues, queue.allocated)
-        named = queue.allocated.keys() | queue.demand.keys() | queue.guarantee.keys()
+        # A parent's guarantee is kept by the tree, and includes its children's.
+        guarantee = {} if queue.is_parent else queue.guarantee
+        named = queue.allocated.keys() | queue.demand.keys() | guarantee.keys()
         deserved = self._deserved.setdefault(queue, {})
         contested = self._contested.setdefault(queue, {})
         for name in deserved.keys() - named:
@@ -72,7 +74,7 @@ class Proportion:
             del deserved[name]
             contested.pop(name, None)
         for name in sorted(named):
-            floor = queue.guarantee.get(name, 0)
+            floor = guarantee.get(name, 0)
             wanted = queue.allocated.get(name, 0) + queue.demand.get(name, 0)
             ceiling = max(floor, min(wanted, queue.capability.get(name, wanted)))
             self._stakes[name].set(queue, floor, ceiling)
