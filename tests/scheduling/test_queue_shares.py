@@ -1,6 +1,6 @@
 """proportion, and the capability that holds under any config."""
 
-from tests.support.objects import job, node, pod, queue, required, task, term
+from tests.support.objects import job, node, pod, pod_group, queue, required, task, term
 from tests.support.scenario import Scenario, default_but, elastic, gang, plugin
 
 
@@ -188,3 +188,29 @@ def test_a_waiting_pod_follows_its_annotation_to_another_queue():
     assert cluster.placed() == {}
     cluster.apply(pod("p", annotations={key: "good"}))
     assert cluster.placed() == {"p": 1}
+
+
+def test_the_devices_that_rounding_leaves_over_are_used():
+    names = "abc"
+    work = [elastic(name, 8, queue=name, gpus=1) for name in names]
+    cluster = Scenario(node("n", 64, gpus=8), *map(queue, names), *work)
+    assert sorted(cluster.placed().values()) == [2, 3, 3]
+
+
+def test_shares_hold_for_pods_that_are_placed_in_the_cycle_that_enqueues_them():
+    work = [
+        each
+        for name in "ab"
+        for n in range(8)
+        for each in (pod_group(f"{name}{n}", 1, name), pod(f"{name}{n}-0", f"{name}{n}"))
+    ]
+    cluster = Scenario(node("n", 8), queue("a", weight=3), queue("b"))
+    cluster.apply(*work)
+    assert sorted(name[0] for name in cluster.placed()) == list("aaaaaabb")
+
+
+def test_what_other_schedulers_use_is_no_part_of_any_share():
+    foreign = pod("foreign", cpu=4, schedulerName="other", nodeName="n")
+    cluster = Scenario(node("n", 12), foreign, queue("b"))
+    cluster.apply(*hungry("a", priority=1), elastic("b", 24, queue="b"))
+    assert cluster.placed() == {"foreign": 1, "a": 4, "b": 4}

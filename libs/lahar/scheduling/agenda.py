@@ -118,17 +118,17 @@ class Agenda:
 
     def _wake(self, now: float) -> Openings:
         state, room = self._state, self.waiting_room
-        self._tell_observers()
+        self.tell_observers()
         openings, state.openings = state.openings, Openings()
         for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
         if openings.amounts_moved or state.openings.amounts_moved:
-            self._tell_observers()
+            self.tell_observers()
             for gang in room.wake(room.helped_by_gauges(openings.queues | state.openings.queues)):
                 self.sort(gang, now)
         return openings
 
-    def _tell_observers(self) -> None:
+    def tell_observers(self) -> None:
         for observer in self._policy.observers if self._state.openings.amounts_moved else ():
             observer.open_cycle(self._state)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lahar.api.resources import add
 from lahar.api.times import format_duration
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod, Standing
@@ -15,6 +16,8 @@ _MEMBERS = (Standing.PLACED, Standing.SUCCEEDED, Standing.FAILED)
 
 
 def update_health(gang: Gang, now: float) -> None:
+    if gang.lost_room and gang.broken_since is None:
+        gang.lost_room = {}
     group = gang.group
     if not group or not gang.counts[Standing.PLACED]:
         gang.whole_at, gang.broken_since = 0, None
@@ -66,7 +69,10 @@ def ghosts_stay_until(gang: Gang, now: float) -> float | None:
 def lay_ghosts(gang: Gang, state: ClusterState) -> None:
     gang.ghosts_until = None
     while gang.ghosts:
-        state.remove_pod(gang.ghosts.pop())
+        ghost = gang.ghosts.pop()
+        if gang.broken_since is not None:
+            add(gang.lost_room.setdefault(state.nodes.names[ghost.row], {}), ghost.shape.request)
+        state.remove_pod(ghost)
 
 
 def release(gang: Gang, policy: Policy) -> dict[Pod, str]:

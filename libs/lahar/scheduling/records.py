@@ -210,6 +210,7 @@ class Gang:
     # Deleted members whose room is kept for their replacements.
     ghosts: list[Pod] = field(default_factory=list)
     ghosts_until: float | None = None
+    lost_room: dict[str, Amounts] = field(default_factory=dict)  # By node, while it is broken.
 
     @property
     def members(self) -> int:

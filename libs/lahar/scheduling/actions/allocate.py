@@ -79,9 +79,7 @@ def _refuse(cycle: Cycle, gang: Gang, key: _LineKey, wait: Wait) -> None:
     is_for_amounts = any(isinstance(trigger, ForAmounts) for trigger in wait.triggers)
     is_shared = wait.reason in _FOR_ANY_QUEUE and not is_for_amounts and key.on_nodes is not gang
     cycle.agenda.refuse(gang, key, wait, key.on_nodes if is_shared else None)
-    if wait.stalled and cycle.state.holds.of(gang):
-        cycle.end_hold(gang.hold_key)
-    elif cycle.after_refusal:
+    if cycle.after_refusal:
         cycle.after_refusal(cycle, gang, key)
 
 

@@ -26,12 +26,9 @@ class Applicants:
 
     def add(self, gang: Gang, wait: Wait, now: float) -> None:
         policy = self._policy
-        if (
-            policy.holding.is_on
-            and not wait.stalled
-            and wait.reason in _HELPED_BY_A_HOLD
-            and policy.is_below_minimum(gang)
-        ):
+        is_helped = wait.reason in _HELPED_BY_A_HOLD and not wait.stalled
+        is_helped |= awaits_its_nodes(gang)
+        if policy.holding.is_on and is_helped and policy.is_below_minimum(gang):
             self.postpone(gang, self.due_at(gang))
             self.admit_due(now)
         self.stir(gang.queue)
@@ -68,3 +65,9 @@ class Applicants:
         *_, queue = heapq.heappop(self._by_age)
         del self.unreviewed[queue]
         return queue
+
+
+def awaits_its_nodes(gang: Gang) -> bool:
+    """Whether it is broken, and may fit no node only because those that it lost are drained."""
+    is_stalled = gang.wait and gang.wait.reason == Reason.DOES_NOT_FIT_CLUSTER
+    return bool(is_stalled and gang.broken_since is not None and gang.lost_room)

@@ -11,6 +11,7 @@ from lahar.scheduling.allowance import Allowance
 from lahar.scheduling.config import ALLOCATE
 from lahar.scheduling.cycle import Cycle
 from lahar.scheduling.held_room import Held, hold_for
+from lahar.scheduling.holding.applicants import awaits_its_nodes
 from lahar.scheduling.holding.planner import Outlook, Planner
 from lahar.scheduling.holding.tenure import Tenure
 from lahar.scheduling.policy import Policy
@@ -68,7 +69,7 @@ class Keeper:
     def _is_wanted(self, hold: Hold, gang: Gang) -> bool:
         """A gang that cannot run holds nothing."""
         policy = self._policy
-        if not gang.batches or (gang.wait and gang.wait.stalled):
+        if not gang.batches or (gang.wait and gang.wait.stalled and not awaits_its_nodes(gang)):
             return False
         if not gang.queue or gang.queue.name != hold.queue:
             return False
@@ -192,8 +193,13 @@ class Keeper:
         asked, most = request_of(selection or {}), state.tree.most_ever(queue)
         if not selection or any(amount > most.get(name, amount) for name, amount in asked.items()):
             return None
+        drained = self._drained_room(gang)
         if not (found := self._best_seats(cycle, gang, selection, held, may_move=may_move)):
-            return None
+            return (
+                Hold(gang.hold_key, gang.uid, queue.name, since, asked, drained)
+                if drained
+                else None
+            )
         seats, outlook = found
         if self._is_above_share(queue, asked):
             seats, outlook = [], outlook._replace(in_the_way=[], last_end=0.0)
@@ -211,6 +217,7 @@ class Keeper:
             # Amounts cannot keep out a pod whose port or affinity clashes, so none may come.
             for row in {row for _, row in seats}:
                 hold.room[state.nodes.names[row]][PODS] = int(state.nodes.allocatable(PODS)[row])
+        hold.room.update(drained | hold.room)
         before = held.hold.held_from if held else {}
         return replace(
             hold,
@@ -250,6 +257,12 @@ class Keeper:
             return None
         best = judged(fresh)
         return present if present and present[1].cost <= best[1].cost else best
+
+    def _drained_room(self, gang: Gang) -> dict[str, Amounts]:
+        """A broken gang's lost seats cost nothing to hold, on nodes that nobody may use for now."""
+        lost = gang.lost_room.items() if gang.broken_since is not None else ()
+        specs = ((node, self._state.nodes.spec_of(node), amounts) for node, amounts in lost)
+        return {node: dict(n) for node, spec, n in specs if spec and (spec.cordoned or spec.taints)}
 
     def _is_above_share(self, queue: Queue, asked: Amounts) -> bool:
         """Then its own queue must drain first, and nodes held meanwhile would be others' share."""
