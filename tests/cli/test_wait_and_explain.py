@@ -4,7 +4,7 @@ import pytest
 
 from lahar.api.errors import LaharError
 from lahar.cli.jsonpath import JsonPath
-from tests.support.objects import manifest
+from tests.support.objects import manifest, queue
 from tests.support.stack_fixtures import shell_job, simulated_job, simulated_pod
 from tests.support.waiting import eventually
 
@@ -73,6 +73,30 @@ def test_explain_gives_the_cause_and_the_remedy(lahar, error_of, client, namespa
     assert prose.startswith(f"job/huge is waiting: {why['reason']}\n") and why["remedy"] in prose
     assert lahar("explain", "pod/fits-w-0").stdout.startswith("pod/fits-w-0 is not waiting")
     assert "absent" in error_of("explain", "podgroup/absent")
+
+
+def test_explain_names_the_job_in_the_way_and_a_change_that_works(lahar, client, namespace):
+    first, second = (simulated_job(name, namespace, replicas=3) for name in ("first", "second"))
+    for each in (first, second):
+        each["spec"] |= {"queue": namespace, "runningEstimate": "1h"}
+    client.apply(queue(namespace, capability={"cpu": "40m"}), first)
+    client.wait("job", "first", "Running", namespace=namespace, timeout=30)
+    client.apply(second)
+    eventually(lambda: client.explain("job", "second", namespace=namespace).reason == "QueueLimit")
+
+    why = json.loads(lahar("explain", "job/second", "-o", "json").stdout)
+    assert why["place"] == {"queue": namespace, "position": 1, "waiting": 1}
+    amounts = {"asked": "30m", "used": "30m", "held": "0", "allowed": "40m"}
+    assert why["limit"] == {"queue": namespace, "name": "capability", "resource": "cpu"} | amounts
+    (obstacle,) = why["inTheWay"]
+    assert obstacle["name"] == "first" and 0 < obstacle["endsBy"] - why["at"] <= 3600
+    prose = lahar("explain", "pod/second-w-0").stdout
+    assert f"job {namespace}/first: 2 pods in the quota that it needs, estimated to end in" in prose
+    assert f"- set the queue {namespace}'s capability for cpu to 60m, from 40m" in prose
+
+    (more,) = why["suggestions"][0]["moreQuota"]
+    client.apply(queue(namespace, capability={"cpu": more["needed"]}))
+    client.wait("job", "second", "Running", namespace=namespace, timeout=30)
 
 
 def test_a_job_whose_pod_cannot_start_on_its_node_is_explained(lahar, client, namespace):

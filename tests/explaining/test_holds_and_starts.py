@@ -56,6 +56,14 @@ def test_the_expected_start_allows_for_the_run_of_an_earlier_holder():
     assert cluster.placed() == {"second": 2}
 
 
+def test_a_hold_that_it_could_pass_now_but_not_then_counts():
+    cluster = two_busy_nodes()
+    cluster.apply(timed("first", 2, "1h", cpu=4))
+    cluster.advance(400)
+    cluster.apply(timed("brief", 2, "30m", cpu=4))
+    assert explain(cluster, "brief").starts_by == 50 * 60 + HOUR
+
+
 def test_the_expected_start_waits_for_quota_too():
     team = queue("team", capability={"cpu": "4"})
     running = (timed(f"r{n}", 1, f"{n}h", queue="team") for n in (1, 2, 3, 4))

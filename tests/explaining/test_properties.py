@@ -10,7 +10,7 @@ import pytest
 
 from lahar.api.errors import InvalidError
 from lahar.api.resources import amount_of, format_amount
-from tests.explaining.asking import explain
+from tests.explaining.asking import explain, timed
 from tests.support.objects import job, node, queue, required, task, term
 from tests.support.scenario import Scenario, default_but, plugin
 
@@ -176,3 +176,25 @@ def test_asking_leaves_no_trace(seed):
 
 def story_of(cluster):
     return [(change.kind, change.key, change.deleted, change.object) for change in cluster.history]
+
+
+def test_a_job_starts_no_later_than_it_was_told():
+    promises = 0
+    for seed in SEEDS:
+        chance = random.Random(seed)
+        capped = queue("a", capability={"cpu": str(chance.choice([8, 12, 99]))})
+        nodes = (node(f"n{n}", 4) for n in range(chance.randint(2, 4)))
+        cluster = Scenario(*nodes, capped, queue("b"), config=chance.choice(CONFIGS))
+        for number in range(chance.randint(3, 7)):
+            minutes, size = chance.randint(5, 25), chance.randint(1, 2)
+            times = f"{minutes}m", f"{minutes + chance.choice([0, 10])}m"
+            fields = {"queue": chance.choice("ab"), "cpu": chance.choice([1, 2, 4, 4])}
+            cluster.apply(timed(f"j{number}", size, *times, **fields))
+            cluster.advance(chance.choice([0, 200]))
+        waiting = [name for name in cluster.names("Job") if cluster.phase(name) == "Pending"]
+        told = {name: explain(cluster, name).starts_by for name in waiting}
+        for when, name in sorted((when, name) for name, when in told.items() if when):
+            cluster.advance(when - cluster.world.now)
+            assert cluster.phase(name) != "Pending", (seed, name, when)
+            promises += 1
+    assert promises > 15

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lahar.api.explanations import Explanation, Suggestion
 from lahar.scheduling.agenda import Agenda
+from lahar.scheduling.explaining.forecast import Forecast
 from lahar.scheduling.explaining.hold_status import hold_status
 from lahar.scheduling.explaining.inquiry import Engine, Inquiry, inquire
 from lahar.scheduling.explaining.limits import Breach, breaches_of, shares_of
@@ -16,7 +17,7 @@ from lahar.scheduling.explaining.obstacles import obstacles_in
 from lahar.scheduling.explaining.reason import in_brief, wait_of
 from lahar.scheduling.explaining.stand_ins import PodReader, Sample, stand_ins
 from lahar.scheduling.explaining.suggestions import suggest
-from lahar.scheduling.explaining.way import Forecast, find_way
+from lahar.scheduling.explaining.way import find_way
 from lahar.scheduling.explaining.what_if import review_shares
 from lahar.scheduling.records import Gang
 from lahar.scheduling.waits import Reason, Wait
@@ -86,7 +87,7 @@ class Explainer:
         way = find_way(inquiry, breaches)
         named, more = obstacles_in(way, self._engine.state)
         is_next = self._is_next(inquiry.gang, line)
-        start = Forecast(self._engine).clear_by(way) if is_next else math.inf
+        start = Forecast(self._engine).start_of(inquiry, way) if is_next else math.inf
         return replace(
             why,
             in_the_way=named,

@@ -81,7 +81,8 @@ class Guarantee:
         self.reach = min(breach.excess, most), most
 
     def turn(self, steps: int) -> None:
-        self.queue.guarantee = self.queue.guarantee | {self._resource: self._current - steps}
+        lowered = {self._resource: self._current - steps}
+        self.queue.stated_guarantee = self.queue.stated_guarantee | lowered
         self._tree.is_stale = True
 
     def describe(self, steps: int) -> Part:

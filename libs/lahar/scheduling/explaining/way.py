@@ -1,4 +1,4 @@
-"""What stands between a gang and its start, and when the estimates say that it will be gone."""
+"""What stands between a gang and its start."""
 
 import math
 from collections.abc import Sequence
@@ -8,15 +8,14 @@ import numpy as np
 
 from lahar.api.resources import Amounts, add
 from lahar.scheduling.absences import Absences
-from lahar.scheduling.explaining.inquiry import Engine, Inquiry, inquire, is_within
-from lahar.scheduling.explaining.limits import Breach, breaches_of
+from lahar.scheduling.explaining.inquiry import Inquiry, is_within
+from lahar.scheduling.explaining.limits import Breach
 from lahar.scheduling.held_room import Held
 from lahar.scheduling.holding.planner import Planner
 from lahar.scheduling.records import Pod
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.trial import Seats
 
-_MOST_HOLDERS_FOLLOWED = 6
 _NO_ROWS = np.zeros(0, np.intp)
 
 
@@ -47,34 +46,6 @@ def end_of(pod: Pod) -> float:
     return math.inf if estimate is None or pod.started is None else pod.started + estimate
 
 
-class Forecast:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._ends: dict[Held, float] = {}
-
-    def clear_by(self, way: Way) -> float:
-        """Infinity if the estimates do not tell: one is missing, or has been overrun."""
-        now = self._engine.state.now
-        ends = [end_of(pod) for pod in (*way.on_nodes, *way.in_quota)]
-        if not way.is_whole or not (ends or way.behind) or min(ends, default=now) < now:
-            return math.inf
-        latest = max(ends, default=now)
-        for held in way.behind:
-            latest = max(latest, self._end_of_holder(held)) if latest < math.inf else latest
-        return latest
-
-    def _end_of_holder(self, held: Held) -> float:
-        if held not in self._ends:
-            self._ends[held] = math.inf
-            gang = self._engine.state.holder_of(held.hold)
-            is_timed = gang and gang.queue and not held.hold.is_claim
-            if gang and is_timed and gang.estimate and len(self._ends) <= _MOST_HOLDERS_FOLLOWED:
-                inquiry = inquire(self._engine, gang)
-                way = find_way(inquiry, breaches_of(inquiry))
-                self._ends[held] = self.clear_by(way) + gang.estimate
-        return self._ends[held]
-
-
 def _look_at_nodes(way: Way, inquiry: Inquiry) -> None:
     engine, selection = inquiry.engine, inquiry.selection
     state, holds = engine.state, engine.state.holds
@@ -91,8 +62,9 @@ def _look_at_nodes(way: Way, inquiry: Inquiry) -> None:
     room = _room_of(seats)
     short = {row for row, amounts in room.items() if _lacks(state, row, amounts)}
     outlook = planner.outlook(room, ())
+    # Even where there is room for both, an earlier holder may take all of a node that they share.
+    way.behind = [held for held in barring if not room.keys().isdisjoint(held.rows.tolist())]
     if not outlook.is_clearable:
-        way.behind = [held for held in barring if not short.isdisjoint(held.rows.tolist())]
         with holds.lifted(way.behind):
             outlook = planner.outlook(room, ())
     way.is_whole &= outlook.is_clearable

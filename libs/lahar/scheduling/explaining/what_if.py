@@ -1,6 +1,7 @@
 """Trying a gang with some knobs turned."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Self
 
 from lahar.scheduling.explaining.inquiry import Engine, Inquiry
@@ -108,11 +109,10 @@ class WhatIf:
 
     def _passes(self) -> list[Held]:
         state, gang = self._engine.state, self._inquiry.gang
-        if not self.gang.caps:
-            return self._inquiry.passes
-        # It would be submitted again, and so come after every holder.
-        own, ends = state.holds.of(gang), state.now + (gang.estimate or float("inf"))
-        return [e for e in self._inquiry.passes if e is own or ends <= e.hold.not_before]
+        if not (self.gang.caps and (own := state.holds.of(gang))):
+            return state.holds.open_to(gang, state.now)
+        # It would be submitted again, and so come after every other holder.
+        return list(dict.fromkeys([own, *state.holds.open_to(replace(gang, key=""), state.now)]))
 
     def _take_up(self, setting: Setting, *, is_exact: bool) -> None:
         if self._effort > _EFFORT:
