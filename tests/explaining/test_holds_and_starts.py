@@ -115,7 +115,7 @@ def test_the_condition_is_not_rewritten_as_pods_leave_the_held_nodes_one_by_one(
 
 def test_the_condition_stops_telling_of_a_hold_that_has_lapsed():
     cluster = Scenario(node("a", 4), gang("endless", cpu=4))
-    cluster.apply(gang("train", cpu=4))
+    cluster.apply(gang("train", 2, cpu=2))
     cluster.advance(400)
     assert message_of(cluster, "train").endswith("held for it: room, since 1970-01-01T00:05:00Z")
     cluster.advance(HOUR)

@@ -11,7 +11,7 @@ from tests.support.stack import run_lahar
 
 
 def test_a_simulation_explains_its_first_waiting_jobs_in_full(tmp_path):
-    waiting = (gang(f"next-{n:02}", cpu=4) for n in range(21))
+    waiting = (gang(f"next-{n:02}", 2, cpu=2) for n in range(21))
     objects = [node("a", 4), timed("first", 1, "1h", cpu=4), *waiting]
     file = tmp_path / "work.yaml"
     file.write_text("\n---\n".join(map(json.dumps, objects)))

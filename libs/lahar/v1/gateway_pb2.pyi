@@ -820,7 +820,7 @@ class ExplainResponse(_message.Message):
     hidden_in_the_way: _builtins.int
     """Those that are left out because the caller may not list them."""
     starts_by: _builtins.float
-    """An upper bound, if every job keeps to its estimate and no new work takes the room."""
+    """An upper bound, if every job runs as long as its estimate and no new work takes the room."""
     untried: _builtins.str
     """Why some changes were not tried."""
     @_builtins.property

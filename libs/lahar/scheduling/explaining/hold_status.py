@@ -32,7 +32,7 @@ def _in_force(held: Held, state: ClusterState) -> HoldStatus:
             message += f", and it waits for {plural(victims, 'evicted pod')} to terminate"
         return HoldStatus("Claimed", message, hold.since, nodes=nodes, victims=victims)
     if not nodes:
-        message = "quota is held for it, and no nodes while its queue is above its share"
+        message = "quota is held for it, and no nodes until its queue is within its share"
         return HoldStatus("Held", message, hold.since)
     message = f"room on {plural(nodes, 'node')} is held for it"
     return HoldStatus("Held", message, hold.since, nodes=nodes)
