@@ -362,6 +362,12 @@ def test_held_room_is_open_only_to_estimates_other_holders_and_broken_gangs():
     assert len(violations(*held, [GANG, on("b", M0), on("b", M1), M2], [on("a", M2)])) == 1
 
 
+@pytest.mark.parametrize(("guarantee", "found"), [("1", []), ("999m", TAKEN)])
+def test_held_room_is_open_to_a_queue_within_its_guarantee(guarantee, found):
+    team, own = queue("x", guarantee={"resource": {"cpu": guarantee}}), in_queue("q", "x")
+    assert violations([team, V, P, own], [hold(on("a", P))], [on("a", own)]) == found
+
+
 def test_taking_held_quota_is_caught():
     found = violations([*TREE, X, Y], [hold(on("a", X))], [on("b", Y)])
     assert found == [

@@ -1,6 +1,5 @@
 """Batch replicas that take turns on one cluster in memory, each seeing every change."""
 
-from lahar.api.plans import Verdict
 from lahar.api.replicas import Replicas
 from lahar.api.work_queue import earliest
 from lahar.scheduling.config import load_config
@@ -12,9 +11,9 @@ from tests.support.scenario import Scenario
 class ReplicaSet:
     """It stands in for the one scheduler of a `Scenario`."""
 
-    def __init__(self, names, sharding=NO_SHARDING):
-        config = load_config()
-        self.replicas = {name: Scheduler(config, name, sharding=sharding) for name in names}
+    def __init__(self, names, sharding=NO_SHARDING, config=None):
+        self._config, self._sharding = config or load_config(), sharding
+        self.replicas = {name: self._start(name) for name in names}
         self.kinds = self.replicas[names[0]].kinds
         self.proposers = {}  # By pod.
         self.reporters = {}  # By the key of what was written.
@@ -24,6 +23,12 @@ class ReplicaSet:
     def kill(self, name):
         del self.replicas[name]
         self._share()
+
+    def restart(self, name):
+        """Returns the new replica, which has yet to be shown anything."""
+        self.replicas[name] = self._start(name)
+        self._share()
+        return self.replicas[name]
 
     def owner_of(self, key):
         return Replicas("", tuple(self.replicas)).owner_of(key)
@@ -37,19 +42,22 @@ class ReplicaSet:
 
     def schedule(self, now):
         due = ((name, each) for name, each in self._awake() if each.next_due() is not None)
-        self._name, self._current = min(due, key=lambda pair: pair[1].next_due())
-        self._plans = self._current.schedule(now)
-        self.proposers |= {p.pod: self._name for plan in self._plans for p in plan.placements}
-        return self._plans
+        self.last_to_run, self._current = min(due, key=lambda pair: pair[1].next_due())
+        plans = self._current.schedule(now)
+        self.proposers |= {p.pod: self.last_to_run for plan in plans for p in plan.placements}
+        return plans
 
     def settle(self, verdicts, now):
-        self._current.settle([Verdict()] * len(self._plans), now)
+        self._current.settle(verdicts, now)
 
     def report(self, now):
         writes = self._current.report(now)
         for write in (each for each in writes if hasattr(each, "key")):
-            self.reporters.setdefault(write.key, set()).add(self._name)
+            self.reporters.setdefault(write.key, set()).add(self.last_to_run)
         return writes
+
+    def _start(self, name):
+        return Scheduler(self._config, name, sharding=self._sharding)
 
     def _awake(self):
         return [(name, each) for name, each in self.replicas.items() if name not in self.paused]
@@ -60,7 +68,7 @@ class ReplicaSet:
 
 
 def replicated(*objects, names=("r0", "r1", "r2"), **options):
-    cluster, replicas = Scenario(), ReplicaSet(names, **options)
+    cluster, replicas = Scenario(config=options.get("config")), ReplicaSet(names, **options)
     cluster.world.scheduler = replicas
     cluster.show_everything_to(replicas)
     cluster.apply(*objects)

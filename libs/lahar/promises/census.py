@@ -77,7 +77,7 @@ class Census:
     def line_of(self, queue: str) -> list[Place]:
         """It and its ancestors. A cycle has no top, so each of its queues stands alone."""
         if queue not in self._lines:
-            above = ancestors_of(queue, self.queues) if queue in self.queues else []
+            above = (ancestors_of(queue, self.queues) if queue in self.queues else None) or []
             is_in_cycle = above and self.queues[above[-1]].parent in (queue, *above)
             self._lines[queue] = [
                 (QUEUE, each) for each in (queue, *(() if is_in_cycle else above))

@@ -49,7 +49,12 @@ class HeldRoom:
         # A claimant has had its turn at its seats and at the quota.
         nodes = {pod.node for pod in together}.difference(*(hold.room for hold in claims))
         line = [] if claims else census.line_of(first.queue)
-        may_pass_waiting = bool(own) or self._may_backfill(first) or self._is_healing(together)
+        may_pass_waiting = (
+            bool(own)
+            or self._may_backfill(first)
+            or self._is_under_guarantee(first)
+            or self._is_healing(together)
+        )
         for place in (*((NODE, node) for node in sorted(nodes)), *filter(census.is_limited, line)):
             kept = {
                 hold.key: amounts
@@ -71,6 +76,17 @@ class HeldRoom:
     def _may_backfill(self, pod: Pod) -> bool:
         """Objects do not tell when a pod was bound, so any estimate will do."""
         return (self._census.groups.get(pod.group) or pod).has_estimate
+
+    def _is_under_guarantee(self, pod: Pod) -> bool:
+        """Whether it took up some of a guarantee, which is kept free whoever waits."""
+        census = self._census
+        return any(
+            self._live or census.used[place].get(name, 0) <= amount
+            for place in census.line_of(pod.queue)
+            if (terms := census.queues.get(place[1]))
+            for name, amount in terms.guarantee.items()
+            if name in pod.request
+        )
 
     def _is_healing(self, together: Sequence[Pod]) -> bool:
         group, new = together[0].group, {pod.key for pod in together}

@@ -142,7 +142,8 @@ class Rights:
         return sum(each not in queue.ancestors for each in self.claimant.queue.ancestors)
 
     def _has_overrun(self, pod: Pod) -> bool:
-        estimate, started = pod.gang.estimate, pod.started
+        """Only once: a gang that never ends would else be let in and put out for ever."""
+        estimate, started = None if pod.gang.was_evicted else pod.gang.estimate, pod.started
         if estimate is None or started is None or not (held := self.state.holds.of(self.claimant)):
             return False
         came_later = started >= _held_from(held, self.state.nodes.names[pod.row])

@@ -71,8 +71,7 @@ class Search:
         if self._fit.is_plain or not has_room or self._fit.seats():
             return has_room
         # Something but resources is in the way, and any pod anywhere might be the cause.
-        self._take_until(lambda: False, True, lambda: True)
-        if not (seats := self._fit.seats()):
+        if not (seats := self._seats_without_all(spares_only=True) or self._seats_without_all()):
             return False
         rows = {row for _, row in seats}
         elsewhere = self.victims.drop_where(
@@ -82,6 +81,13 @@ class Search:
             for unit in reversed(elsewhere):
                 self.victims.add(unit)
         return True
+
+    def _seats_without_all(self, *, spares_only: bool = False) -> Seats | None:
+        victims, before = self.victims, len(self.victims.units)
+        for pod in self._prices.in_order(True, spares_only=spares_only):
+            if not victims.has(pod):
+                victims.take(pod, may_be_whole=not spares_only)
+        return self._fit.seats() if len(victims.units) > before else None
 
     def _clear_nodes(self) -> bool:
         """By resources alone. Each batch takes its room before the next looks for some."""

@@ -1,0 +1,35 @@
+"""Choices of victims that the random runs have shown to be easy to get wrong."""
+
+from lahar.api.names import HOSTNAME, RUNNING_ESTIMATE
+from tests.support.objects import host_port, manifest, node, pod
+from tests.support.scenario import EVICTING, Scenario, default_but, elastic, gang
+
+HIGH = manifest("PriorityClass", "high", value=9)
+
+
+def test_spare_pods_go_before_a_whole_gang_that_has_the_claimants_port():
+    cluster = Scenario(
+        *(HIGH, node("a", cpu=16), node("b", cpu=2)),
+        gang("server", nodeSelector={HOSTNAME: "a"}, container=host_port(80)),
+        elastic("workers", 2, nodeSelector={HOSTNAME: "b"}),
+        config=default_but(actions=EVICTING),
+    )
+    cluster.apply(pod("urgent", priorityClassName="high", container=host_port(80)))
+    cluster.advance(60)
+    assert cluster.placed() == {"server": 1, "workers": 1, "urgent": 1}
+
+
+def test_gangs_that_outrun_their_estimates_do_not_evict_each_other_for_ever():
+    cluster = Scenario(
+        node("a", cpu=2),
+        gang("first", cpu=2, run_for="10m"),
+        config=default_but(actions=EVICTING, hold={"per-queue": 3}),
+    )
+    for name in "xyz":
+        endless = gang(name, cpu=2)
+        endless["metadata"]["annotations"] = {RUNNING_ESTIMATE: "2m"}
+        cluster.apply(endless)
+    cluster.advance(4 * 3600)
+    evictions = cluster.checker.evictions
+    cluster.advance(4 * 3600)
+    assert cluster.checker.evictions == evictions <= 3
