@@ -53,6 +53,9 @@ class Oracle:
             [] if queue == names.ROOT_QUEUE else [queue, *self.line_of(self.queues[queue].parent)]
         )
 
+    def is_under_guarantee(self, queue):
+        return any(self.queues[each].guarantee for each in self.line_of(queue))
+
     def used_in(self, queue, pods):
         return asked_by(pod for pod in pods if queue in self.line_of(pod.queue))
 

@@ -38,12 +38,17 @@ class Referee:
         gang = group_key_of(first) or plan.placements[0].pod
         self.started_at |= {each.pod.partition("/")[2]: now for each in plan.placements}
         self.longest_claim = max(self.longest_claim, now - self._claimed_at.pop(gang, now))
-        notes = annotations_of(self._objects["PodGroup"].get(gang, first))
-        if plan.holder or not plan.passes or names.RUNNING_ESTIMATE not in notes:
+        if plan.holder:
             return
-        oracle = Oracle(self._objects)
-        if any(oracle.queues[each].guarantee for each in oracle.line_of(plan.queue)):
-            return  # It may have passed by that right.
+        oracle, keys = Oracle(self._objects), {each.pod for each in plan.placements}
+        pods = [pod for pod in oracle.waiting if pod.key in keys]
+        # A guarantee counts as taken up by what is held for its queue.
+        is_held = any(oracle.is_under_guarantee(hold.queue) for hold in oracle.holds.values())
+        if not is_held and not oracle.is_within_quota(pods, oracle.placed):
+            self.faults.append(f"at {now}, {gang} takes room that a guarantee needs")
+        notes = annotations_of(self._objects["PodGroup"].get(gang, first))
+        if oracle.is_under_guarantee(plan.queue) or names.RUNNING_ESTIMATE not in notes:
+            return
         ends = now + parse_duration(notes[names.RUNNING_ESTIMATE])
         nodes = {each.node for each in plan.placements}
         for hold in (read_hold(self._objects["Hold"][key]) for key in plan.passes):
@@ -74,6 +79,11 @@ class Referee:
 
         if not oracle.has_seats(claimant, left, nodes=plan.hold.room):
             blame("it will not fit even without", victims)
+        preempted = {each.pod for each in plan.evictions if each.cause.startswith("preempted")}
+        if peers := [
+            p for p in victims if p.key in preempted and p.priority >= claimant[0].priority
+        ]:
+            blame("it is of no higher priority than", peers)
         for unit in (*spares, *wholes):
             if would_do(left + unit):
                 blame("there was no need to evict", unit)

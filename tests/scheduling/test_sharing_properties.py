@@ -118,6 +118,18 @@ def claims_on_a_full_cluster(seed, setup):
     return run
 
 
+def claims_on_guaranteed_work(seed, setup):
+    run = RandomRun(seed, setup)
+    work, queues = run.work, Oracle(run.world.cluster.objects).queues
+    *others, owner = sorted(work.leaves, key=lambda name: queues[name].guarantee.get(CPU, 0))
+    for _ in work.nodes:
+        run.apply(work.endless_job(owner, "low"))
+    for _ in range(6):
+        run.apply(work.endless_job(work.chance.choice(others), "low"))
+    run.advance(LONGEST_CLAIM)
+    return run
+
+
 def guarantees_taken_up(seed, setup):
     run = RandomRun(seed, setup, evicts=seed % 4 > 0)
     run.let_arrive(12, may_be_endless=True)
@@ -166,7 +178,9 @@ def gang_in_a_stream(seed, setup):
     run.apply(pod_group("large", size, queue), *members)
     oracle, since = Oracle(run.world.cluster.objects), run.world.now
     pods = [each for each in oracle.waiting if each.gang == "default/large"]
-    if pods and is_feasible(run, oracle, pods):
+    # A guarantee's pods pass holds, and the room that is kept for them may be in the other shard.
+    may_be_passed = setup.shards == "hard" and any(map(oracle.is_under_guarantee, queues))
+    if pods and is_feasible(run, oracle, pods) and not may_be_passed:
         while "large-0" not in started:
             assert run.world.now < since + 8 * longest
             keep_streaming()
@@ -187,6 +201,10 @@ def test_claimants_start_and_evictions_stop_when_arrivals_stop():
 def test_no_victim_could_be_spared_and_spare_pods_go_first():
     tally = tally_of(claims_on_a_full_cluster, 40)
     assert tally.keys() >= {"preempted", "reclaimed", "spares", "wholes"}
+
+
+def test_no_queue_is_reclaimed_below_its_guarantee():
+    assert tally_of(claims_on_guaranteed_work, 30).keys() >= {"reclaimed", "wholes"}
 
 
 def test_a_queue_can_always_take_up_its_guarantee():

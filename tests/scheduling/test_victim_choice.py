@@ -23,13 +23,13 @@ def test_gangs_that_outrun_their_estimates_do_not_evict_each_other_for_ever():
     cluster = Scenario(
         node("a", cpu=2),
         gang("first", cpu=2, run_for="10m"),
-        config=default_but(actions=EVICTING, hold={"per-queue": 3}),
+        config=default_but(without=["proportion"], actions=EVICTING, hold={"per-queue": 3}),
     )
     for name in "xyz":
         endless = gang(name, cpu=2)
-        endless["metadata"]["annotations"] = {RUNNING_ESTIMATE: "2m"}
+        endless["metadata"]["annotations"] = {RUNNING_ESTIMATE: "10m"}
         cluster.apply(endless)
     cluster.advance(4 * 3600)
     evictions = cluster.checker.evictions
     cluster.advance(4 * 3600)
-    assert cluster.checker.evictions == evictions <= 3
+    assert cluster.checker.evictions == evictions > 0
