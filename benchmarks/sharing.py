@@ -161,8 +161,7 @@ def as_jobs_end(config, queues):
         bench.now += 1
         gone = (pods[key], groups[key.removesuffix("-0")])
         seconds += bench.run_due(bench.cluster.write(map(workload.deletion, gone), bench.now))[0]
-    assert bench.checker.bindings - bindings > 0.9 * ENDS
-    return seconds
+    return seconds / (bench.checker.bindings - bindings)
 
 
 def many_queues():

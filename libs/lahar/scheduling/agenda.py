@@ -41,13 +41,14 @@ class Agenda:
         # Gangs that may pass their queue's share, once nobody else has a use for the room.
         self.last_resorts = Turns(policy)
         self.overdue: dict[Gang, None] = {}  # Broken for too long.
-        self.waiting_room = WaitingRoom(state.nodes, rankings, policy.turn_of)
+        self.waiting_room = WaitingRoom(state.nodes, rankings, policy)
         self.applicants = Applicants(policy)
         self._state = state
         self._policy = policy
         self._foreign = ForeignGangs(state, rankings)
         self._all_turns = (*self.turns.values(), self.last_resorts)
         self._timers: WorkQueue[Gang] = WorkQueue()
+        self._node_changes = 0
         self._next_tick: float | None = None
         self._spares_writes = on_kubernetes
         self._unannounced: WorkQueue[Gang] = WorkQueue()
@@ -83,11 +84,13 @@ class Agenda:
             self._back_off(*state.refused_binds.popitem(), now)
         if state.openings.changed_rows:
             self._foreign.note_new_nodes(now)
+            self._node_changes += 1
         if state.moved_holds or state.holds:
             self._follow_holds(now)
         unsorted, state.unsorted_gangs = state.unsorted_gangs, {}
         for gang in unsorted:
             room.leave(gang)
+            gang.stalled_at = None
         for gang in unsorted:
             self.sort(gang, now)
 
@@ -107,6 +110,8 @@ class Agenda:
                 self.applicants.stir(state.queues.get(old.queue))
             if new and new.not_before > (before := max(old.not_before if old else 0.0, now)):
                 for gang in self.waiting_room.sleepers():
+                    if gang.stalled_at is not None:
+                        continue
                     if (
                         gang.estimate is not None
                         and before <= now + gang.estimate <= new.not_before
@@ -118,17 +123,18 @@ class Agenda:
 
     def _wake(self, now: float) -> Openings:
         state, room = self._state, self.waiting_room
-        self.tell_observers()
+        self._tell_observers()
         openings, state.openings = state.openings, Openings()
+        room.reorder(openings.queues)
         for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
         if openings.amounts_moved or state.openings.amounts_moved:
-            self.tell_observers()
+            self._tell_observers()
             for gang in room.wake(room.helped_by_gauges(openings.queues | state.openings.queues)):
                 self.sort(gang, now)
         return openings
 
-    def tell_observers(self) -> None:
+    def _tell_observers(self) -> None:
         for observer in self._policy.observers if self._state.openings.amounts_moved else ():
             observer.open_cycle(self._state)
 
@@ -156,6 +162,7 @@ class Agenda:
         """Put the gang to sleep, in line with those that have the same `key`."""
         self.waiting_room.join(gang, self._policy.gang_key(gang), key, wait, shared)
         gang.arriving_until = 0.0
+        gang.stalled_at = self._node_changes if wait.stalled else None
         self._settle(gang, wait)
         if not self._state.holds.of(gang):
             self.applicants.add(gang, wait, self._state.now)
@@ -240,7 +247,8 @@ class Agenda:
             self._settle(gang, stall(Reason.NO_ACTION, message, f"add {action} to `actions`"))
             return False
         self.turns[action].add(gang)
-        self._restate_claim(gang, is_stalled=False)
+        # Were it owed a share for each new try, that change would wake it again, and again.
+        self._restate_claim(gang, is_stalled=gang.stalled_at == self._node_changes)
         return True
 
     def _watch_over(self, gang: Gang, lacks_pods: bool, now: float) -> None:
@@ -284,7 +292,9 @@ class Agenda:
 
     def _restate_claim(self, gang: Gang, *, is_stalled: bool) -> None:
         is_live = bool(gang.arriving_until) or not is_stalled
-        self._set_claim(gang, has_claim=is_live if gang.enqueued else _is_kept_back(gang.wait))
+        # Pods that came early may be placed in the cycle that enqueues them, and count before.
+        is_early = _is_kept_back(gang.wait) or (bool(gang.batches) and not is_stalled)
+        self._set_claim(gang, has_claim=is_live if gang.enqueued else is_early)
 
     def _set_claim(self, gang: Gang, *, has_claim: bool) -> None:
         claim = None
@@ -294,7 +304,7 @@ class Agenda:
                 add(demand, batch.shape.request, len(batch.pods))
             backlog = gang.group.min_resources if gang.group and not gang.members else {}
             if not gang.enqueued:
-                # It is kept back only because enough wait already, and is owed its share like them.
+                # One that is kept back, because enough wait already, is owed its share like them.
                 demand, backlog = demand or backlog, {}
             claim = Claim(gang.queue, gang.priority, demand, backlog, bool(gang.arriving_until))
         self._state.set_claim(gang, claim)

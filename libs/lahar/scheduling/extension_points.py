@@ -70,7 +70,7 @@ class CycleObserver(Protocol):
     def open_cycle(self, state: ClusterState) -> None:
         """Called before a cycle in which the totals of nodes or queues may have changed.
 
-        `state.openings.queues` has the queues that did. Add those whose limits you change.
+        `state.openings.queues` has the queues that did. Add those whose limits or keys you change.
         """
 
 

@@ -145,7 +145,10 @@ class HeldRoom:
     def _later_rivals(self, own: Held) -> set[Held]:
         """The later holds that may want any of the same nodes or quota."""
         rivals = set(self.beside(own))
-        top, shares_all = _top_of(own.queue), self._tree.has_guarantees or self._neighbours.tallies
+        top, shares_all = (
+            _top_of(own.queue),
+            self._tree.has_unmet_guarantees or self._neighbours.tallies,
+        )
         rivals.update(e for e in self.waiting.values() if shares_all or _top_of(e.queue) is top)
         return {each for each in rivals if own.hold.order < each.hold.order}
 

@@ -22,8 +22,8 @@ class QueueTree:
         self._total: Amounts = {}
 
     @property
-    def has_guarantees(self) -> bool:
-        return bool(self._top.guaranteed_below)
+    def has_unmet_guarantees(self) -> bool:
+        return bool(self._top.unmet_below)
 
     def review(self) -> list[Queue]:
         """Call this before deciding. Returns the queues whose ancestors' terms may have changed."""

@@ -192,6 +192,7 @@ class Gang:
     allocated: Amounts = field(default_factory=dict)
     claim: Claim | None = None
     wait: Wait | None = None
+    stalled_at: int | None = None  # How often the nodes had changed, when a trial last found that.
     conflicts: int = 0  # Plans refused in a row.
     refused_binds: int = 0  # Attempts in a row that the API server refused.
     evicted_at: float | None = None

@@ -22,7 +22,7 @@ class Slots:
     ) -> None:
         self.request = request
         self.wanted = wanted
-        self.most: Floats = eligible * float(most_a_node)
+        self.most: Floats = np.where(eligible, float(most_a_node), 0.0)
         self.nodes = nodes
         self._columns = [(n, nodes.allocatable(n), nodes.in_use(n), request[n]) for n in request]
         self.counts: Floats = np.minimum(nodes.slots(request), self.most)
@@ -49,7 +49,7 @@ class Slots:
     def lacking_on(self, row: int, count: int) -> Amounts:
         """What the node lacks for that many."""
         return {
-            name: lack
+            name: int(lack)
             for name, allocatable, used, amount in self._columns
             if (lack := count * amount + used.item(row) - allocatable.item(row)) > 0
         }

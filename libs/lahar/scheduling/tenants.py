@@ -101,7 +101,8 @@ class Tenants:
         return shares
 
     def refresh(self, moved: Iterable[Pod], live: Mapping[str, Pod], now: float) -> None:
-        placed, gangs = [], {}
+        placed = []
+        gangs: dict[Gang, None] = {}
         for pod in moved:
             gangs[pod.gang] = None
             if pod in self.slot_of:

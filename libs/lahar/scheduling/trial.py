@@ -58,7 +58,9 @@ class Trials:
         shares = Shares.CLAIMED if own.hold.is_claim else shares
         with holds.lifted([own]), self._policy.shard.opened(own.rows.tolist()):
             # Its own seats come first: a greedy search might not find them again.
-            with holds.lifted(self.passed_by(gang, passes)):
+            passed = self.passed_by(gang, passes)
+            near = passed if own.hold.is_claim else [e for e in holds.beside(own) if e in passed]
+            with holds.lifted(near):
                 seats = self.on_its_seats(gang, own, keep=keep, shares=shares)
             result = seats or self._run_past(passes[1:], gang, need, shares, keep)
         if isinstance(result, Refusal) and own.hold.is_claim and not result.wait.stalled:
@@ -75,16 +77,16 @@ class Trials:
             if not isinstance(result, Refusal):
                 return result
         with self._state.holds.lifted(passes):
-            return self._run(gang, need, shares, keep)
+            own = self._state.holds.of(gang) if passes else None
+            seats = own and self.on_its_seats(gang, own, keep=keep, shares=shares)
+            return seats or self._run(gang, need, shares, keep)
 
     def passed_by(self, gang: Gang, passes: Sequence[Held]) -> Sequence[Held]:
         """On its own seats a claimant waits for no hold: the victims there leave room for all."""
         holds, own = self._state.holds, self._state.holds.of(gang)
-        return (
-            list(dict.fromkeys([*passes, *holds.beside(own)]))
-            if own and own.hold.is_claim
-            else passes
-        )
+        if not (own and own.hold.is_claim):
+            return passes
+        return list(dict.fromkeys([*passes, *holds.beside(own), *holds.waiting.values()]))
 
     def selection_for(self, gang: Gang) -> Selection | None:
         """The first pods that meet its need, and could run if no other work did."""
@@ -122,7 +124,8 @@ class Trials:
 
     def held_seats(self, gang: Gang, held: Held, selection: Selection) -> Seats | None:
         """The seats in its hold, if they are for these pods, and on nodes that they may use."""
-        nodes, where, seats = self._state.nodes, held.hold.seats, []
+        nodes, where = self._state.nodes, held.hold.seats
+        seats: Seats = []
         for batch, pods in selection.items():
             eligible = self._placer.rankings.eligibility(batch.shape.constraints).mask
             rows = nodes.rows_of(where[pod.key] for pod in pods if pod.key in where)

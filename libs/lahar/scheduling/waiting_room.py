@@ -1,7 +1,8 @@
 """Where gangs that were refused sleep, at no cost, until something that could help them changes."""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,9 +11,9 @@ import numpy as np
 
 from lahar.api.affinity import PodMatcher
 from lahar.scheduling.nodes import NodeColumns
-from lahar.scheduling.policy import SortKey
+from lahar.scheduling.policy import Policy, SortKey
 from lahar.scheduling.ranking import Rankings
-from lahar.scheduling.records import Gang
+from lahar.scheduling.records import Gang, Queue
 from lahar.scheduling.shapes import Constraints
 from lahar.scheduling.state import Openings
 from lahar.scheduling.waitlist import Waitlist
@@ -38,6 +39,9 @@ class Line:
     watch: "Watch"
     gangs: dict[Gang, SortKey] = field(default_factory=dict)
     heap: list[tuple[SortKey, Gang]] = field(default_factory=list)  # Has gangs that left, too.
+    # While it shares its watch: its queue's branch, and which entry of the watch's order counts.
+    branch: Hashable = None
+    ticket: int = 0
 
     def first(self) -> tuple[SortKey, Gang]:
         while self.gangs.get(self.heap[0][1]) != self.heap[0][0]:
@@ -56,20 +60,16 @@ class Watch:
     wait: Wait | None = None  # None while it is awake.
     lines: dict[Line, None] = field(default_factory=dict)
     listings: list[tuple[dict[Any, Waitlist["Watch"]], Hashable, int]] = field(default_factory=list)
-    order: list[tuple[SortKey, int, Line]] = field(default_factory=list)  # A heap, while awake.
+    order: list[tuple[SortKey, int, Line]] = field(default_factory=list)  # A heap.
 
 
 class WaitingRoom:
-    def __init__(
-        self,
-        nodes: NodeColumns,
-        rankings: Rankings,
-        turn_of: Callable[[Gang], SortKey] = lambda gang: (),
-    ) -> None:
-        """`turn_of` orders the gangs of different queues."""
+    def __init__(self, nodes: NodeColumns, rankings: Rankings, policy: Policy) -> None:
         self._nodes = nodes
         self._rankings = rankings
-        self._turn_of = turn_of
+        self._policy = policy
+        self._sharing: dict[Hashable, dict[Line, None]] = {}  # Those lines, by their `branch`.
+        self._tickets = itertools.count(1)
         self._lines: dict[Hashable, Line] = {}
         self._shared: dict[Hashable, Watch] = {}
         self._line_of: dict[Gang, Line] = {}
@@ -113,6 +113,21 @@ class WaitingRoom:
             line.watch, watch.lines[line] = watch, None
         self._line_of[gang], line.gangs[gang] = line, order
         heapq.heappush(line.heap, (order, gang))
+        if (
+            line.watch.key is not None
+            and gang.queue
+            and (not line.ticket or line.heap[0][1] is gang)
+        ):
+            if not line.ticket:
+                line.branch = self._branch_of(gang.queue)
+                self._sharing.setdefault(line.branch, {})[line] = None
+            self._reconsider(line)
+
+    def reorder(self, queues: Iterable[Queue]) -> None:
+        """Call this before any watch wakes, with the queues whose amounts have moved."""
+        for branch in dict.fromkeys(map(self._branch_of, queues)) if self._sharing else ():
+            for line in self._sharing.get(branch, ()):
+                self._reconsider(line)
 
     def leave(self, gang: Gang) -> None:
         if line := self._line_of.pop(gang, None):
@@ -176,7 +191,7 @@ class WaitingRoom:
     def _watch_for(self, wait: Wait, shared: Hashable | None) -> Watch:
         watch = Watch(None) if shared is None else self._shared.setdefault(shared, Watch(shared))
         if watch.wait is None:
-            watch.wait, watch.order = wait, []
+            watch.wait = wait
             for trigger in wait.triggers:
                 self._list(watch, trigger)
         return watch
@@ -184,6 +199,11 @@ class WaitingRoom:
     def _detach(self, line: Line) -> None:
         watch = line.watch
         del watch.lines[line]
+        if line.ticket:
+            line.ticket = 0
+            del self._sharing[line.branch][line]
+            if not self._sharing[line.branch]:
+                del self._sharing[line.branch]
         if not watch.lines:
             self._unlist(watch)
             self._shared.pop(watch.key, None)
@@ -196,23 +216,26 @@ class WaitingRoom:
         return gang
 
     def _best_in(self, watch: Watch) -> Line:
-        """Keys only grow as gangs are placed, so only the first need be looked at again."""
-
-        def key_of(line: Line) -> SortKey:
-            order, gang = line.first()
-            return self._turn_of(gang), order
-
-        if not watch.order:
-            watch.order = [(key_of(line), number, line) for number, line in enumerate(watch.lines)]
-            heapq.heapify(watch.order)
+        """A key that may have fallen has been made empty. So only the first need be checked."""
         while True:
-            key, number, line = watch.order[0]
-            if line not in watch.lines:
+            key, ticket, line = watch.order[0]
+            if line.ticket != ticket:
                 heapq.heappop(watch.order)
-            elif (present := key_of(line)) != key:
-                heapq.heapreplace(watch.order, (present, number, line))
-            else:
+                continue
+            order, gang = line.first()
+            if (present := (self._policy.turn_of(gang), order)) == key:
                 return line
+            heapq.heapreplace(watch.order, (present, ticket, line))
+
+    def _reconsider(self, line: Line) -> None:
+        order, line.ticket = line.watch.order, next(self._tickets)
+        heapq.heappush(order, ((), line.ticket, line))
+        if len(order) > 2 * len(line.watch.lines):
+            order[:] = sorted(each for each in order if each[2].ticket == each[1])
+
+    def _branch_of(self, queue: Queue) -> Hashable:
+        """The keys of all queues in a branch move together."""
+        return next(iter(self._policy.branches_of(queue)), queue)
 
     def _list(self, watch: Watch, trigger: Trigger) -> None:
         def add(lists: dict[Any, Waitlist[Watch]], key: Hashable, *want: Any) -> None:

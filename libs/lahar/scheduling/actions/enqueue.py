@@ -5,7 +5,7 @@ from lahar.scheduling.cycle import Cycle
 
 
 def enqueue(cycle: Cycle) -> None:
-    agenda, has_pods = cycle.agenda, False
+    agenda = cycle.agenda
     for gang in cycle.gangs_from(agenda.turns[ENQUEUE]):
         key = cycle.policy.entry_key(gang)
         if wait := agenda.waiting_room.known_wait(key) or cycle.policy.keep_back(gang):
@@ -15,7 +15,3 @@ def enqueue(cycle: Cycle) -> None:
         else:
             agenda.enqueue(gang, cycle.now)
             agenda.sort(gang, cycle.now)
-            has_pods |= bool(gang.batches)
-    if has_pods:
-        # They are placed in this very cycle, so the shares must know of them.
-        agenda.tell_observers()

@@ -64,7 +64,7 @@ class AgentScheduler:
         self._arrivals = itertools.count()
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
         self._requests: TicketQueue[Request] = TicketQueue()
-        self._waiters = Waiters(state, placer.rankings, self._arrivals)
+        self._waiters = Waiters(state, policy, placer.rankings, self._arrivals)
         self._gangs = Gangs(state)
         self._held_back: dict[str, tuple[Ticket, list[Change]]] = {}
         # By the revision of their verdicts, and with whether they were committed.

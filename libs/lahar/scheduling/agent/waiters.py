@@ -12,6 +12,7 @@ from lahar.api.objects import condition_of, version_of
 from lahar.api.pods import POD_SCHEDULED, condition_reason, status_with_wait
 from lahar.api.work_queue import WorkQueue
 from lahar.scheduling.agent.tickets import TicketQueue, Waiter, place_by_of, rank_of
+from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import stall
 from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Gang, Standing
@@ -27,13 +28,15 @@ _REPORTS_AT_ONCE = 64
 class Waiters:
     """Every worker knows them all, and tries those that fall to it."""
 
-    def __init__(self, state: ClusterState, rankings: Rankings, arrivals: Iterator[int]) -> None:
+    def __init__(
+        self, state: ClusterState, policy: Policy, rankings: Rankings, arrivals: Iterator[int]
+    ) -> None:
         self.by_key: dict[str, Waiter] = {}  # Also those whose Binding is on its way.
         self.ready: TicketQueue[Waiter] = TicketQueue()
         self.unreported: dict[Waiter, None] = {}
         self._state = state
         self._arrivals = arrivals
-        self._room = WaitingRoom(state.nodes, rankings)
+        self._room = WaitingRoom(state.nodes, rankings, policy)
         self._timers: WorkQueue[Waiter] = WorkQueue()
 
     def next_due(self) -> float | None:

@@ -61,8 +61,7 @@ class Claimer:
     def is_on_course(self, gang: Gang, held: Held) -> bool:
         """Whether a claimant will start on its seats, once those who are leaving have left."""
         holds = self._state.holds
-        overlapping = [each for each in holds.beside(held) if not each.hold.is_claim]
-        with holds.lifted([held, *overlapping]), Absences(self._state):
+        with holds.lifted([held, *holds.waiting.values()]), Absences(self._state):
             return bool(self._trials.on_its_seats(gang, held, keep=False))
 
     def claim_for(self, gang: Gang, selection: Selection) -> Claim | None:

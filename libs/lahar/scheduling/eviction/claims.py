@@ -15,6 +15,7 @@ _HELPED_BY_ROOM = frozenset(
 )
 _SEARCHES_PER_CYCLE = 16
 _COST_OF_A_LOOK = 200
+_AFTER_A_FAILED_CLAIM = 1.0
 
 
 class Claims:
@@ -87,6 +88,8 @@ class Claims:
         if held and has_claim and claimer.is_on_course(gang, held):
             self._allowance.spend(20 * len(state.leaving), now)
             return False
+        if has_claim:
+            gang.rests_until = now + _AFTER_A_FAILED_CLAIM
         searches = claimer.searches
         selection = cycle.trials.selection_for(gang)
         claim = claimer.claim_for(gang, selection) if selection else None

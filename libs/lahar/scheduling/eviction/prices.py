@@ -16,10 +16,10 @@ _LEAST_LOSS = 1.0
 
 
 class Offer(NamedTuple):
-    """If some of the pods go, the node has room for `count`."""
+    """If some of the pods go, the node has room for that many `slots`."""
 
     row: int
-    count: int
+    slots: int
     pods: list[Pod]
 
 
@@ -52,9 +52,8 @@ class Prices:
         key = tenants.row[slots] * (levels.max() + 1) + levels + losses / (2 * losses.max())
         order = np.lexsort((self._ties(slots), key))
         runs = Runs(tenants, slots[order])
-        gangs, levels, losses, is_spare = (
-            each[order] for each in (tenants.gang[slots], levels, losses, is_spare)
-        )
+        gangs, is_spare = tenants.gang[runs.order], is_spare[order]
+        levels, losses = levels[order], losses[order]
         # A whole gang is paid for once on each node, and its loss is shared by the nodes it frees.
         is_new = runs.is_first | (gangs != np.roll(gangs, 1))
         spans = np.clip(np.bincount(gangs, is_new)[gangs], 1, wanted.missing)

@@ -110,7 +110,7 @@ class Search:
             return
         stuck: set[int] = set()
         for offer in self._prices.offers(slots, spares_only=spares_only):
-            while offer.row not in stuck and slots.counts.item(offer.row) < offer.count:
+            while offer.row not in stuck and slots.counts.item(offer.row) < offer.slots:
                 if not self._free_a_slot(slots, offer, spares_only):
                     stuck.add(offer.row)
                 elif slots.missing <= 0:

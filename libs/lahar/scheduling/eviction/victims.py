@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from lahar.api.resources import Amounts, total_of
 from lahar.scheduling.absences import Absences
 from lahar.scheduling.eviction.rights import Ground
-from lahar.scheduling.extension_points import Rule
+from lahar.scheduling.extension_points import Budget, Rule
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod, Standing
 from lahar.scheduling.state import ClusterState
@@ -125,7 +125,8 @@ class Victims:
 
     def _budgets_for(self, pods: tuple[Pod, ...], action: str) -> tuple[str, ...] | None:
         """None if any protection covers any of them."""
-        protections, spent = self._policy.protections[action], []
+        protections = self._policy.protections[action]
+        spent: list[Budget] = []
         for pod in pods:
             if not (pod.is_preemptable and pod.gang.is_preemptable) or pod in self._spared:
                 return None

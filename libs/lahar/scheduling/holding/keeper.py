@@ -1,5 +1,6 @@
 """A hold's life: it is taken, follows the nodes that clear soonest, and is used or lapses."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -40,14 +41,20 @@ class Keeper:
 
     def review(self, cycle: Cycle) -> None:
         """Call this before any gang is placed."""
-        state, due = self._state, []
-        own = [held for held in state.holds.by_key.values() if self._is_own(held)]
-        for held in sorted(own, key=self._last_look) if len(own) > 1 else own:
-            if (gang := state.holder_of(held.hold)) and self._is_wanted(held.hold, gang):
-                due.append(self._look_after(cycle, gang, held))
-            else:
+        state, due, outdated = self._state, [], []
+        for held in list(state.holds.by_key.values()):
+            gang = state.holder_of(held.hold)
+            if not (state.owns(gang) if gang else state.replicas.owns(held.hold.queue)):
+                continue
+            if not gang or not self._is_wanted(held.hold, gang):
                 cycle.end_hold(held.hold.key)
-        self._next_due = earliest(*due)
+            elif self._is_outdated(cycle, gang, held, tenure := _tenure_of(gang, held, cycle.now)):
+                outdated.append((tenure.looked_at, held.hold.key, gang, held, tenure))
+            else:
+                due.append(self._lapses_at(tenure))
+        # The allowance may not reach to all, so the longest neglected go first.
+        looked_after = [self._look_after(cycle, *each[2:]) for each in sorted(outdated)]
+        self._next_due = earliest(*due, *looked_after)
         cycle.agenda.applicants.admit_due(cycle.now)
         self.grant(cycle)
 
@@ -62,10 +69,6 @@ class Keeper:
             if gang := self._next_in(cycle, applicants.take_queue()):
                 self._take(cycle, gang)
 
-    def _is_own(self, held: Held) -> bool:
-        gang = self._state.holder_of(held.hold)
-        return self._state.owns(gang) if gang else self._state.replicas.owns(held.hold.queue)
-
     def _is_wanted(self, hold: Hold, gang: Gang) -> bool:
         """A gang that cannot run holds nothing."""
         policy = self._policy
@@ -77,19 +80,10 @@ class Keeper:
             return policy.evicts and (policy.is_below_minimum(gang) or policy.evicts_for_surplus)
         return policy.holding.is_on and policy.is_below_minimum(gang)
 
-    def _last_look(self, held: Held) -> float:
-        gang = self._state.holder_of(held.hold)
-        return gang.tenure.looked_at if gang and gang.tenure else 0.0
-
-    def _look_after(self, cycle: Cycle, gang: Gang, held: Held) -> float | None:
+    def _look_after(self, cycle: Cycle, gang: Gang, held: Held, tenure: Tenure) -> float | None:
         """Returns when to look again."""
         state, now = self._state, cycle.now
-        tenure = gang.tenure = gang.tenure or Tenure()
-        if tenure.since != held.hold.since:
-            tenure.begin(held.hold.since, now)
-        if held.hold.is_claim:
-            tenure.note_way([pod for pod in map(state.pods.get, held.hold.victims) if pod], now)
-        elif self._is_outdated(cycle, gang, held, tenure):
+        if not held.hold.is_claim:
             if not self._for_moving.is_left(now) and now < self._lapses_at(tenure):
                 return self._for_moving.renewed_at
             self._for_moving.spend_on_search(state, now)
@@ -104,6 +98,10 @@ class Keeper:
 
     def _is_outdated(self, cycle: Cycle, gang: Gang, held: Held, tenure: Tenure) -> bool:
         """Notes on the tenure, too, whether better nodes are worth looking for."""
+        if held.hold.is_claim:
+            victims = map(self._state.pods.get, held.hold.victims)
+            tenure.note_way([pod for pod in victims if pod and not pod.is_gone], cycle.now)
+            return cycle.now >= self._lapses_at(tenure)
         if openings := cycle.openings:
             tenure.should_move |= (
                 tenure.nodes_seen != self._state.nodes.version
@@ -201,14 +199,15 @@ class Keeper:
                 else None
             )
         seats, outlook = found
-        if self._is_above_share(queue, asked):
-            seats, outlook = [], outlook._replace(in_the_way=[], last_end=0.0)
-        tenure.note_way(outlook.in_the_way, now)
         given_back = total_of(p.shape.request for p in outlook.in_the_way if p.gang.queue is queue)
-        quota = {
-            name: left for name, n in asked.items() if (left := n - given_back.get(name, 0)) > 0
-        }
+        quota = {name: n for name in asked if (n := asked[name] - given_back.get(name, 0)) > 0}
         excess = cycle.trials.quota_excess(gang, quota)
+        is_over = excess and excess.limit.soft and not excess.may_be_waived
+        # Nodes take long to clear for several pods, so those begin while the queue is at its share.
+        if is_over and (len(seats) == 1 or self._is_above_share(queue, asked)):
+            seats, outlook, quota = [], outlook._replace(in_the_way=[], last_end=0.0), asked
+            excess = cycle.trials.quota_excess(gang, quota)
+        tenure.note_way(outlook.in_the_way, now)
         needs_turn = bool(excess and excess.may_be_waived)
         tenure.note_excess(excess.amount if excess and not needs_turn else 0, now)
 
@@ -218,13 +217,19 @@ class Keeper:
             for row in {row for _, row in seats}:
                 hold.room[state.nodes.names[row]][PODS] = int(state.nodes.allocatable(PODS)[row])
         hold.room.update(drained | hold.room)
-        before = held.hold.held_from if held else {}
+        # A pod that was placed in this same instant has borrowed nothing.
+        just_placed = (state.nodes.names[p.row] for p in outlook.in_the_way if p.started == now)
+        before = dict.fromkeys(just_placed, math.nextafter(now, math.inf))
+        before |= held.hold.held_from if held else {}
+        # An earlier holder that has no nodes yet may take these.
+        rivals = (each.hold for each in state.holds.waiting.values() if each is not held)
+        is_sure = not any(not each.seats and each.order < hold.order for each in rivals)
         return replace(
             hold,
             quota=quota,
             held_from={node: before.get(node, now) for node in hold.room},
             not_before=outlook.last_end,
-            is_timed=outlook.is_clearable and not outlook.untimed and not tenure.excess,
+            is_timed=is_sure and outlook.is_clearable and not outlook.untimed and not tenure.excess,
             turn=self._policy.holding.horizon if needs_turn else 0.0,
         )
 
@@ -241,7 +246,7 @@ class Keeper:
 
         def judged(seats: Seats) -> tuple[Seats, Outlook]:
             with holds.lifted(later):
-                return seats, planner.outlook(_room_of(seats), stubborn)
+                return seats, planner.outlook(room_of(seats), stubborn)
 
         seats = cycle.trials.held_seats(gang, held, selection) if held else None
         present = judged(seats) if seats else None
@@ -275,11 +280,19 @@ class Keeper:
         )
 
 
+def _tenure_of(gang: Gang, held: Held, now: float) -> Tenure:
+    """After a restart, or a hand-over between replicas, its horizon begins anew."""
+    tenure = gang.tenure = gang.tenure or Tenure()
+    if tenure.since != held.hold.since:
+        tenure.begin(held.hold.since, now)
+    return tenure
+
+
 def _rank(gang: Gang) -> tuple[bool, int]:
     return gang.broken_since is not None, gang.priority
 
 
-def _room_of(seats: Seats) -> dict[int, Amounts]:
+def room_of(seats: Seats) -> dict[int, Amounts]:
     room: dict[int, Amounts] = {}
     for pod, row in seats:
         add(room.setdefault(row, {}), pod.shape.request)

@@ -35,6 +35,10 @@ class QueueShares:
         if self._places.get(change.key) != old:
             self._paths.clear()
             state.openings.amounts_moved = True
+            state.openings.queues |= dict.fromkeys(state.queues.values())
+
+    def open_cycle(self, state: ClusterState) -> None:
+        self._review_supply()
 
     def branches_of(self, queue: Queue) -> Sequence[Hashable]:
         return self._path_of(queue)[:-1]
@@ -80,7 +84,9 @@ class QueueShares:
         }
         if (total, exhausted) != self._supply:
             self._supply = Supply(total, exhausted)
-            self._moved.update({queue: None for queue in self._paths if queue.gangs})
+            moved = {queue: None for queue in self._paths if queue.gangs}
+            self._moved |= moved
+            self._state.openings.queues |= moved
 
     def _catch_up(self) -> None:
         while self._moved:

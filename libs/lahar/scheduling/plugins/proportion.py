@@ -1,13 +1,9 @@
 """proportion: queues share the cluster by weight, between their guarantee and their capability."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-
-import numpy as np
 
 from lahar.api.resources import Amounts, add, is_extended
 from lahar.scheduling.arguments import Arguments
-from lahar.scheduling.arrays import Floats, padded
 from lahar.scheduling.extension_points import Bid
 from lahar.scheduling.plugins.stakes import Stakes
 from lahar.scheduling.records import Limit, Queue
@@ -90,5 +86,3 @@ class Proportion:
 
 def _taken(queue: Queue, resource: str) -> int:
     return queue.allocated.get(resource, 0) + queue.own_held.get(resource, 0)
-
-

@@ -58,7 +58,10 @@ class Stakes:
         moved, self._told = np.flatnonzero(telling != self._told), telling
         for slot in moved.tolist():
             least, most = owed.item(slot), allowed.item(slot)
-            yield self._queues[slot], Share(int(least), int(most), least < self._ceilings.item(slot))
+            yield (
+                self._queues[slot],
+                Share(int(least), int(most), least < self._ceilings.item(slot)),
+            )
 
     def _exact_shares(self, total: int) -> Floats:
         """In proportion to the weights, but for those that a floor or a ceiling holds.
