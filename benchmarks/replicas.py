@@ -17,7 +17,7 @@ from benchmarks.stack import NODES, tasks, wait_for_rest
 from lahar.api.kinds import POD
 from lahar.api.replicas import Replicas
 from lahar.client import AsyncClient
-from lahar.promises import KINDS_CHECKED, PromiseChecker
+from lahar.promises import KINDS_IN_HISTORY, PromiseChecker
 from lahar.runtime.settings import BATCH_SCHEDULER
 from lahar.store.connection import DEFAULT_PREFIX, Store
 from lahar.store.snapshot import Snapshot
@@ -44,7 +44,7 @@ class Load:
     async def follow(self):
         revision = 0
         while True:
-            for entry in await self._snapshot.read_log(revision, KINDS_CHECKED, wait=1):
+            for entry in await self._snapshot.read_log(revision, KINDS_IN_HISTORY, wait=1):
                 revision = entry.revision
                 self.entries.append(entry)
                 for record in (each for each in entry.records if each.kind == POD and each.node):

@@ -11,6 +11,7 @@ from lahar.scheduling.explaining.stand_ins import Sample
 from lahar.scheduling.records import Standing
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import UnavailableError
+from lahar.store.snapshot import Snapshot
 from lahar.v1 import gateway_pb2, scheduler_pb2_grpc
 from lahar.workloads.job_samples import sample_pods
 from lahar_batch_scheduler.loop import SchedulingLoop
@@ -19,7 +20,9 @@ from lahar_batch_scheduler.loop import SchedulingLoop
 class Explainer(scheduler_pb2_grpc.SchedulerServicer):
     """Any replica can answer, since each follows the whole cluster."""
 
-    loop: SchedulingLoop | None = None
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.loop: SchedulingLoop | None = None
+        self._snapshot = snapshot
 
     async def Explain(
         self, request: gateway_pb2.ExplainRequest, context: object
@@ -30,7 +33,7 @@ class Explainer(scheduler_pb2_grpc.SchedulerServicer):
         key = kind.key(request.namespace, request.name)
         if kind.name == POD:
             return encode(await loop.ask(lambda scheduler: _of_pod(scheduler, key)))
-        samples = await _samples_for(key, loop)
+        samples = await _samples_for(key, loop, self._snapshot)
         why = await loop.ask(lambda scheduler: _of_group(scheduler, kind.name, key, samples))
         return encode(why)
 
@@ -49,7 +52,9 @@ def _of_group(scheduler: Scheduler, kind: str, key: str, samples: Sequence[Sampl
     return scheduler.explain_in_full(gang, time.time(), samples)
 
 
-async def _samples_for(group_key: str, loop: SchedulingLoop) -> Sequence[Sample]:
+async def _samples_for(
+    group_key: str, loop: SchedulingLoop, snapshot: Snapshot
+) -> Sequence[Sample]:
     """Only the Job knows the pods that are not made yet, and the engine does not follow Jobs."""
 
     def owner_without_pods(scheduler: Scheduler) -> tuple[str, str] | None:
@@ -60,7 +65,7 @@ async def _samples_for(group_key: str, loop: SchedulingLoop) -> Sequence[Sample]
         return ()
     key, uid = owner
     try:
-        job = await loop._host.snapshot.get(JOB, key)
+        job = await snapshot.get(JOB, key)
     except UnavailableError:
         return ()  # The answer then says that no changes were tried.
     return sample_pods(job) if job and job["metadata"]["uid"] == uid else ()

@@ -23,7 +23,7 @@ class BatchSettings(SchedulerSettings):
 async def main(host: Host[BatchSettings]) -> None:
     config_file = ConfigFile(host.settings.scheduler_config)
     sharding = host.settings.sharding(DEFAULT_SCHEDULER)
-    explainer = Explainer()
+    explainer = Explainer(host.snapshot)
     scheduler_pb2_grpc.add_SchedulerServicer_to_server(explainer, host.server)
 
     async def schedule(binder: BinderClient) -> None:

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lahar.api.pods import phase_of
 from lahar.api.replicas import Replicas
-from lahar.promises import KINDS_CHECKED, PromiseChecker
+from lahar.promises import KINDS_IN_HISTORY, PromiseChecker
 from lahar.runtime.channels import CHANNEL_OPTIONS
 from lahar.runtime.settings import BATCH_SCHEDULER, BINDER
 from lahar.store.connection import Store
@@ -86,7 +86,7 @@ async def history(site, kinds):
 
 async def assert_promises_kept(site):
     checker = PromiseChecker(live=True)
-    async for step in history(site, KINDS_CHECKED):
+    async for step in history(site, KINDS_IN_HISTORY):
         checker.observe(step)
     assert checker.bindings and checker.violations == []
     await site.assert_balanced()

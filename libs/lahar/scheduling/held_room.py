@@ -25,13 +25,18 @@ class Held:
     is_charged: bool = False  # As opposed to lifted.
 
 
+def room_of(seats: Iterable[tuple[Pod, int]]) -> dict[int, Amounts]:
+    room: dict[int, Amounts] = {}
+    for pod, row in seats:
+        add(room.setdefault(row, {}), pod.shape.request)
+    return room
+
+
 def hold_for(
     gang: Gang, seats: Sequence[tuple[Pod, int]], nodes: NodeColumns, since: float
 ) -> Hold:
     assert gang.queue
-    room: dict[str, Amounts] = {}
-    for pod, row in seats:
-        add(room.setdefault(nodes.names[row], {}), pod.shape.request)
+    room = {nodes.names[row]: amounts for row, amounts in room_of(seats).items()}
     where = {pod.key: nodes.names[row] for pod, row in seats}
     return Hold(
         gang.hold_key, gang.uid, gang.queue.name, since, total_of(room.values()), room, where

@@ -115,7 +115,8 @@ class Reports:
 
     def _status_of(self, gang: Gang, now: float) -> Iterator[Write]:
         if (group := gang.group) and self._state.owns(gang):
-            status = group_status(gang, group.status, group.min_member, now)
+            hold = held.hold if (held := self._state.holds.of(gang)) else None
+            status = group_status(gang, group.status, group.min_member, now, hold)
             if status != group.status:
                 yield SetStatus(POD_GROUP, gang.key, status, group.version)
 

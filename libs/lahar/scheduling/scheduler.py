@@ -30,7 +30,6 @@ from lahar.scheduling.records import NO_ROW, Gang, Standing
 from lahar.scheduling.reports import Reports
 from lahar.scheduling.shards import NO_SHARDING, Shard, Sharding
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.status import note_holds
 from lahar.scheduling.trial import Trials
 from lahar.scheduling.waits import Wait, commit_refused
 
@@ -152,7 +151,6 @@ class Scheduler:
 
     def report_news(self, now: float) -> list[Write]:
         """The other news of gangs. Empty only if there is no more."""
-        note_holds(self.state, now)
         return self._reports.take_news(now)
 
     def report_queues(self, now: float) -> list[Write]:

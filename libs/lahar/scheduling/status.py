@@ -1,7 +1,6 @@
 """A PodGroup's status: what the scheduler reports, and what it reads back after a restart."""
 
 import math
-from dataclasses import replace
 from enum import StrEnum
 
 from lahar.api.holds import Hold
@@ -9,7 +8,6 @@ from lahar.api.objects import Json, condition_of
 from lahar.api.selectors import is_integer
 from lahar.api.times import format_timestamp, parse_timestamp
 from lahar.scheduling.records import Gang, Standing
-from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait
 
 UNSCHEDULABLE, SCHEDULED, BROKEN = "Unschedulable", "Scheduled", "Broken"
@@ -30,7 +28,7 @@ class GroupPhase(StrEnum):
     COMPLETED = "Completed"
 
 
-def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
+def group_status(gang: Gang, stored: Json, min_member: int, now: float, hold: Hold | None) -> Json:
     since = {
         each.get("type"): each.get("lastTransitionTime") for each in stored.get("conditions", ())
     }
@@ -56,6 +54,7 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
         total = max(gang.members + gang.unplaced, min_member)
         unbound = total - gang.members + gang.binding
         message = f"{unbound}/{total} tasks in gang unschedulable: {wait.message}"
+        message += _HELD + _describe(hold, now) if hold and not hold.is_claim else ""
         message = _as_told_before(stored, wait) or message
         conditions.append(condition(UNSCHEDULABLE, str(wait.reason), message=message))
 
@@ -66,15 +65,6 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float) -> Json:
         "failed": gang.counts[Standing.FAILED],
     }
     return {"phase": _phase(gang, min_member).value} | {k: v for k, v in details.items() if v}
-
-
-def note_holds(state: ClusterState, now: float) -> None:
-    """Have each holder's wait, and so its condition, tell of its hold."""
-    for held in state.holds.waiting.values() if state.unreported_gangs else ():
-        gang = state.holder_of(held.hold)
-        if gang and gang.wait and gang in state.unreported_gangs:
-            cause = gang.wait.message.partition(_HELD)[0]
-            gang.wait = replace(gang.wait, message=cause + _HELD + _describe(held.hold, now))
 
 
 def is_enqueued(stored: Json) -> bool:

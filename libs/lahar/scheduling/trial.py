@@ -72,14 +72,20 @@ class Trials:
     ) -> Seats | Refusal:
         """Others' held room is a last resort: while it is clear, its holder may start early."""
         best_rows = self._placer.rankings.best_rows
-        if passes and any(best_rows(shape, 1) for _, shape in gang.batches):
+        if passes and (need.pods == 1 or any(best_rows(shape, 1) for _, shape in gang.batches)):
             result = self._run(gang, need, shares, keep)
-            if not isinstance(result, Refusal):
+            if not isinstance(result, Refusal) or self._finds_no_node_anyway(gang, need, result):
                 return result
         with self._state.holds.lifted(passes):
             own = self._state.holds.of(gang) if passes else None
             seats = own and self.on_its_seats(gang, own, keep=keep, shares=shares)
             return seats or self._run(gang, need, shares, keep)
+
+    def _finds_no_node_anyway(self, gang: Gang, need: Need, refusal: Refusal) -> bool:
+        """Of one pod, when no node is vacant enough. Lifting many holds would cost time."""
+        is_simple = need.pods == len(gang.batches) == 1 and not self._state.neighbours.tallies
+        is_for_room = refusal.wait.reason == Reason.NOT_ENOUGH_RESOURCES
+        return is_simple and is_for_room and not self._policy.usage_filters
 
     def passed_by(self, gang: Gang, passes: Sequence[Held]) -> Sequence[Held]:
         """On its own seats a claimant waits for no hold: the victims there leave room for all."""

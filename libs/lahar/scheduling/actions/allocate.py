@@ -95,7 +95,8 @@ def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> _Line
     if is_special or has_claims or has_a_start or any(map(policy.concerns, firsts)):
         return _LineKey(gang, None)
     offers = [(*key, min(len(batch.pods), need.pods)) for key, batch in gang.batches.items()]
-    on_nodes = need, frozenset(offers), tuple([held.hold.key for held in passes if held is not own])
+    passed = () if own and gang.estimate is None else [each for each in passes if each is not own]
+    on_nodes = need, frozenset(offers), tuple([held.hold.key for held in passed])
     if own or not policy.evicts:
         return _LineKey(on_nodes, gang if own else gang.queue)
     rights = gang.priority, state.may_evict(gang), gang.was_evicted, gang.rests_until

@@ -17,9 +17,11 @@ from lahar.scheduling.eviction.rights import Rights
 from lahar.scheduling.eviction.search import Search, Solution
 from lahar.scheduling.extension_points import Bid
 from lahar.scheduling.held_room import Held, hold_for
+from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.quota import Shares
+from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Gang, Pod
 from lahar.scheduling.selection import Selection, request_of
 from lahar.scheduling.state import ClusterState
@@ -87,7 +89,8 @@ class Claimer:
     def _attempts(self, gang: Gang, selection: Selection) -> Iterator[Rights]:
         """What a queue is owed comes first: a gang that it preempted would only reclaim that."""
         plain = Rights(self._state, self._policy, gang)
-        bid = self._bid(gang, request_of(selection), self._scarce_for(selection))
+        scarce = scarce_for(selection, self._state.nodes, self._placer.rankings)
+        bid = self._bid(gang, request_of(selection), scarce)
         if is_entitled := replace(plain, bid=bid).is_entitled():
             yield replace(plain, bid=bid)
         if self._preempts or not is_entitled:
@@ -98,16 +101,6 @@ class Claimer:
     def _bid(self, gang: Gang, asked: Amounts, scarce: frozenset[str]) -> Bid | None:
         assert gang.queue
         return Bid(gang.queue, asked, scarce, gang.was_evicted) if self._reclaims else None
-
-    def _scarce_for(self, selection: Selection) -> frozenset[str]:
-        """The resources that would each keep it out alone; if none would, all of them."""
-        nodes, scarce = self._state.nodes, set()
-        for batch, pods in selection.items() if self._reclaims else ():
-            eligible = self._placer.rankings.eligibility(batch.shape.constraints).mask
-            for name, amount in batch.shape.request.items():
-                if (nodes.slots({name: amount}) * eligible).sum() < len(pods):
-                    scarce.add(name)
-        return frozenset(scarce or request_of(selection))
 
     def _own_rows(self, slots: Rows) -> Iterator[int]:
         """Batch may evict its own pods, whichever shard their node has moved to."""
@@ -192,3 +185,14 @@ class Claimer:
             or any(pod.uid in self._state.doomed for pod in claim.awaited)
             or self._policy.shard.shuts_out(rows)
         )
+
+
+def scarce_for(selection: Selection, nodes: NodeColumns, rankings: Rankings) -> frozenset[str]:
+    """The resources that would each keep the pods out alone; if none would, all of them."""
+    scarce = set()
+    for batch, pods in selection.items():
+        eligible = rankings.eligibility(batch.shape.constraints).mask
+        for name, amount in batch.shape.request.items():
+            if nodes.slots({name: amount})[eligible].sum() < len(pods):
+                scarce.add(name)
+    return frozenset(scarce or request_of(selection))

@@ -5,6 +5,7 @@ import numpy as np
 from lahar.api.explanations import NoEviction
 from lahar.scheduling.arrays import Mask
 from lahar.scheduling.config import PREEMPT, RECLAIM
+from lahar.scheduling.eviction.claimer import scarce_for
 from lahar.scheduling.eviction.rights import Rights
 from lahar.scheduling.explaining.inquiry import Inquiry
 from lahar.scheduling.extension_points import Bid
@@ -54,7 +55,12 @@ def _of_reclaim(inquiry: Inquiry) -> _Finding:
     state, policy, gang = inquiry.engine.state, inquiry.engine.policy, inquiry.gang
     if not policy.reclaimers:
         return "NoShares", "no plugin in the scheduler's config says what a queue deserves"
-    bid = Bid(inquiry.queue, inquiry.asked, _scarce_for(inquiry), gang.was_evicted)
+    bid = Bid(
+        inquiry.queue,
+        inquiry.asked,
+        scarce_for(inquiry.selection, inquiry.engine.state.nodes, inquiry.engine.placer.rankings),
+        gang.was_evicted,
+    )
     rights, tenants = Rights(state, policy, gang, bid=bid), state.tenants()
     if not rights.is_entitled():
         return "NotOwed", f"the queue {inquiry.queue.name} would be above its deserved share"
@@ -96,15 +102,3 @@ def _protection_of(pod: Pod, action: str, inquiry: Inquiry) -> str:
         return "spared for a while" if until < np.inf else "never evicted"
     budgets = (each for keeper in protections.budgets for each in keeper.budgets_of(pod, state))
     return "a disruption budget" if any(each.allowed <= 0 for each in budgets) else ""
-
-
-def _scarce_for(inquiry: Inquiry) -> frozenset[str]:
-    engine = inquiry.engine
-    scarce = {
-        name
-        for batch, pods in inquiry.selection.items()
-        for name, amount in batch.shape.request.items()
-        if engine.state.nodes.slots({name: amount})[engine.eligible_for(batch.shape)].sum()
-        < len(pods)
-    }
-    return frozenset(scarce or inquiry.asked)

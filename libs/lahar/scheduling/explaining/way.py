@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lahar.api.resources import Amounts, add
+from lahar.api.resources import Amounts
 from lahar.scheduling.absences import Absences
 from lahar.scheduling.explaining.inquiry import Inquiry, is_within
 from lahar.scheduling.explaining.limits import Breach
-from lahar.scheduling.held_room import Held
+from lahar.scheduling.held_room import Held, room_of
 from lahar.scheduling.holding.planner import Planner
 from lahar.scheduling.records import Pod
 from lahar.scheduling.state import ClusterState
@@ -59,7 +59,7 @@ def _look_at_nodes(way: Way, inquiry: Inquiry) -> None:
     if not (seats := _seats_of(inquiry, planner, barring)):
         way.is_whole = False
         return
-    room = _room_of(seats)
+    room = room_of(seats)
     short = {row for row, amounts in room.items() if _lacks(state, row, amounts)}
     outlook = planner.outlook(room, ())
     # Even where there is room for both, an earlier holder may take all of a node that they share.
@@ -148,10 +148,3 @@ def _lacks(state: ClusterState, row: int, amounts: Amounts) -> bool:
         nodes.used(name).item(row) + amount > nodes.allocatable(name).item(row)
         for name, amount in amounts.items()
     )
-
-
-def _room_of(seats: Seats) -> dict[int, Amounts]:
-    room: dict[int, Amounts] = {}
-    for pod, row in seats:
-        add(room.setdefault(row, {}), pod.shape.request)
-    return room

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from lahar.api.holds import Hold
-from lahar.api.resources import PODS, Amounts, add, total_of
+from lahar.api.resources import PODS, Amounts, total_of
 from lahar.api.work_queue import earliest
 from lahar.scheduling.allowance import Allowance
 from lahar.scheduling.config import ALLOCATE
 from lahar.scheduling.cycle import Cycle
-from lahar.scheduling.held_room import Held, hold_for
+from lahar.scheduling.held_room import Held, hold_for, room_of
 from lahar.scheduling.holding.applicants import awaits_its_nodes
 from lahar.scheduling.holding.planner import Outlook, Planner
 from lahar.scheduling.holding.tenure import Tenure
@@ -290,10 +290,3 @@ def _tenure_of(gang: Gang, held: Held, now: float) -> Tenure:
 
 def _rank(gang: Gang) -> tuple[bool, int]:
     return gang.broken_since is not None, gang.priority
-
-
-def room_of(seats: Seats) -> dict[int, Amounts]:
-    room: dict[int, Amounts] = {}
-    for pod, row in seats:
-        add(room.setdefault(row, {}), pod.shape.request)
-    return room
