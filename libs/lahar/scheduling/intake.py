@@ -341,7 +341,8 @@ class Intake:
             return gang
         is_charged = group_key or obj["spec"].get("schedulerName") in names.ALL_SCHEDULER_NAMES
         queue = state.queue_named(queue_of(obj)) if is_charged else None
-        if not group_key and node_of(obj):
+        is_timed = names.RUNNING_ESTIMATE in annotations_of(obj) and not self._for_agents
+        if not group_key and node_of(obj) and not is_timed:
             return state.residents_of(queue)
         gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
         gang.priority = self.priority_in(obj["spec"])

@@ -45,8 +45,7 @@ class Search:
         self._placer = placer
         self._trials = trials
         self.victims = Victims(state, rights.policy, absences, rights, spared)
-        self._candidates, turns = rights.candidates()
-        self._prices = Prices(state, self.victims, self._candidates, turns)
+        self._prices = Prices(state, self.victims, *rights.candidates())
         is_broken = rights.claimant.broken_since is not None
         self._shares = Shares.IGNORED if rights.bid or is_broken else Shares.KEPT
 
@@ -61,10 +60,14 @@ class Search:
     def _earn_entitlement(self) -> bool:
         """A queue may have to preempt its own work before it is owed anything."""
         rights = self._rights
-        if not rights.bid:
+        if not rights.bid or rights.is_entitled():
             return True
         own = self._in_tree_of(rights.claimant.queue)
-        return self._take_until(rights.is_entitled, own, lambda: True)
+        if not self._take_until(rights.is_entitled, own, lambda: True):
+            return False
+        # Only now can it be told who has borrowed from it.
+        self._prices = Prices(self._state, self.victims, *rights.candidates())
+        return True
 
     def _gather(self) -> bool:
         has_room = self._clear_nodes()
