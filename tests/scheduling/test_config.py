@@ -10,7 +10,8 @@ from lahar.scheduling.waits import Reason
 from tests.support.scenario import only, plugin
 
 ACTIONS = "actions: allocate\n"
-MANUAL = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "configuration.md").read_text()
 
 
 def problems_in(text):
@@ -145,4 +146,6 @@ def test_the_manual_shows_the_default_config_and_a_valid_example():
 
 
 def test_the_manual_has_every_plugin_and_every_reason():
-    assert [name for name in (*BUILT_IN, *Reason) if f"`{name}`" not in MANUAL] == []
+    reasons = (DOCS / "explain.md").read_text()
+    assert [name for name in BUILT_IN if f"| `{name}` |" not in MANUAL] == []
+    assert [name for name in Reason if f"`{name}`" not in reasons] == []

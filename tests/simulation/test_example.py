@@ -2,12 +2,14 @@ import json
 import os
 import pty
 import subprocess
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from tests.support.stack import LAHAR, environment, run_lahar
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "what-if.yaml"
+SHARING = EXAMPLE.with_name("sharing")
 
 
 def test_in_the_example_the_second_gang_starts_when_the_first_ends(tmp_path):
@@ -15,6 +17,18 @@ def test_in_the_example_the_second_gang_starts_when_the_first_ends(tmp_path):
     assert {(pod["job"], pod["started"]) for pod in result["pods"]} == {
         ("first", 0),
         ("second", 7200),
+    }
+
+
+def test_in_the_example_of_sharing_only_the_borrowed_gpus_are_taken_back(tmp_path):
+    files = "-f", SHARING / "teams.yaml", "--config", SHARING / "scheduler.conf"
+    result = json.loads(run_lahar(tmp_path, "simulate", *files, "-o", "json").stdout)
+    hour, grace = 3600, 30
+    assert Counter((pod["job"], pod["started"], pod["outcome"]) for pod in result["pods"]) == {
+        ("sweep", 0, "succeeded"): 8,
+        ("sweep", 0, "evicted"): 8,
+        ("train", hour + grace, "succeeded"): 2,
+        ("sweep", 3 * hour + grace, "succeeded"): 8,
     }
 
 
