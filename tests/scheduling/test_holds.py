@@ -144,3 +144,26 @@ def test_a_hold_outlasts_a_restart_of_the_scheduler():
     cluster.restart_scheduler()
     cluster.delete("Pod", "on-a")
     assert (cluster.placed(), holds(cluster)) == ({"big": 1}, {})
+
+
+def capped(*objects):
+    """`first` has all of its queue's capability for 100 s, and `next` waits for that."""
+    first = job("first", task(cpu=4, run_for="100s"), queue="q", runningEstimate="100s")
+    cluster = Scenario(*objects, queue("q", capability={"cpu": "5"}), first)
+    cluster.apply(impatient(gang("next", cpu=5, queue="q")))
+    return cluster
+
+
+def test_a_job_that_waits_for_its_queues_capability_keeps_no_idle_node_from_others():
+    cluster = capped(node("a", 5), node("b", 5))
+    cluster.apply(gang("other", cpu=5))
+    assert cluster.placed() == {"first": 1, "other": 1}
+    cluster.advance(100)
+    assert cluster.placed() == {"next": 1, "other": 1}
+
+
+def test_held_quota_is_lent_only_to_what_will_have_given_it_back():
+    cluster = capped(node("a", 16))
+    cluster.apply(job("long", queue="q", runningEstimate="101s"))
+    cluster.apply(job("short", queue="q", runningEstimate="99s"))
+    assert cluster.placed() == {"first": 1, "short": 1}

@@ -162,3 +162,56 @@ def test_freed_room_goes_to_the_queue_furthest_below_its_share_among_many_that_w
     for name in reversed(names):
         cluster.delete("Job", f"{name}-0")
         assert f"{name}-2" in cluster.placed()
+
+
+def ranked(name, priority, **fields):
+    rank = manifest("PriorityClass", f"p{priority}", value=priority)
+    return rank, job(name, task(**QUICK, **fields), priorityClassName=f"p{priority}")
+
+
+def test_a_gang_with_too_few_spare_pods_is_not_taken_whole_before_work_of_lower_priority():
+    work = *ranked("elastic", 5, replicas=4, minimum=3), *ranked("low", 1, cpu=2)
+    cluster = Scenario(node("n", 6), HIGH, *work, config=TREE)
+    cluster.apply(urgent("claim", cpu=2))
+    assert evicted(cluster) == ["low-w-0"]
+
+
+@pytest.mark.parametrize(("cpu", "victims"), [(4, ["young-w-0"]), (1, ["old0-w-0"])])
+def test_the_least_work_is_lost_for_the_room_that_is_needed(cpu, victims):
+    cluster = Scenario(node("n"), HIGH, config=TREE)
+    for number in reversed(range(4)):
+        cluster.apply(gang(f"old{number}", **QUICK))
+        cluster.advance(1)
+    cluster.advance(700)
+    cluster.apply(gang("young", cpu=4, **QUICK))
+    cluster.advance(300)
+    cluster.apply(urgent("claim", cpu=cpu))
+    assert evicted(cluster) == victims
+
+
+def test_a_hold_that_has_lapsed_takes_away_no_right_to_preempt():
+    equal = urgent("equal", cpu=2, run_for="3901s")
+    cluster = Scenario(node("n", 4), HIGH, equal, gang("low", cpu=2, **QUICK), config=TREE)
+    cluster.apply(urgent("claim", cpu=4))
+    cluster.advance(3901)
+    assert cluster.placed() == {"claim": 1}
+
+
+def test_a_gang_reclaims_from_a_sibling_and_a_cousin_together():
+    queues = team("p", cpu=4), team("p1", "p", cpu=2), team("p2", "p", cpu=2), team("r", cpu=4)
+    cluster = Scenario(node("n"), *queues, borrower("p1", 3), borrower("r", 5), config=TREE)
+    cluster.apply(gang("p2", 2, "p2"))
+    assert cluster.placed() == {"p1": 2, "p2": 2, "r": 4}
+
+
+def test_pods_beyond_a_minimum_reclaim_what_their_queue_deserves():
+    cluster = Scenario(node("n"), team("a", cpu=3), team("b", cpu=5), borrower("a", 8), config=TREE)
+    cluster.apply(borrower("b", 8))
+    assert cluster.placed() == {"a": 3, "b": 5}
+
+
+@pytest.mark.parametrize(("guarantee", "placed"), [(None, {"a": 7, "b": 1}), (2, {"b": 2})])
+def test_pods_beyond_a_minimum_take_a_whole_gang_only_for_a_guarantee(guarantee, placed):
+    cluster = Scenario(node("n"), team("a", cpu=1), gang("a", 7, "a", **QUICK), config=TREE)
+    cluster.apply(team("b", cpu=7, guarantee=guarantee), borrower("b", 2))
+    assert cluster.placed() == placed

@@ -69,7 +69,7 @@ class HeldRoom:
         own = self.of(gang)
         # One that was evicted may have overrun its estimate, and is not trusted again.
         ends = np.inf if gang.estimate is None or gang.was_evicted else now + gang.estimate
-        guarantor = _guarantor_of(gang)
+        guarantor = guarantor_of(gang)
         later = self._later_rivals(own) if own and not own.hold.is_claim else ()
         others = [
             held
@@ -169,7 +169,7 @@ def _top_of(queue: Queue) -> Queue:
     return queue.ancestors[-1] if queue.ancestors else queue
 
 
-def _guarantor_of(gang: Gang) -> Queue | None:
+def guarantor_of(gang: Gang) -> Queue | None:
     """The nearest queue in its line whose guarantee covers the gang's next start."""
     if not (gang.queue and gang.queue.is_under_guarantee):
         return None

@@ -86,7 +86,7 @@ class Policy:
             for action, switch in _VICTIM_SWITCHES.items()
         }
         self.protections[RECLAIM].vetoes.append(_InItsTurn())
-        # As in Volcano, it is the gang plugin that keeps a gang from evicting for spare pods.
+        # As in Volcano, it is the gang plugin that keeps a gang from preempting for spare pods.
         self.evicts_for_surplus = not having(points.Readiness, "enableJobStarving")
 
         enforcers = (*self.filters, *self.near_filters, *self._readiness)
@@ -144,6 +144,12 @@ class Policy:
 
     def is_below_minimum(self, gang: Gang) -> bool:
         return not gang.members or self.need_of(gang).pods > 0
+
+    def may_claim(self, gang: Gang) -> bool:
+        """Pods beyond its minimum may reclaim, but preempt only with `evicts_for_surplus`."""
+        if RECLAIM in self.actions and self.reclaimers:
+            return True
+        return self.evicts and (self.evicts_for_surplus or self.is_below_minimum(gang))
 
     def fault_in(self, gang: Gang) -> Wait | None:
         for check in () if gang.members else self._gang_checks:

@@ -198,7 +198,8 @@ class Gang:
     evicted_at: float | None = None
     is_urged: bool = False  # It needs pods, to evict or to hold room, whatever overcommit says.
     tenure: Tenure | None = None
-    rests_until: float = 0.0  # After a hold has lapsed.
+    holds_from: float = 0.0  # After a hold has lapsed.
+    claims_from: float = 0.0  # After a claim has lapsed or failed.
     turn_until: float = 0.0  # It is not reclaimed before, having waited its turn to pass its share.
     tried: Mapping[Pod, int] = field(default_factory=lambda: NOBODY)  # During a trial: their rows.
     warned_of: tuple[str, ...] = ()

@@ -21,6 +21,7 @@ from lahar.scheduling.eviction.claims import Claims
 from lahar.scheduling.explaining.explainer import Explainer
 from lahar.scheduling.explaining.inquiry import Engine
 from lahar.scheduling.explaining.stand_ins import Sample
+from lahar.scheduling.holding.drafter import Drafter
 from lahar.scheduling.holding.keeper import Keeper
 from lahar.scheduling.holding.planner import Planner
 from lahar.scheduling.intake import Intake
@@ -64,7 +65,9 @@ class Scheduler:
         self._handlers[NODE_SHARD] = shard.observe
         self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
         self._trials = trials = Trials(state, policy, placer)
-        self._keeper = Keeper(state, policy, Planner(state, placer, trials))
+        self._keeper = Keeper(
+            state, policy, Drafter(state, policy, Planner(state, placer, trials), trials)
+        )
         self._claims = Claims(Claimer(state, policy, placer, trials)) if policy.evicts else None
         if policy.evicts:
             state.tenants()  # Followed from the start, so that the first search need not read them.

@@ -98,10 +98,10 @@ class Runs:
     def freed(self, resource: str) -> Floats:
         return self.summed(self._tenants.request(resource)[self.order])
 
-    def run_at(self, position: int) -> list[Pod]:
+    def run_at(self, position: int) -> slice:
         run = self._run.item(position)
         end = self._starts.item(run + 1) if run + 1 < len(self._starts) else None
-        return self._tenants.pods_at(self.order[self._starts.item(run) : end])
+        return slice(self._starts.item(run), end)
 
     def steps(self, slots: Slots) -> tuple[Rows, Floats, Floats]:
         """Where a pod's leaving raises its node's count; the count then; and by how much."""

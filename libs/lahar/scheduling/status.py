@@ -54,8 +54,9 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float, hold: Ho
         total = max(gang.members + gang.unplaced, min_member)
         unbound = total - gang.members + gang.binding
         message = f"{unbound}/{total} tasks in gang unschedulable: {wait.message}"
-        message += _HELD + _describe(hold, now) if hold and not hold.is_claim else ""
-        message = _as_told_before(stored, wait) or message
+        if hold and not hold.is_claim:
+            held = _describe(hold, now)
+            message = _as_told_before(stored, wait, held) or message + _HELD + held
         conditions.append(condition(UNSCHEDULABLE, str(wait.reason), message=message))
 
     details = {
@@ -100,12 +101,11 @@ def _describe(hold: Hold, now: float) -> str:
     return f"{held}; by the estimates it starts by {whole_minute} at the latest"
 
 
-def _as_told_before(stored: Json, wait: Wait) -> str | None:
+def _as_told_before(stored: Json, wait: Wait, held: str) -> str | None:
     """A holder is tried whenever a pod leaves its nodes, and each such step is no news."""
-    hold = wait.message.partition(_HELD)[2]
-    condition = (hold and condition_of(stored, UNSCHEDULABLE)) or {}
+    condition = condition_of(stored, UNSCHEDULABLE) or {}
     message: str = condition.get("message", "")
-    is_same = condition.get("reason") == wait.reason and message.partition(_HELD)[2] == hold
+    is_same = condition.get("reason") == wait.reason and message.partition(_HELD)[2] == held
     return message if is_same else None
 
 

@@ -86,6 +86,14 @@ class Tenants:
         on_nodes: Mask = np.append(nodes, False)[self.row]  # NO_ROW is the last item.
         return on_nodes
 
+    def in_tree_of(self, top: Queue | None) -> Mask:
+        """The pods of a queue and of its descendants."""
+        is_inside = np.zeros(len(self.sorts) + 1, bool)
+        for (queue, _), code in self.sorts.of.items():
+            is_inside[code] = bool(queue and (queue is top or top in queue.ancestors))
+        inside: Mask = is_inside[self.sort] & (self.row != NO_ROW)
+        return inside
+
     def pods_at(self, slots: Rows) -> list[Pod]:
         return [self.pods[slot] for slot in slots.tolist()]
 

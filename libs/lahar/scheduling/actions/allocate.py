@@ -99,5 +99,5 @@ def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> _Line
     on_nodes = need, frozenset(offers), tuple([held.hold.key for held in passed])
     if own or not policy.evicts:
         return _LineKey(on_nodes, gang if own else gang.queue)
-    rights = gang.priority, state.may_evict(gang), gang.was_evicted, gang.rests_until
+    rights = gang.priority, state.may_evict(gang), gang.was_evicted, gang.claims_from
     return _LineKey(on_nodes, (gang.queue, rights, policy.is_below_minimum(gang)))

@@ -16,7 +16,7 @@ from lahar.scheduling.eviction.fit import Fit
 from lahar.scheduling.eviction.rights import Rights
 from lahar.scheduling.eviction.search import Search, Solution
 from lahar.scheduling.extension_points import Bid
-from lahar.scheduling.held_room import Held, hold_for
+from lahar.scheduling.held_room import Held, guarantor_of, hold_for
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
@@ -91,7 +91,13 @@ class Claimer:
         plain = Rights(self._state, self._policy, gang)
         scarce = scarce_for(selection, self._state.nodes, self._placer.rankings)
         bid = self._bid(gang, request_of(selection), scarce)
-        if is_entitled := replace(plain, bid=bid).is_entitled():
+        is_entitled = replace(plain, bid=bid).is_entitled()
+        if not (self._policy.is_below_minimum(gang) or self._policy.evicts_for_surplus):
+            # A pod that its gang can do without is worth another's gang only under a guarantee.
+            if is_entitled:
+                yield replace(plain, bid=bid, spares_gangs=not guarantor_of(gang))
+            return
+        if is_entitled:
             yield replace(plain, bid=bid)
         if self._preempts or not is_entitled:
             yield replace(plain, preempts=self._preempts)

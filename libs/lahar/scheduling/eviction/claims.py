@@ -75,8 +75,8 @@ class Claims:
         state, claimer, now = cycle.state, self._claimer, cycle.now
         if not _may_be_helped(cycle, gang) or not state.may_evict(gang):
             return False
-        if now < gang.rests_until:
-            claimer.retry_at = min(claimer.retry_at, gang.rests_until)
+        if now < gang.claims_from:
+            claimer.retry_at = min(claimer.retry_at, gang.claims_from)
             return False
         self._allowance.spend(_COST_OF_A_LOOK + state.nodes.count // 8, now)
         if not gang.enqueued:
@@ -89,7 +89,7 @@ class Claims:
             self._allowance.spend(20 * len(state.leaving), now)
             return False
         if has_claim:
-            gang.rests_until = now + _AFTER_A_FAILED_CLAIM
+            gang.claims_from = now + _AFTER_A_FAILED_CLAIM
         searches = claimer.searches
         selection = cycle.trials.selection_for(gang)
         claim = claimer.claim_for(gang, selection) if selection else None
@@ -112,5 +112,6 @@ def _may_be_helped(cycle: Cycle, gang: Gang) -> bool:
     if not gang.enqueued:
         return wait.reason == Reason.KEPT_BACK
     is_shut_out = wait.reason == Reason.DOES_NOT_FIT_CLUSTER and cycle.policy.shard.is_hard
-    is_short = cycle.policy.is_below_minimum(gang) or cycle.policy.evicts_for_surplus
-    return is_short and (is_shut_out or (wait.reason in _HELPED_BY_ROOM and not wait.stalled))
+    return cycle.policy.may_claim(gang) and (
+        is_shut_out or (wait.reason in _HELPED_BY_ROOM and not wait.stalled)
+    )

@@ -1,6 +1,7 @@
 """The order in which victims are offered: spare pods, lowest priority, least work lost."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,17 @@ from lahar.scheduling.state import ClusterState
 
 # A pod that has just started has lost this many seconds, so that the smaller of two such goes.
 _LEAST_LOSS = 1.0
+# Two keys sort as one if the first is multiplied by this, which no 32-bit difference reaches.
+_ABOVE_ANY = 2**33
+
+
+class Pricing(Enum):
+    """Which pods count as spare. A search tries each in turn, for the room that it still lacks."""
+
+    ONLY_SPARES = auto()
+    # On each node, as many of a gang's pods as it can spare. The others cost the whole gang.
+    SOME_SPARES = auto()
+    NO_SPARES = auto()
 
 
 class Offer(NamedTuple):
@@ -20,7 +32,7 @@ class Offer(NamedTuple):
 
     row: int
     slots: int
-    pods: list[Pod]
+    pods: list[tuple[Pod, bool]]  # Each with whether it is offered only as a spare pod.
 
 
 class Prices:
@@ -36,27 +48,29 @@ class Prices:
         self._turns = turns
 
     def in_order(self, among: Mask | bool, *, spares_only: bool) -> Iterator[Pod]:
-        slots, is_spare = self._left(among, spares_only)
+        pricing = Pricing.ONLY_SPARES if spares_only else Pricing.NO_SPARES
+        slots, is_spare = self._left(among, pricing)
         levels, losses = self._levels(slots, is_spare), self._losses(slots, is_spare)
         order = slots[np.lexsort((-self._tenants.index[slots], losses, levels))]
         return (self._tenants.pods[slot] for slot in order.tolist())
 
-    def offers(self, wanted: Slots, *, spares_only: bool) -> Iterator[Offer]:
+    def offers(self, wanted: Slots, pricing: Pricing) -> Iterator[Offer]:
         """The cheapest first: by their victims' highest level, and then the loss for each slot."""
         tenants = self._tenants
-        slots, is_spare = self._left(wanted.short_of(tenants), spares_only)
+        slots, is_spare = self._left(wanted.short_of(tenants), pricing)
         if not len(slots):
             return
         levels, losses = self._levels(slots, is_spare), self._losses(slots, is_spare)
-        # One key for three is several times as quick to sort by.
-        key = tenants.row[slots] * (levels.max() + 1) + levels + losses / (2 * losses.max())
+        rates = losses / self._uses(slots, is_spare, wanted)
+        # By node, level and rate: one key for three is several times as quick to sort by.
+        key = tenants.row[slots] * (levels.max() + 1) + levels + rates / (2 * rates.max())
         order = np.lexsort((self._ties(slots), key))
         runs = Runs(tenants, slots[order])
         gangs, is_spare = tenants.gang[runs.order], is_spare[order]
         levels, losses = levels[order], losses[order]
         # A whole gang is paid for once on each node, and its loss is shared by the nodes it frees.
-        is_new = runs.is_first | (gangs != np.roll(gangs, 1))
-        spans = np.clip(np.bincount(gangs, is_new)[gangs], 1, wanted.missing)
+        is_new = runs.is_first | (gangs != np.roll(gangs, 1)) | np.roll(is_spare, 1)
+        spans = np.clip(np.bincount(gangs, is_new & ~is_spare)[gangs], 1, wanted.missing)
         losses = np.where(is_spare, losses, is_new * losses / spans)
 
         at, counts, _ = runs.steps(wanted)
@@ -65,31 +79,58 @@ class Prices:
         # Rounded, so that the sums' errors break no tie.
         for index in np.lexsort((ties, each_slot.astype(np.float32), levels[at])).tolist():
             position = at.item(index)
-            yield Offer(runs.rows.item(position), int(counts.item(index)), runs.run_at(position))
+            run = runs.run_at(position)
+            pods = list(zip(tenants.pods_at(runs.order[run]), is_spare[run].tolist(), strict=True))
+            yield Offer(runs.rows.item(position), int(counts.item(index)), pods)
 
-    def _left(self, among: Mask | bool, spares_only: bool) -> tuple[Rows, Mask]:
+    def _left(self, among: Mask | bool, pricing: Pricing) -> tuple[Rows, Mask]:
         """The slots of the candidates that have not been taken, and whether each is a spare pod."""
         tenants = self._tenants
         units = self._victims.units.values()
         taken = np.array([tenants.slot_of[pod] for each in units for pod in each.pods], np.intp)
         surplus = tenants.surplus - np.bincount(tenants.gang[taken], minlength=len(tenants.row))
-        is_spare = surplus[tenants.gang] > 0
-        left = self._candidates & among & (is_spare if spares_only else True)
+        left = self._candidates & among
         left[taken] = False
         slots = np.flatnonzero(left)
-        return slots, is_spare[slots]
+        may_spare = surplus[tenants.gang[slots]]
+        is_spare = (may_spare > 0) & (pricing is not Pricing.NO_SPARES)
+        if pricing is Pricing.ONLY_SPARES:
+            return slots[is_spare], is_spare[is_spare]
+        if is_spare.any():
+            is_spare &= self._places_on_nodes(slots) < may_spare
+        return slots, is_spare
+
+    def _places_on_nodes(self, slots: Rows) -> Rows:
+        """For each pod, how many of its gang on its node would be spared before it."""
+        tenants = self._tenants
+        groups = tenants.row[slots] * _ABOVE_ANY + tenants.gang[slots]
+        order = np.lexsort((-tenants.index[slots], tenants.task_priority[slots], groups))
+        places = np.empty(len(slots), np.intp)
+        places[order] = np.arange(len(slots)) - np.searchsorted(groups[order], groups[order])
+        return places
+
+    def _uses(self, slots: Rows, is_spare: Mask, wanted: Slots) -> Floats:
+        """How much of what is lacking each pod's going would free, from just above 0 to 1."""
+        tenants, gangs = self._tenants, self._tenants.gang[slots]
+        uses = np.full(len(slots), 1e-9)
+        for name, amount in wanted.request.items():
+            rows = tenants.row[slots]
+            is_lacking = wanted.nodes.free(name)[rows] < amount * (wanted.counts[rows] + 1)
+            freed = tenants.request(name)[slots] * is_lacking
+            np.maximum(uses, freed / (amount * wanted.missing), out=uses)
+        return np.minimum(np.where(is_spare, uses, np.bincount(gangs, uses)[gangs]), 1)
 
     def _levels(self, slots: Rows, is_spare: Mask) -> Rows:
         tenants = self._tenants
         turns = self._turns[tenants.sort[slots]] + ~is_spare * len(self._turns)
-        levels = _ranks(turns * 2**33 + tenants.priority[slots])
+        levels = _ranks(turns * _ABOVE_ANY + tenants.priority[slots])
         if not is_spare.any():
             return levels
-        return _ranks(levels * 2**33 + tenants.task_priority[slots] * is_spare)
+        return _ranks(levels * _ABOVE_ANY + tenants.task_priority[slots] * is_spare)
 
     def _ties(self, slots: Rows) -> Rows:
         """Gang by gang, so that few are hit; and in one, from its last pod."""
-        return self._tenants.gang[slots] * 2**32 - self._tenants.index[slots]
+        return self._tenants.gang[slots] * _ABOVE_ANY - self._tenants.index[slots]
 
     def _losses(self, slots: Rows, is_spare: Mask) -> Floats:
         """Size times age: a spare pod's own, and else its whole gang's."""

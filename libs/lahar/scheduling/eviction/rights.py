@@ -34,6 +34,7 @@ class Rights:
     claimant: Gang
     preempts: bool = False
     bid: Bid | None = None
+    spares_gangs: bool = False  # No gang of several pods goes whole.
 
     def ground_against(self, pod: Pod, request: Amounts) -> Ground | None:
         """For taking that much from the pod's gang, as the queues stand now."""

@@ -6,17 +6,15 @@ Arrays only suggest victims. A trial with the real predicates has the last word.
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from lahar.scheduling.absences import Absences
 from lahar.scheduling.arrays import Mask
 from lahar.scheduling.eviction.fit import Fit
-from lahar.scheduling.eviction.prices import Offer, Prices
+from lahar.scheduling.eviction.prices import Offer, Prices, Pricing
 from lahar.scheduling.eviction.rights import Ground, Rights
 from lahar.scheduling.eviction.victims import Unit, Victims
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.quota import Excess, Shares
-from lahar.scheduling.records import Pod, Queue
+from lahar.scheduling.records import Pod
 from lahar.scheduling.slots import Slots
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.trial import Seats, Trials
@@ -44,7 +42,9 @@ class Search:
         self._fit = fit
         self._placer = placer
         self._trials = trials
-        self.victims = Victims(state, rights.policy, absences, rights, spared)
+        self.victims = Victims(
+            state, rights.policy, absences, rights, spared, spares_gangs=rights.spares_gangs
+        )
         self._prices = Prices(state, self.victims, *rights.candidates())
         is_broken = rights.claimant.broken_since is not None
         self._shares = Shares.IGNORED if rights.bid or is_broken else Shares.KEPT
@@ -62,7 +62,7 @@ class Search:
         rights = self._rights
         if not rights.bid or rights.is_entitled():
             return True
-        own = self._in_tree_of(rights.claimant.queue)
+        own = self._state.tenants().in_tree_of(rights.claimant.queue)
         if not self._take_until(rights.is_entitled, own, lambda: True):
             return False
         # Only now can it be told who has borrowed from it.
@@ -99,8 +99,7 @@ class Search:
         with Transaction(self._state, selection) as transaction:
             for batch in order:
                 slots = self._fit.slots_for(batch)
-                for spares_only in (True, False):
-                    self._accept_offers(slots, spares_only)
+                self._clear_slots(slots)
                 if slots.missing > 0:
                     # An earlier batch may have taken the wrong room, which a real trial can mend.
                     return batch is not order[0]
@@ -108,25 +107,34 @@ class Search:
                     self._placer.place(selection[batch], transaction)
         return True
 
-    def _accept_offers(self, slots: Slots, spares_only: bool) -> None:
+    def _clear_slots(self, slots: Slots) -> None:
+        """What a near relative gives back may earn its ancestors a right against farther ones."""
+        rights = self._rights
+        for round_ in range(1 + len(rights.bid.queue.ancestors) if rights.bid else 1):
+            if round_ and slots.missing > 0:
+                self._prices = Prices(self._state, self.victims, *rights.candidates())
+            for pricing in Pricing:
+                self._accept_offers(slots, pricing)
+
+    def _accept_offers(self, slots: Slots, pricing: Pricing) -> None:
         if slots.missing <= 0:
             return
         stuck: set[int] = set()
-        for offer in self._prices.offers(slots, spares_only=spares_only):
+        for offer in self._prices.offers(slots, pricing):
             while offer.row not in stuck and slots.counts.item(offer.row) < offer.slots:
-                if not self._free_a_slot(slots, offer, spares_only):
+                if not self._free_a_slot(slots, offer):
                     stuck.add(offer.row)
                 elif slots.missing <= 0:
                     return
 
-    def _free_a_slot(self, slots: Slots, offer: Offer, spares_only: bool) -> bool:
+    def _free_a_slot(self, slots: Slots, offer: Offer) -> bool:
         victims, row, taken = self.victims, offer.row, []
         count = int(slots.counts.item(row)) + 1
         lacking = slots.lacking_on(row, count)
-        for pod in offer.pods:
+        for pod, is_spare in offer.pods:
             if victims.has(pod) or lacking.keys().isdisjoint(pod.shape.request):
                 continue
-            if unit := victims.take(pod, may_be_whole=not spares_only):
+            if unit := victims.take(pod, may_be_whole=not is_spare):
                 taken.append(unit)
                 if not (lacking := slots.lacking_on(row, count)):
                     slots.recount({pod.row for pod in _pods_of(taken)})
@@ -154,7 +162,7 @@ class Search:
 
         among = self._state.tenants().request(first.resource) > 0
         if first.limit.held is None:
-            among &= self._in_tree_of(first.limit.of or self._rights.claimant.queue)
+            among &= self._state.tenants().in_tree_of(first.limit.of or self._rights.claimant.queue)
         return self._take_until(lambda: not is_same(left), among, has_helped)
 
     def _take_until(
@@ -169,13 +177,6 @@ class Search:
                 elif unit and is_enough():
                     return True
         return is_enough()
-
-    def _in_tree_of(self, top: Queue | None) -> Mask:
-        tenants = self._state.tenants()
-        is_inside = np.zeros(len(tenants.sorts) + 1, bool)
-        for (queue, _), code in tenants.sorts.of.items():
-            is_inside[code] = bool(queue and (queue is top or top in queue.ancestors))
-        return is_inside[tenants.sort]
 
     def _reprieve(self) -> None:
         """The dearest first. Afterwards no victim can stay, wherever the claimant were put."""

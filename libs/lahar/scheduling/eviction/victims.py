@@ -41,6 +41,8 @@ class Victims:
         absences: Absences,
         grounds: Grounds,
         spared: Collection[Pod] = (),
+        *,
+        spares_gangs: bool = False,
     ) -> None:
         self.units: dict[Pod, Unit] = {}  # By their first pods, in the order of their taking.
         self.protected_until = math.inf  # When the first pod that was passed over may be evicted.
@@ -49,6 +51,7 @@ class Victims:
         self._absences = absences
         self._grounds = grounds
         self._spared = spared
+        self._spares_gangs = spares_gangs
         self._minds_gangs = Rule.GANG not in policy.unenforced
         self._spares_taken: dict[Gang, Counter[str]] = {}  # By role.
         self._spent: Counter[str] = Counter()
@@ -63,6 +66,8 @@ class Victims:
         if is_whole and not may_be_whole:
             return None
         if is_whole and not gang.is_lone and gang.counts[Standing.PLACED] > 1:
+            if self._spares_gangs:
+                return None
             others = (each for each in gang.having(Standing.PLACED) if each is not pod)
             together = (pod, *(each for each in others if not self.has(each)))
             request = total_of(each.shape.request for each in together)

@@ -17,7 +17,7 @@ def hold_status(inquiry: Inquiry, due: float) -> HoldStatus:
     if not policy.is_below_minimum(gang):
         return HoldStatus("None", "room is held only for a job's minimum, which it has")
     if due > state.now:
-        if due == gang.rests_until:
+        if due == gang.holds_from:
             return HoldStatus("Due", "its last hold gained nothing, and it gets another", due=due)
         return HoldStatus("Due", "room will be held for it", due=due)
     return HoldStatus("Overdue", f"it has waited long enough, but {_hindrance(inquiry)}", due=due)

@@ -34,9 +34,9 @@ def _of_the_gang(inquiry: Inquiry) -> _Finding | None:
     state, policy, gang = inquiry.engine.state, inquiry.engine.policy, inquiry.gang
     if not state.may_evict(gang):
         return "PreemptionPolicy", "its preemptionPolicy is Never"
-    if not (policy.is_below_minimum(gang) or policy.evicts_for_surplus):
+    if not policy.may_claim(gang):
         return "HasMinimum", "it has its minimum, and nothing is evicted for its other pods"
-    if state.now < gang.rests_until:
+    if state.now < gang.claims_from:
         return "Resting", "its last hold gained nothing, and it must wait for its next"
     return None
 

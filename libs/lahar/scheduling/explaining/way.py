@@ -16,8 +16,6 @@ from lahar.scheduling.records import Pod
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.trial import Seats
 
-_NO_ROWS = np.zeros(0, np.intp)
-
 
 @dataclass(slots=True)
 class Way:
@@ -83,10 +81,10 @@ def _seats_of(inquiry: Inquiry, planner: Planner, barring: list[Held]) -> Seats 
     own = holds.of(gang)
     if own and (seats := inquiry.engine.trials.held_seats(gang, own, selection)):
         return seats
-    if (seats := planner.seats_for(gang, selection, (), _NO_ROWS)) or not barring:
+    if (seats := planner.seats_for(gang, selection, (), ())) or not barring:
         return seats
     with holds.lifted(barring):
-        return planner.seats_for(gang, selection, (), _NO_ROWS)
+        return planner.seats_for(gang, selection, (), ())
 
 
 def _add_bad_neighbours(way: Way, inquiry: Inquiry, seats: Seats) -> None:

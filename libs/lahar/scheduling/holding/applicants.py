@@ -37,7 +37,7 @@ class Applicants:
         assert gang.queue
         is_urgent = gang.queue.is_fifo or gang.broken_since is not None
         due = 0.0 if is_urgent else gang.waits_since + self._policy.patience_of(gang)
-        return max(due, gang.rests_until)
+        return max(due, gang.holds_from)
 
     def postpone(self, gang: Gang, until: float) -> None:
         self.overdue.discard(gang)

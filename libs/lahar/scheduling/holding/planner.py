@@ -9,7 +9,7 @@ from lahar.api.resources import Amounts
 from lahar.scheduling.absences import Absences
 from lahar.scheduling.arrays import Floats, Mask, Rows
 from lahar.scheduling.placer import Placer
-from lahar.scheduling.records import Gang, Pod
+from lahar.scheduling.records import Gang, Pod, Queue
 from lahar.scheduling.selection import Selection
 from lahar.scheduling.slots import Runs, Slots, most_a_node
 from lahar.scheduling.state import ClusterState
@@ -32,6 +32,9 @@ class Outlook(NamedTuple):
         return not self.is_clearable, self.stubborn, self.untimed, self.last_end
 
 
+CLEAR = Outlook([], 0, 0, 0.0, is_clearable=True)
+
+
 class Planner:
     """Lift the holds that are not to count before asking it anything."""
 
@@ -41,16 +44,26 @@ class Planner:
         self._trials = trials
 
     def seats_for(
-        self, gang: Gang, selection: Selection, stubborn: Collection[Pod], kept: Rows
+        self,
+        gang: Gang,
+        selection: Selection,
+        stubborn: Collection[Pod],
+        kept: Sequence[int],
+        bound_to_end: Collection[Pod] = (),
     ) -> Seats | None:
-        """Of nodes that are as good, those in `kept` are chosen."""
+        """Of nodes that are as good, those in `kept` are chosen.
+
+        The room of the pods that must end before it can start anyway is as good as free.
+        """
         state, trials = self._state, self._trials
         with Absences(state) as absences:
-            seats = self._by_resources(selection, self._marked(stubborn), kept)
+            absences.take(bound_to_end)
+            is_present = ~self._marked(bound_to_end)
+            seats = self._by_resources(selection, is_present, self._marked(stubborn), kept)
             if seats and trials.is_plain(selection):
                 return seats
             tenants = state.tenants()
-            passing = ~tenants.is_permanent & (tenants.row >= 0)
+            passing = is_present & ~tenants.is_permanent & (tenants.row >= 0)
             for slot in tenants.slots_of(gang.pods.values()):
                 passing[slot] = False
             if seats:
@@ -79,25 +92,39 @@ class Planner:
             is_in_the_way |= (own > 0) & (runs.freed(name) - own < short[runs.rows])
             is_clearable &= bool((short <= np.bincount(runs.rows, own, len(short))).all())
         slots = runs.order[is_in_the_way]
+        return self._outlook_past(slots, int(is_stubborn[slots].sum()), is_clearable)
+
+    def outlook_in(self, top: Queue, resource: str, amount: int) -> Outlook:
+        """The pods of a subtree that should be the first to give back that much."""
+        tenants = self._state.tenants()
+        slots = np.flatnonzero(tenants.in_tree_of(top) & (tenants.request(resource) > 0))
+        slots = slots[np.lexsort((tenants.started[slots], tenants.ends[slots]))]
+        own = tenants.request(resource)[slots]
+        return self._outlook_past(slots[own.cumsum() - own < amount], 0, own.sum() >= amount)
+
+    def _outlook_past(self, slots: Rows, stubborn: int, is_clearable: bool) -> Outlook:
+        tenants = self._state.tenants()
         is_timed = tenants.ends[slots] < np.inf
         return Outlook(
             tenants.pods_at(slots),
-            int(is_stubborn[slots].sum()),
+            stubborn,
             int((~is_timed).sum()),
             float(tenants.ends[slots[is_timed]].max(initial=0.0)),
             is_clearable,
         )
 
-    def _by_resources(self, selection: Selection, is_stubborn: Mask, kept: Rows) -> Seats | None:
+    def _by_resources(
+        self, selection: Selection, is_present: Mask, is_stubborn: Mask, kept: Sequence[int]
+    ) -> Seats | None:
         state, seats = self._state, []
-        is_new = ~self._mask_of(kept.tolist())
+        is_new = ~self._mask_of(kept)
         with Transaction(state, selection) as transaction:
             for batch in self._trials.largest_first(selection):
                 pods, shape = selection[batch], batch.shape
                 eligible = self._placer.rankings.eligibility(shape.constraints).mask
                 most = most_a_node(pods, state.neighbours)
                 slots = Slots(state.nodes, shape.request, eligible, len(pods), most)
-                rows = self._soonest(slots, is_stubborn, is_new)
+                rows = self._soonest(slots, is_present, is_stubborn, is_new)
                 if len(rows) < len(pods):
                     return None
                 for pod, row in zip(pods, rows, strict=False):
@@ -105,7 +132,9 @@ class Planner:
                     seats.append((pod, row))
         return seats
 
-    def _soonest(self, slots: Slots, is_stubborn: Mask, is_new: Mask) -> list[int]:
+    def _soonest(
+        self, slots: Slots, is_present: Mask, is_stubborn: Mask, is_new: Mask
+    ) -> list[int]:
         """One row for each pod. The free room that fits most tightly goes first."""
         free = np.flatnonzero(slots.counts)
         free = free[np.lexsort((slots.counts[free], is_new[free]))]
@@ -113,7 +142,7 @@ class Planner:
         if slots.missing <= 0:
             return rows
         tenants = self._state.tenants()
-        runs = self._in_order_of_ending(slots.short_of(tenants), is_stubborn)
+        runs = self._in_order_of_ending(slots.short_of(tenants) & is_present, is_stubborn)
         at, _, gains = runs.steps(slots)
         ends = tenants.ends[runs.order]
         keys = (is_new[runs.rows], ends, runs.summed(ends == np.inf), is_stubborn[runs.order])
