@@ -19,7 +19,6 @@ from tests.services.deployment import (
     queue_owned_by,
     start,
     until_bound,
-    until_sharing,
 )
 from tests.store.site import Site
 from tests.support.objects import agent_pod, manifest, node, pod_group, queue
@@ -53,19 +52,6 @@ def processes(place):
         yield processes
     finally:
         kill(*processes)
-
-
-@pytest.fixture
-def binder(processes):
-    return processes[0]
-
-
-@pytest.fixture
-async def replicas(processes):
-    replicas = processes[2:]
-    start(*(each for each in replicas if each.process.poll() is not None))
-    await until_sharing(*replicas)
-    return replicas
 
 
 @pytest.fixture

@@ -48,19 +48,6 @@ def processes(tmp_path_factory, redis_url):
 
 
 @pytest.fixture
-def binder(processes):
-    return processes[0]
-
-
-@pytest.fixture
-async def replicas(processes):
-    replicas = processes[1:]
-    start(*(each for each in replicas if each.process.poll() is not None))
-    await until_sharing(*replicas)
-    return replicas
-
-
-@pytest.fixture
 async def site(redis_url, replicas):
     """Empty nodes. Afterwards, the whole history so far is checked."""
     site = Site(await Store.open(redis_url, PREFIX), fence=None)

@@ -1,14 +1,12 @@
 """Keeps the scheduler's state up to date, one change at a time."""
 
 import itertools
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 
 from lahar.api import names
 from lahar.api.changes import Change, Intent
 from lahar.api.holds import read_hold
-from lahar.api.jobs import job_of
 from lahar.api.kinds import (
     HOLD,
     NAMESPACE,
@@ -23,9 +21,7 @@ from lahar.api.objects import (
     Json,
     annotations_of,
     condition_of,
-    controller_of,
     labels_of,
-    make_key,
     version_of,
 )
 from lahar.api.pods import (
@@ -41,16 +37,22 @@ from lahar.api.pods import (
 )
 from lahar.api.queue_tree import terms_of
 from lahar.api.queues import is_open
-from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
-from lahar.api.times import parse_duration, parse_timestamp
-from lahar.api.unsupported import unsupported_in_pod_group
 from lahar.api.volumes import mounts_of
 from lahar.scheduling.healing import harmless_change, recall_commit
 from lahar.scheduling.nodes import read_node
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import bar_of
-from lahar.scheduling.records import NO_ROW, Gang, Group, Pod, Queue, Standing
+from lahar.scheduling.reading import (
+    bound_with,
+    is_never_to_be_bound,
+    is_of_its_node,
+    read_group,
+    read_metadata,
+    start_of,
+    terms_in_force,
+)
+from lahar.scheduling.records import NO_ROW, Gang, Pod, Standing
 from lahar.scheduling.shapes import ShapeCatalog
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import restore_progress
@@ -65,8 +67,6 @@ _NOTE_KEYS = (
     names.PREEMPTABLE,
     names.RUNNING_ESTIMATE,
 )
-# minResources is keyed like a ResourceQuota, and only its plain resource names are requests.
-_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
 _NEVER = "Never"
 
 
@@ -153,7 +153,7 @@ class Intake:
     def _on_queue(self, change: Change) -> None:
         state = self._state
         queue = state.queue_named(change.key)
-        before = _terms_of(queue)
+        before = terms_in_force(queue)
         if change.deleted:
             queue.version, queue.is_open = "", False
             queue.guarantee = queue.stated_guarantee = {}
@@ -168,7 +168,7 @@ class Intake:
             queue.is_spread = annotations_of(obj).get(names.SPREAD_BY_JOB) == "true"
             queue.weight, queue.priority = spec.get("weight") or 1, spec.get("priority", 0)
             state.unreported_queues[queue] = None
-        if _terms_of(queue) != before:
+        if terms_in_force(queue) != before:
             state.tree.is_stale = True
             state.note_amounts(queue)
             state.unsorted_gangs.update(queue.gangs)
@@ -189,14 +189,14 @@ class Intake:
         gang = gang or self._new_gang(change.key, obj, is_lone=False)
         (state.unreported_gangs if state.owns(gang) else state.unsorted_gangs)[gang] = None
         if gang.annotations != annotations_of(obj) or gang.is_preemptable != is_preemptable(obj):
-            _read_metadata(gang, obj)
+            read_metadata(gang, obj)
             state.note_new_terms(gang)
             state.unsorted_gangs[gang] = None
         old = gang.group
         if old and (old.uid, old.generation) == (metadata["uid"], metadata["generation"]):
             old.version, old.status = version_of(obj), obj.get("status", {})
             return
-        group = _read_group(obj)
+        group = read_group(obj)
         if old and old.uid == group.uid:
             with harmless_change(gang):
                 gang.group = group
@@ -227,11 +227,11 @@ class Intake:
             is_leaving = pod.standing is Standing.LEAVING
             self._advance(pod, update.pod_phase, update.node, is_leaving, intent)
             if pod.started is None and pod.running:
-                pod.started = _start_of(update.status)
+                pod.started = start_of(update.status)
             return
         obj = change.object
         # One that is deleted before its Binding lands loses its room now, and not when it is gone.
-        is_cut_short = pod and pod.is_binding and not intent and _is_never_to_be_bound(obj)
+        is_cut_short = pod and pod.is_binding and not intent and is_never_to_be_bound(obj)
         if pod and (change.deleted or is_cut_short or pod.uid != obj["metadata"]["uid"]):
             self._bury(pod)
             pod = None
@@ -254,13 +254,13 @@ class Intake:
         pod.is_binding = intent is not None and pod.standing is Standing.PLACED
         pod.is_abandoned = intent is not None and intent.is_abandoned
         if pod.row != NO_ROW:
-            pod.started = _start_of(obj.get("status", {}))
-            pod.is_permanent = bool(pod.bar) and _is_of_its_node(obj)
+            pod.started = start_of(obj.get("status", {}))
+            pod.is_permanent = bool(pod.bar) and is_of_its_node(obj)
         state.add_pod(pod)
         state.unsorted_gangs[pod.gang] = None
         if is_new and pod.standing is Standing.PLACED:
             state.rivals_placed |= not pod.bar
-            recall_commit(pod.gang, intent.together if intent else _bound_with(obj))
+            recall_commit(pod.gang, intent.together if intent else bound_with(obj))
 
     def _note_refused_bind(self, pod: Pod, status: Json) -> None:
         condition = condition_of(status, POD_SCHEDULED) or {}
@@ -347,7 +347,7 @@ class Intake:
         gang = self._new_gang(group_key or key, obj, is_lone=not group_key)
         gang.priority = self.priority_in(obj["spec"])
         if not group_key and not self._for_agents:
-            _read_metadata(gang, obj)
+            read_metadata(gang, obj)
         state.join_queue(gang, queue)
         return gang
 
@@ -399,80 +399,3 @@ class Intake:
 
     def _priority_of(self, class_name: str) -> int:
         return self._state.priorities.get(class_name or self._state.default_priority_class, 0)
-
-
-def _terms_of(queue: Queue) -> tuple[object, ...]:
-    exists = bool(queue.version)
-    return (
-        exists,
-        queue.is_open,
-        queue.problem,
-        queue.is_spread,
-        queue.weight,
-        queue.priority,
-        queue.capability,
-        queue.deserved,
-        queue.stated_guarantee,
-        queue.parent,
-        queue.is_reclaimable,
-        queue.is_fifo,
-    )
-
-
-def _read_metadata(gang: Gang, obj: Json) -> None:
-    gang.annotations, gang.is_preemptable = annotations_of(obj), is_preemptable(obj)
-    gang.estimate = _duration_in(obj, [names.RUNNING_ESTIMATE])
-    gang.patience = _duration_in(obj, names.SLA_WAITING_TIMES)
-
-
-def _duration_in(obj: Json, keys: Iterable[str]) -> float | None:
-    """Admission has refused bad values, so only an object from elsewhere can have one."""
-    annotations = annotations_of(obj)
-    for key in keys:
-        if key in annotations:
-            with suppress(ValueError):
-                return parse_duration(annotations[key])
-    return None
-
-
-def _start_of(status: Json) -> float | None:
-    return parse_timestamp(status["startTime"]) if status.get("startTime") else None
-
-
-def _is_of_its_node(pod: Json) -> bool:
-    return (controller_of(pod) or {}).get("kind") in ("DaemonSet", NODE)
-
-
-def _read_group(obj: Json) -> Group:
-    metadata, spec = obj["metadata"], obj.get("spec", {})
-    min_resources = {
-        name: quantity
-        for name, quantity in spec.get("minResources", {}).items()
-        if not name.startswith(_QUOTA_PREFIXES)
-    }
-    min_member, by_role = spec.get("minMember", 0), spec.get("minTaskMember", {})
-    owner = job_of(obj)
-    return Group(
-        job=(make_key(metadata["namespace"], owner["name"]), owner["uid"]) if owner else None,
-        is_replenished=(controller_of(obj) or {}).get("apiVersion") == "apps/v1",
-        uid=metadata["uid"],
-        version=version_of(obj),
-        generation=metadata["generation"],
-        min_member=min_member,
-        # As in Volcano, tasks' minimums that add up to more than the gang's do not count.
-        role_minimums=by_role if sum(by_role.values()) <= min_member else {},
-        min_resources={name: size for name, size in amounts_of(min_resources).items() if size},
-        priority_class=spec.get("priorityClassName", ""),
-        unsupported=list(unsupported_in_pod_group(spec)),
-        problem=annotations_of(obj).get(names.INVALID),
-        status=obj.get("status", {}),
-    )
-
-
-def _is_never_to_be_bound(pod: Json) -> bool:
-    return is_terminating(pod) and not node_of(pod)
-
-
-def _bound_with(pod: Json) -> int:
-    count = annotations_of(pod).get(names.BOUND_WITH, "")
-    return int(count) if is_integer(count) else 0
