@@ -21,6 +21,7 @@ def reachable_from(root):
 
 
 def kept_by(cluster):
+    gc.collect()  # Weak tables list what is garbage until it is collected.
     world = cluster.world
     return reachable_from([value for name, value in vars(world).items() if name != "_witnesses"])
 

@@ -146,11 +146,16 @@ async def test_any_of_them_explains_a_wait(site, replicas):
         request = gateway_pb2.ExplainRequest(kind="PodGroup", namespace="default", name="second")
         return scheduler_pb2_grpc.SchedulerStub(channel).Explain(request, **options)
 
-    answer = call(owner, explain, owner.credentials(GATEWAY))
+    def answer_of(replica):
+        answer = call(replica, explain, replica.credentials(GATEWAY))
+        answer.ClearField("at")
+        return answer
+
+    answer = answer_of(owner)
     assert answer.waiting and f"the queue {name}" in answer.message
     for other in replicas[1:]:
         # One that has yet to read the owner's report may not know that the gang is enqueued.
-        await eventually_async(lambda o=other: call(o, explain, o.credentials(GATEWAY)) == answer)
+        await eventually_async(lambda o=other: answer_of(o) == answer)
 
 
 async def test_one_that_wakes_after_losing_its_place_commits_nothing_and_joins_again(

@@ -164,7 +164,9 @@ class Agenda:
         gang.arriving_until = 0.0
         gang.stalled_at = self._node_changes if wait.stalled else None
         self._settle(gang, wait)
-        if not self._state.holds.of(gang):
+        if self._state.holds.of(gang):
+            self.applicants.stir(gang.queue)
+        else:
             self.applicants.add(gang, wait, self._state.now)
 
     def pause(self, gang: Gang, wait: Wait, until: float) -> None:

@@ -141,12 +141,18 @@ class Drafter:
         return hold
 
     def _held_from(self, hold: Hold, held: Held | None, outlook: Outlook) -> dict[str, float]:
-        """A pod that was placed in this same instant has borrowed nothing."""
-        now, names = self._state.now, self._state.nodes.names
-        just_placed = (names[pod.row] for pod in outlook.in_the_way if pod.started == now)
-        known = dict.fromkeys(just_placed, math.nextafter(now, math.inf))
-        known |= held.hold.held_from if held else {}
-        return {node: known.get(node, now) for node in hold.room}
+        """From when a pod that comes to each node has only borrowed the room, by its estimate."""
+        state, before = self._state, held.hold.held_from if held else {}
+        held_from = {node: before.get(node, state.now) for node in hold.room}
+        lent_until = held.hold.not_before if held else 0.0
+        for pod in outlook.in_the_way:
+            node, estimate = state.nodes.names[pod.row], pod.gang.estimate
+            if pod.started is None or estimate is None or pod.started < held_from[node]:
+                continue
+            # Then it came in the same instant as the hold, or by a right of its own.
+            if node not in before or pod.started + estimate > lent_until:
+                held_from[node] = math.nextafter(pod.started, math.inf)
+        return held_from
 
     def _follows_one_without_nodes(self, hold: Hold) -> bool:
         """That one may yet take these."""

@@ -103,7 +103,8 @@ class Keeper:
                 or self._has_freed_a_seat(gang, held, openings.freed_rows)
             )
             is_for_quota = tenure.excess or not held.hold.seats
-            tenure.is_outdated |= tenure.should_move or tenure.has_gained()
+            is_stirred = not openings.freed_rows.isdisjoint(held.seats.values())
+            tenure.is_outdated |= tenure.should_move or is_stirred or tenure.has_gained()
             tenure.is_outdated |= bool(is_for_quota and held.queue in openings.queues)
         return tenure.is_outdated or cycle.now >= self._lapses_at(tenure)
 
