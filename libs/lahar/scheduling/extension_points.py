@@ -101,6 +101,9 @@ class QueueBranches(Protocol):
     def branches_of(self, queue: Queue) -> Sequence[Hashable]:
         """The groups that it is in, the widest first. Groups take turns, and then their members."""
 
+    def branches_under(self, parent: Queue) -> Iterable[Hashable]:
+        """The groups whose keys move with that queue's amounts, though it is not in them."""
+
     def branch_key(self, branch: Hashable) -> tuple[float, ...]:
         """Lowest first. It is compared with the `queue_key` of a queue that stands beside it."""
 

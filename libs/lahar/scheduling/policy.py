@@ -108,6 +108,9 @@ class Policy:
     def branches_of(self, queue: Queue) -> Sequence[Hashable]:
         return self._branches[0].branches_of(queue) if self._branches else ()
 
+    def branches_under(self, parent: Queue) -> Iterable[Hashable]:
+        return self._branches[0].branches_under(parent) if self._branches else ()
+
     def branch_key(self, branch: Hashable) -> SortKey:
         return (self._branches[0].branch_key(branch),)
 

@@ -66,7 +66,10 @@ class Scheduler:
         self._agenda = Agenda(state, policy, placer.rankings, on_kubernetes=on_kubernetes)
         self._trials = trials = Trials(state, policy, placer)
         self._keeper = Keeper(
-            state, policy, Drafter(state, policy, Planner(state, placer, trials), trials)
+            state,
+            policy,
+            placer.rankings,
+            Drafter(state, policy, Planner(state, placer, trials), trials),
         )
         self._claims = Claims(Claimer(state, policy, placer, trials)) if policy.evicts else None
         if policy.evicts:

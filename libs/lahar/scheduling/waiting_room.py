@@ -1,7 +1,6 @@
 """Where gangs that were refused sleep, at no cost, until something that could help them changes."""
 
 import heapq
-import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lahar.api.affinity import PodMatcher
+from lahar.scheduling.line_order import LineOrder, Moves
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.policy import Policy, SortKey
 from lahar.scheduling.ranking import Rankings
@@ -39,9 +39,6 @@ class Line:
     watch: "Watch"
     gangs: dict[Gang, SortKey] = field(default_factory=dict)
     heap: list[tuple[SortKey, Gang]] = field(default_factory=list)  # Has gangs that left, too.
-    # While it shares its watch: its queue's branch, and which entry of the watch's order counts.
-    branch: Hashable = None
-    ticket: int = 0
 
     def first(self) -> tuple[SortKey, Gang]:
         while self.gangs.get(self.heap[0][1]) != self.heap[0][0]:
@@ -60,7 +57,7 @@ class Watch:
     wait: Wait | None = None  # None while it is awake.
     lines: dict[Line, None] = field(default_factory=dict)
     listings: list[tuple[dict[Any, Waitlist["Watch"]], Hashable, int]] = field(default_factory=list)
-    order: list[tuple[SortKey, int, Line]] = field(default_factory=list)  # A heap.
+    order: LineOrder[Line] | None = None  # Made when it first has lines to choose from.
 
 
 class WaitingRoom:
@@ -68,8 +65,7 @@ class WaitingRoom:
         self._nodes = nodes
         self._rankings = rankings
         self._policy = policy
-        self._sharing: dict[Hashable, dict[Line, None]] = {}  # Those lines, by their `branch`.
-        self._tickets = itertools.count(1)
+        self._moves = Moves()
         self._lines: dict[Hashable, Line] = {}
         self._shared: dict[Hashable, Watch] = {}
         self._line_of: dict[Gang, Line] = {}
@@ -105,7 +101,8 @@ class WaitingRoom:
     ) -> None:
         """`shared` is equal for all lines that would be given the same wait."""
         line = self._lines.get(key)
-        if line is None or line.watch.wait is None:
+        is_new_to_watch = line is None or line.watch.wait is None
+        if line is None or is_new_to_watch:
             if line:
                 self._detach(line)
             watch = self._watch_for(wait, shared)
@@ -113,21 +110,12 @@ class WaitingRoom:
             line.watch, watch.lines[line] = watch, None
         self._line_of[gang], line.gangs[gang] = line, order
         heapq.heappush(line.heap, (order, gang))
-        if (
-            line.watch.key is not None
-            and gang.queue
-            and (not line.ticket or line.heap[0][1] is gang)
-        ):
-            if not line.ticket:
-                line.branch = self._branch_of(gang.queue)
-                self._sharing.setdefault(line.branch, {})[line] = None
-            self._reconsider(line)
+        if line.watch.order and (is_new_to_watch or line.first()[1] is gang):
+            line.watch.order.add(line)
 
     def reorder(self, queues: Iterable[Queue]) -> None:
         """Call this before any watch wakes, with the queues whose amounts have moved."""
-        for branch in dict.fromkeys(map(self._branch_of, queues)) if self._sharing else ():
-            for line in self._sharing.get(branch, ()):
-                self._reconsider(line)
+        self._moves.note(queues)
 
     def leave(self, gang: Gang) -> None:
         if line := self._line_of.pop(gang, None):
@@ -199,11 +187,8 @@ class WaitingRoom:
     def _detach(self, line: Line) -> None:
         watch = line.watch
         del watch.lines[line]
-        if line.ticket:
-            line.ticket = 0
-            del self._sharing[line.branch][line]
-            if not self._sharing[line.branch]:
-                del self._sharing[line.branch]
+        if watch.order:
+            watch.order.remove(line)
         if not watch.lines:
             self._unlist(watch)
             self._shared.pop(watch.key, None)
@@ -216,26 +201,8 @@ class WaitingRoom:
         return gang
 
     def _best_in(self, watch: Watch) -> Line:
-        """A key that may have fallen has been made empty. So only the first need be checked."""
-        while True:
-            key, ticket, line = watch.order[0]
-            if line.ticket != ticket:
-                heapq.heappop(watch.order)
-                continue
-            order, gang = line.first()
-            if (present := (self._policy.turn_of(gang), order)) == key:
-                return line
-            heapq.heapreplace(watch.order, (present, ticket, line))
-
-    def _reconsider(self, line: Line) -> None:
-        order, line.ticket = line.watch.order, next(self._tickets)
-        heapq.heappush(order, ((), line.ticket, line))
-        if len(order) > 2 * len(line.watch.lines):
-            order[:] = sorted(each for each in order if each[2].ticket == each[1])
-
-    def _branch_of(self, queue: Queue) -> Hashable:
-        """The keys of all queues in a branch move together."""
-        return next(iter(self._policy.branches_of(queue)), queue)
+        watch.order = watch.order or LineOrder(self._policy, self._moves, watch.lines)
+        return watch.order.best()
 
     def _list(self, watch: Watch, trigger: Trigger) -> None:
         def add(lists: dict[Any, Waitlist[Watch]], key: Hashable, *want: Any) -> None:

@@ -12,6 +12,7 @@ from lahar.scheduling.holding.applicants import awaits_its_nodes
 from lahar.scheduling.holding.drafter import Drafter
 from lahar.scheduling.holding.tenure import Tenure
 from lahar.scheduling.policy import Policy
+from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Gang, Queue
 from lahar.scheduling.state import ClusterState
 
@@ -21,9 +22,12 @@ _LOOK_AROUND_EVERY = 60.0
 
 
 class Keeper:
-    def __init__(self, state: ClusterState, policy: Policy, drafter: Drafter) -> None:
+    def __init__(
+        self, state: ClusterState, policy: Policy, rankings: Rankings, drafter: Drafter
+    ) -> None:
         self._state = state
         self._policy = policy
+        self._rankings = rankings
         self._drafter = drafter
         self._for_taking, self._for_moving = Allowance(), Allowance()
         self._next_due: float | None = None
@@ -113,10 +117,12 @@ class Keeper:
         if len(held.hold.seats) < 2 or not (rows := freed - self._state.holds.on_row.keys()):
             return False
         nodes, elsewhere = self._state.nodes, np.fromiter(rows, np.intp)
-        return any(
-            np.all([nodes.free(name, elsewhere) >= n for name, n in shape.request.items()], 0).any()
-            for _, shape in gang.batches
-        )
+        for _, shape in gang.batches:
+            is_eligible = self._rankings.eligibility(shape.constraints).mask
+            has_room = [nodes.free(name, elsewhere) >= n for name, n in shape.request.items()]
+            if np.all([is_eligible[elsewhere], *has_room], axis=0).any():
+                return True
+        return False
 
     def _lapses_at(self, tenure: Tenure) -> float:
         return tenure.lapses_at(self._policy.holding.horizon)

@@ -13,11 +13,16 @@ class Capacity:
 
     def __init__(self, arguments: Arguments) -> None:
         self._is_hierarchical = arguments.hierarchy
+        self._priorities: dict[int, None] = {}  # That have a tree.
 
     def branches_of(self, queue: Queue) -> Sequence[Hashable]:
         """A queue's priority counts across the whole tree, so each priority has its own tree."""
+        self._priorities[queue.priority] = None
         above = reversed(queue.ancestors) if self._is_hierarchical else ()
         return [(queue.priority, ancestor) for ancestor in above]
+
+    def branches_under(self, parent: Queue) -> Sequence[Hashable]:
+        return [(priority, parent) for priority in self._priorities]
 
     def branch_key(self, branch: Hashable) -> tuple[float, ...]:
         assert isinstance(branch, tuple)

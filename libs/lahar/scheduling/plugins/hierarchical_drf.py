@@ -43,6 +43,9 @@ class QueueShares:
     def branches_of(self, queue: Queue) -> Sequence[Hashable]:
         return self._path_of(queue)[:-1]
 
+    def branches_under(self, parent: Queue) -> Sequence[Hashable]:
+        return ()
+
     def branch_key(self, branch: Hashable) -> tuple[float, ...]:
         assert isinstance(branch, ShareNode)
         self._review_supply()
