@@ -73,9 +73,10 @@ def manifests(name, job):
     return [group, *(objects.pod(f"{name}-{index}", name, **size) for index in range(job.pods))]
 
 
-def simulate(seed, packs, holds, **hold):
+def simulate(seed, packs, holds):
     """The real engine, with no controllers: a job's pods come with it, and go when it ends."""
-    config = default_but(*(PACKING if packs else ()), hold={"enable": holds, **hold})
+    hold = {"per-queue": holds} if holds else {"enable": False}
+    config = default_but(*(PACKING if packs else ()), hold=hold)
     cluster, scheduler, checker = MemoryCluster(), Scheduler(config), PromiseChecker()
 
     def show(changes):
@@ -121,24 +122,26 @@ def simulate(seed, packs, holds, **hold):
     return Result(np.percentile(waits(1), 95), np.percentile(waits(GPUS), 95), left, allocation)
 
 
+def mean_week(packs, holds):
+    with ProcessPoolExecutor(len(SEEDS)) as pool:
+        runs = [pool.submit(simulate, seed, packs, holds) for seed in SEEDS]
+        return Result(*np.mean([each.result() for each in runs], axis=0))
+
+
+def figures_of(title, result):
+    yield Figure(f"A week, {title}: p95 wait of gangs", result.gang_wait, "hours")
+    yield Figure("  p95 wait of 1-GPU jobs", result.small_wait, "hours")
+    yield Figure("  gangs that never started", result.gangs_left, "gangs")
+    yield Figure("  GPU allocation", result.allocation, "%")
+
+
 def run():
-    for what, packs in (("the default config", False), ("GPUs packed", True)):
-        with ProcessPoolExecutor() as pool:
-            runs = [
-                [pool.submit(simulate, seed, packs, holds) for seed in SEEDS]
-                for holds in (False, True)
-            ]
-            off, on = (Result(*np.mean([each.result() for each in half], axis=0)) for half in runs)
-        for name, result in (("off", off), ("on", on)):
-            yield Figure(
-                f"A week, {what}, held room {name}: p95 wait of gangs", result.gang_wait, "hours"
-            )
-            yield Figure("  p95 wait of 1-GPU jobs", result.small_wait, "hours")
-            yield Figure("  gangs that never started", result.gangs_left, "gangs")
-            yield Figure("  GPU allocation", result.allocation, "%")
-        yield Figure(
-            "  gangs' wait, off over on", off.gang_wait / on.gang_wait, "times", at_least=5
-        )
-        yield Figure(
-            "  allocation, off less on", off.allocation - on.allocation, "points", at_most=3
-        )
+    for what, packs, hold_counts in (("default config", False, [1]), ("packed", True, [1, 4])):
+        off = mean_week(packs, 0)
+        yield from figures_of(f"{what}, no holds", off)
+        for holds in hold_counts:
+            on = mean_week(packs, holds)
+            yield from figures_of(f"{what}, hold.per-queue {holds}", on)
+            gain, loss = off.gang_wait / on.gang_wait, off.allocation - on.allocation
+            yield Figure("  gangs' wait, off over on", gain, "times", at_least=5)
+            yield Figure("  allocation, off less on", loss, "points", at_most=3)
