@@ -77,9 +77,9 @@ class Room:
             each.share -= 2
         self.moves.note([queue, *queue.ancestors])
 
-    def end_among_too_many_to_remember(self, queue):
-        self.end(queue)
-        self.moves.note([self.leaves[0]] * 5000)
+    def end_in_a_sibling_that_then_goes(self, queue):
+        self.end(sibling := Queue(queue.parent, self.chance.choice([0, 1])))
+        self.moves.forget([sibling])
 
     def reparent(self, queue):
         queue.parent = self.chance.choice(self.parents)
@@ -90,7 +90,7 @@ class Room:
 def test_the_best_line_is_the_one_that_sorting_finds(seed):
     room = Room(chance := random.Random(seed))
     events = [room.join, room.leave, room.start, room.end] * 4
-    events += [room.join, room.reparent, room.end_among_too_many_to_remember]
+    events += [room.join, room.reparent, room.end_in_a_sibling_that_then_goes]
 
     def key_of(line):
         first, gang = line.first()

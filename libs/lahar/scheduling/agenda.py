@@ -125,7 +125,8 @@ class Agenda:
         state, room = self._state, self.waiting_room
         self._tell_observers()
         openings, state.openings = state.openings, Openings()
-        room.reorder(openings.queues)
+        gone = [each for each in openings.queues if state.queues.get(each.name) is not each]
+        room.reorder(openings.queues, gone)
         for gang in room.wake(room.helped_by_nodes(openings) + room.helped_by_storage(openings)):
             self.sort(gang, now)
         if openings.amounts_moved or state.openings.amounts_moved:

@@ -2,15 +2,12 @@
 
 import heapq
 import itertools
-from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from lahar.scheduling.policy import Policy, SortKey
 from lahar.scheduling.records import Gang, Queue
-
-_MOVES_KEPT = 4096
 
 
 class Headed(Protocol):
@@ -21,22 +18,25 @@ L = TypeVar("L", bound=Headed)
 
 
 class Moves:
-    """The queues whose keys have lately moved. An order reads this only when it is asked."""
+    """When each queue's key last moved. An order reads this only when it is asked."""
 
     def __init__(self) -> None:
         self.count = 0
-        self._latest: deque[Queue] = deque(maxlen=_MOVES_KEPT)
+        self._last: dict[Queue, int] = {}  # The latest at the end.
 
     def note(self, queues: Iterable[Queue]) -> None:
+        self.count += 1
         for queue in queues:
-            self._latest.append(queue)
-            self.count += 1
+            self._last.pop(queue, None)
+            self._last[queue] = self.count
 
-    def since(self, count: int) -> Iterable[Queue] | None:
-        """None if some of them are forgotten."""
-        if (unseen := self.count - count) > len(self._latest):
-            return None
-        return dict.fromkeys(itertools.islice(reversed(self._latest), unseen))
+    def forget(self, queues: Iterable[Queue]) -> None:
+        """No order misses a queue that is gone: it has no line, and its ancestors moved with it."""
+        for queue in queues:
+            self._last.pop(queue, None)
+
+    def since(self, count: int) -> Iterable[Queue]:
+        return itertools.takewhile(lambda queue: self._last[queue] > count, reversed(self._last))
 
 
 @dataclass(slots=True, eq=False)
@@ -108,8 +108,7 @@ class LineOrder(Generic[L]):
         return group
 
     def _catch_up(self) -> None:
-        moved = self._moves.since(self._seen)
-        if moved is None or not all(map(self._follow, moved)):
+        if not all(map(self._follow, self._moves.since(self._seen))):
             self._plant(list(self._lines))
         self._seen = self._moves.count
 

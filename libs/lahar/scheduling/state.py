@@ -31,7 +31,7 @@ class Openings:
     stirred: set[PodMatcher] = field(default_factory=set)
     storage: set[StorageTrigger] = field(default_factory=set)
     amounts_moved: bool = False
-    queues: dict[Queue, None] = field(default_factory=dict)  # Those whose amounts or limits moved.
+    queues: dict[Queue, None] = field(default_factory=dict)  # Gone, or with new amounts or limits.
 
     def __bool__(self) -> bool:
         on_nodes = self.freed_rows or self.changed_rows or self.stirred
@@ -183,6 +183,7 @@ class ClusterState:
     def drop_if_unused(self, queue: Queue) -> None:
         if not (queue.version or queue.gangs or queue.own_held):
             self.queues.pop(queue.name, None)
+            self.openings.queues[queue] = None
 
     def join_queue(self, gang: Gang, queue: Queue | None) -> None:
         for each, times in ((gang.queue, -1), (queue, 1)):

@@ -113,9 +113,10 @@ class WaitingRoom:
         if line.watch.order and (is_new_to_watch or line.first()[1] is gang):
             line.watch.order.add(line)
 
-    def reorder(self, queues: Iterable[Queue]) -> None:
+    def reorder(self, moved: Iterable[Queue], gone: Iterable[Queue]) -> None:
         """Call this before any watch wakes, with the queues whose amounts have moved."""
-        self._moves.note(queues)
+        self._moves.note(moved)
+        self._moves.forget(gone)
 
     def leave(self, gang: Gang) -> None:
         if line := self._line_of.pop(gang, None):
