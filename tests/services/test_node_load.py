@@ -52,10 +52,16 @@ def exported(now):
     return Raw("".join(lines).encode(), headers=(("Content-Type", "text/plain; version=0.0.4"),))
 
 
-@contextmanager
-def real_prometheus(folder, target):
+@pytest.fixture
+def program():
+    """Fetched here, since a fetch runs an event loop of its own."""
     prefix = conda.cached_prefix("prometheus")
     conda.fetch(prefix, ["prometheus"], prefix.exists)
+    return prefix / "bin" / "prometheus"
+
+
+@contextmanager
+def real_prometheus(program, folder, target):
     scrape = {
         "job_name": "nodes",
         "scrape_interval": "500ms",
@@ -65,7 +71,7 @@ def real_prometheus(folder, target):
     (config := folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
     address = "127.0.0.1:{}".format(*free_ports("127.0.0.1", 1))
     command = [
-        *(prefix / "bin" / "prometheus", f"--config.file={config}", "--log.level=error"),
+        *(program, f"--config.file={config}", "--log.level=error"),
         *(f"--storage.tsdb.path={folder / 'data'}", f"--web.listen-address={address}"),
     ]
     with subprocess.Popen(command) as process:
@@ -98,10 +104,12 @@ def answering(answer, **options):
     return LoopbackServer(**options, **{"api/v1/query": answer})
 
 
-async def test_a_real_prometheus_gives_means_over_any_period_and_steers_pods(deployment, tmp_path):
+async def test_a_real_prometheus_gives_means_over_any_period_and_steers_pods(
+    deployment, program, tmp_path
+):
     with (
         LoopbackServer(metrics=exported(int(time.time()))) as exporter,
-        real_prometheus(tmp_path, exporter.url.removeprefix("http://")) as address,
+        real_prometheus(program, tmp_path, exporter.url.removeprefix("http://")) as address,
     ):
         await deployment.site.create(node("b"))
         config = write_config(tmp_path / "scheduler.conf", address)
