@@ -1,9 +1,11 @@
 """What stands before every RPC: authentication, metrics, and errors turned into status codes."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import aclosing
 from typing import Any
+from weakref import WeakSet
 
 import grpc
 import structlog
@@ -54,6 +56,7 @@ class Guard(grpc.aio.ServerInterceptor):
         self._authenticator = authenticator
         self._callers = callers
         self._observed: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+        self._calls: WeakSet[asyncio.Task[Any]] = WeakSet()
 
     async def intercept_service(
         self,
@@ -63,6 +66,8 @@ class Guard(grpc.aio.ServerInterceptor):
         handler_call_details: grpc.HandlerCallDetails,
     ) -> "grpc.RpcMethodHandler[Any, Any] | None":
         method = handler_call_details.method
+        if call := asyncio.current_task():
+            self._calls.add(call)
         try:
             caller = await self._identify(handler_call_details)
         except LaharError as error:
@@ -76,6 +81,11 @@ class Guard(grpc.aio.ServerInterceptor):
         if method not in self._observed and (handler := await continuation(handler_call_details)):
             self._observed[method] = _observed(handler, method.rpartition("/")[2])
         return self._observed.get(method)
+
+    async def until_calls_end(self, patience: float) -> None:
+        """A server stops before its calls' tasks do, and prints a traceback if one is cut short."""
+        if calls := set(self._calls):
+            await asyncio.wait(calls, timeout=patience)
 
     async def _identify(self, call: grpc.HandlerCallDetails) -> Caller:
         header = str(dict(call.invocation_metadata).get("authorization", ""))

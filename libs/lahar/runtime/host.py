@@ -22,6 +22,7 @@ from lahar.cluster.port import Cluster
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.access import channel_to, check_access, guard_for, listen, open_store
 from lahar.runtime.channels import SERVER_OPTIONS, quiet_grpc
+from lahar.runtime.guard import Guard
 from lahar.runtime.home import Home
 from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
@@ -166,10 +167,14 @@ class Host(Generic[S]):
         self._holder = f"{socket.gethostname()} {self._address}" + f" {worker}" * self._shares_port
 
     @cached_property
+    def _guard(self) -> Guard:
+        return guard_for(self.settings, self.kube, self._service.callers, self._service.callers_of)
+
+    @cached_property
     def server(self) -> grpc.aio.Server:
         service, reuse = self._service, {"grpc.so_reuseport": int(self._shares_port)}
         return grpc.aio.server(
-            interceptors=[guard_for(self.settings, self.kube, service.callers, service.callers_of)],
+            interceptors=[self._guard],
             options=[*{**dict(SERVER_OPTIONS), **service.server_options, **reuse}.items()],
             maximum_concurrent_rpcs=service.most_calls(self.settings),
         )
@@ -257,6 +262,7 @@ class Host(Generic[S]):
             await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
         listen(self.server, self._address, self.settings)
         await self.server.start()
+        cleanup.push_async_callback(self._guard.until_calls_end, _STOP_GRACE)
         cleanup.push_async_callback(self.server.stop, _STOP_GRACE)
         cleanup.push_async_callback(checks.enter_graceful_shutdown)
         log.info("serving", address=self._address)
