@@ -12,8 +12,9 @@ from lahar.store.ledger import Ledger
 from lahar.store.snapshot import Snapshot
 from lahar_binder.intents import EVICTIONS, ROUNDS, Intents
 
-_FIRST_TRIES_AT_ONCE, _RETRIES_AT_ONCE = 32, 32
-_FIRST_PATIENCE = 2.0
+_TRIES_IN_A_LANE = 32
+_PATIENCE_BY_LANE = (2.0, 8.0, None)
+_SLOW = "the API server is slow to answer"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 log = structlog.get_logger()
@@ -22,16 +23,16 @@ log = structlog.get_logger()
 class KubernetesIntents(Intents):
     """`evict` only sets evictions going, so that no scheduler waits for the API server.
 
-    Invariant: a victim has one short try among the new ones. After that it has all the time it
-    needs, but only among those that have failed too, so it holds up no new eviction.
+    Invariant: a victim has one short try in the lane of the new ones, and then a longer limit in
+    the next. Only if it outlasts that too does it join those that have all the time they need.
+    So a deletion that hangs holds up neither a new one for long, nor one that was slow once.
     """
 
     def __init__(self, ledger: Ledger, snapshot: Snapshot, cluster: Cluster) -> None:
         super().__init__(ledger, snapshot, cluster)
         self._under_way: set[str] = set()  # By UID. It bounds the queue.
         self._new: asyncio.Queue[Eviction] = asyncio.Queue()
-        self._first_tries = asyncio.Semaphore(_FIRST_TRIES_AT_ONCE)
-        self._retries = asyncio.Semaphore(_RETRIES_AT_ONCE)
+        self._lanes = [asyncio.Semaphore(_TRIES_IN_A_LANE) for _ in _PATIENCE_BY_LANE]
 
     async def run(self) -> None:
         await until_first_ends(super().run(), self._pursue_all())
@@ -49,26 +50,24 @@ class KubernetesIntents(Intents):
                 group.create_task(self._pursue(await self._new.get()))
 
     async def _pursue(self, eviction: Eviction) -> None:
-        async with self._first_tries:
-            obstacle = await self._try(eviction, _FIRST_PATIENCE)
-        pause, told = _FIRST_PAUSE, None
-        while obstacle:
+        lane, pause, told = 0, _FIRST_PAUSE, None
+        while obstacle := await self._try(eviction, lane):
             if obstacle != told:
                 log.warning("an eviction is tried again", pod=eviction.pod, cause=obstacle)
             await asyncio.sleep(pause)
             pause, told = min(2 * pause, _LONGEST_PAUSE), obstacle
-            async with self._retries:
-                obstacle = await self._try(eviction, None)
+            if lane == 0 or obstacle == _SLOW:
+                lane = min(lane + 1, len(self._lanes) - 1)
         self._under_way.remove(eviction.uid)
 
-    async def _try(self, eviction: Eviction, patience: float | None) -> str | None:
+    async def _try(self, eviction: Eviction, lane: int) -> str | None:
         """Returns what stood in the way, if anything did."""
         try:
-            async with asyncio.timeout(patience):
+            async with self._lanes[lane], asyncio.timeout(_PATIENCE_BY_LANE[lane]):
                 refusal = await self._write_until_done(eviction)
         except (TimeoutError, UnavailableError) as error:
             EVICTIONS.labels("unanswered").inc()
-            return str(error) or "the API server is slow to answer"
+            return str(error) or _SLOW
         if refusal:
             EVICTIONS.labels("refused").inc()
         return refusal

@@ -90,11 +90,12 @@ def test_a_refused_deletion_is_tried_again_while_others_go_on(site, commit, shar
     assert leaving(site) == {"stubborn", "other"}
 
 
-def test_deletions_that_hang_hold_up_no_other(site, commit):
+@pytest.mark.parametrize("is_slow_once", [False, True])
+def test_deletions_that_hang_hold_up_no_other(site, commit, is_slow_once):
     names = {f"stuck-{index}" for index in range(40)}  # More than are tried at once.
     other, *stuck = running(site, "other", *names)
     with DeletionGate(site) as gate:
-        gate.holds = names.__contains__
+        gate.holds = lambda name: name in names or (is_slow_once and name not in gate.held)
         commit(stuck)
         eventually(lambda: len(gate.held) >= 32)
         commit([other])
