@@ -1,17 +1,17 @@
 """A service that stops lets the calls that it has cancelled finish."""
 
 import asyncio
-from types import SimpleNamespace
 
 import grpc
 
+from lahar.runtime.callers import Caller
 from lahar.runtime.channels import bearer
 from lahar.runtime.guard import Guard
 
 
 class AnyToken:
     async def identify(self, token):
-        return SimpleNamespace(role="user", kube_user=None)
+        return Caller("anyone", "user")
 
 
 async def test_a_cancelled_call_is_waited_for_until_it_has_cleaned_up():
