@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.kubernetes.gateway_users import User
 from tests.support.control_plane import ControlPlane
 from tests.support.kube_site import Site
 from tests.support.kube_stack import KubeStack, prepare
@@ -71,3 +72,33 @@ def site(shared_plane, shared_lahar):
     yield site
     site.clear()
     shared_lahar.assert_healthy()
+
+
+@pytest.fixture(scope="module")
+def gateway(shared_plane, shared_lahar, redis_url, tmp_path_factory):
+    prefix = shared_lahar.key_prefix
+    with KubeStack(
+        shared_plane,
+        tmp_path_factory.mktemp("gateway"),
+        url_as("gateway", redis_url, prefix),
+        services=["gateway"],
+        key_prefix=prefix,
+        batch_scheduler_address=shared_lahar.address("batch-scheduler"),
+    ) as stack:
+        yield stack
+        stack.assert_healthy()
+
+
+@pytest.fixture
+def admin(gateway, site):
+    user = User(gateway, site, site.plane.token)
+    with user.client:
+        yield user
+
+
+@pytest.fixture
+def tenant(gateway, site):
+    """It has no rights until `grant` gives it some, in the site's namespace."""
+    user = User(gateway, site, site.new_account("tenant"))
+    with user.client:
+        yield user

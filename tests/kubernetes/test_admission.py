@@ -1,11 +1,7 @@
 """The admission service, called by a real API server. It is given no Redis."""
 
-import base64
-import http.client
 import json
-import ssl
-from contextlib import ExitStack, closing
-from datetime import UTC, datetime, timedelta
+from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -14,97 +10,16 @@ from lahar.api.crds import custom_resource_definitions
 from lahar.api.kinds import KINDS
 from lahar.api.objects import key_of
 from lahar.kube.paths import collection_path, object_path
-from lahar_certificates.issuing import issue, make_authority
 from tests.api.admission.test_damage import damaged
 from tests.api.admission.test_queue_trees import at, team
 from tests.api.admission.verdicts import admitted, refusal
-from tests.support.chart import render
+from tests.kubernetes.admission_service import MERGE, Admission, post
 from tests.support.control_plane import ControlPlane
-from tests.support.kube_stack import NAMESPACE, RELEASE, KubeStack, prepare
+from tests.support.kube_stack import NAMESPACE, RELEASE, prepare
 from tests.support.objects import job, manifest, pod, pod_group, queue, task
-from tests.support.ports import free_ports
 from tests.support.waiting import eventually
 
-MERGE = "application/merge-patch+json"
 OWNER = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "ray", "uid": "1"}
-# What is named so stands for an object that was stored before the webhooks came.
-UNLESS_OLD = 'request.operation != "CREATE" || !request.?name.orValue("").startsWith("old-")'
-
-
-class Admission:
-    """The service under the chart's RBAC, and the chart's webhooks pointed at it."""
-
-    def __init__(self, plane, folder):
-        self.plane, self.tls_dir = plane, folder
-        (self.port,) = free_ports("127.0.0.1", 1)
-        now = datetime.now(UTC)
-        self._validity = now, now + timedelta(days=1)
-        self._authority = make_authority(*self._validity)
-        self._rendered = [each for each in render() if "webhooks" in each]
-        self.renew_certificate()
-        self.stack = KubeStack(
-            plane, folder, "", ["admission"], tls_dir=folder, webhook_port=self.port
-        )
-
-    def renew_certificate(self):
-        pair = issue(self._authority, ["127.0.0.1"], *self._validity)
-        (self.tls_dir / "tls.key").write_text(pair.key)
-        (self.tls_dir / "tls.crt").write_text(pair.certificate)
-        return ssl.PEM_cert_to_DER_cert(pair.certificate)
-
-    def register(self, as_in_chart=False):
-        """By default the hooks get every request, and must tell for themselves which matter."""
-        bundle = base64.b64encode(self._authority.certificate.encode()).decode()
-        for configuration in json.loads(json.dumps(self._rendered)):
-            for hook in configuration["webhooks"]:
-                url = f"https://127.0.0.1:{self.port}{hook['clientConfig']['service']['path']}"
-                hook["clientConfig"] = {"url": url, "caBundle": bundle}
-                if not as_in_chart:
-                    (rule,) = hook["rules"]
-                    rule |= {"operations": ["*"], "resources": [f"{rule['resources'][0]}/*"]}
-                    hook["matchConditions"] = [{"name": "unless-old", "expression": UNLESS_OLD}]
-                    hook["failurePolicy"] = "Fail"
-            flags = ("--server-side", "--force-conflicts", "-f", "-")
-            self.plane.kubectl("apply", *flags, input=json.dumps(configuration))
-        if not as_in_chart:
-            old, new = job("old-probe", queue="absent"), job("probe", queue="absent")
-            eventually(lambda: self.try_out(old).stdout and self.try_out(new).returncode)
-            eventually(
-                lambda: "maxRetry" in json.loads(self.try_out(job("j")).stdout)["spec"]["tasks"][0]
-            )
-
-    def try_out(self, obj):
-        return self.kubectl("create", obj, "--dry-run=server", check=False)
-
-    def kubectl(self, verb, obj, *flags, check=True):
-        arguments = (verb, *flags, "-o", "json", "-f", "-")
-        return self.plane.kubectl(*arguments, input=json.dumps(obj), check=check)
-
-    def write(self, verb, obj):
-        return json.loads(self.kubectl(verb, obj).stdout)
-
-    def create(self, obj):
-        path = collection_path(obj["kind"], obj["metadata"].get("namespace", ""))
-        return self.plane.request("POST", path, obj)
-
-    def patch(self, obj, patch, subresource=""):
-        path = object_path(obj["kind"], key_of(obj)) + subresource
-        return self.plane.request("PATCH", path, patch, MERGE)
-
-    def connect(self):
-        trust = ssl.create_default_context(cadata=self._authority.certificate)
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=60)
-        return closing(connection)
-
-    def post(self, path, body):
-        with self.connect() as connection:
-            return post(connection, path, body)
-
-
-def post(connection, path, body):
-    connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body))
-    response = connection.getresponse()
-    return response.status, json.load(response)
 
 
 def review_of(kind="Job", **request):

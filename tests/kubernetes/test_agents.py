@@ -68,9 +68,7 @@ def admin(agents, site):
 @pytest.fixture
 def tenant(agents, site):
     """With no rights."""
-    path = f"/api/v1/namespaces/{site.namespace}/serviceaccounts"
-    site.plane.request("POST", path, {"metadata": {"name": "tenant"}})
-    caller = Caller(agents, site, site.plane.token_of(site.namespace, "tenant"))
+    caller = Caller(agents, site, site.new_account("tenant"))
     with caller.client:
         yield caller
 

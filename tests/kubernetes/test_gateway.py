@@ -1,114 +1,22 @@
 """The gateway and the CLI, with the chart's service account and a read-only Redis user."""
 
-import uuid
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import grpc
 import pytest
 
 from lahar import client as lahar
-from lahar.client import Client, Task
+from lahar.client import Task
 from lahar.runtime.channels import CHANNEL_OPTIONS, bearer
 from lahar.v1 import gateway_pb2 as pb
 from lahar.v1.gateway_pb2_grpc import GatewayStub
 from tests.api.admission.test_queue_trees import team
+from tests.kubernetes.admission_service import Admission
+from tests.kubernetes.gateway_users import names
 from tests.kubernetes.log_source import LogSource
-from tests.kubernetes.test_admission import Admission
-from tests.support.kube_site import Site
-from tests.support.kube_stack import RELEASE, KubeStack
+from tests.support.kube_stack import RELEASE
 from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
-from tests.support.redis_users import url_as
-from tests.support.stack import run_lahar
 from tests.support.waiting import eventually
-
-RBAC = "/apis/rbac.authorization.k8s.io/v1"
-READ, WRITE = ["get", "list", "watch"], ["create", "patch", "delete"]
-
-
-@pytest.fixture(scope="module")
-def gateway(shared_plane, shared_lahar, redis_url, tmp_path_factory):
-    prefix = shared_lahar.key_prefix
-    with KubeStack(
-        shared_plane,
-        tmp_path_factory.mktemp("gateway"),
-        url_as("gateway", redis_url, prefix),
-        services=["gateway"],
-        key_prefix=prefix,
-        batch_scheduler_address=shared_lahar.address("batch-scheduler"),
-    ) as stack:
-        yield stack
-        stack.assert_healthy()
-
-
-class User:
-    """Someone with a token, who works in the site's namespace."""
-
-    def __init__(self, gateway, site, token):
-        self.address, self.token = gateway.address("gateway"), token
-        self.client = Client(self.address, token)
-        self._home, self._namespace = gateway.folder, site.namespace
-
-    def __getattr__(self, method):
-        call = getattr(self.client, method)
-        return lambda *words, **options: call(*words, **{"namespace": self._namespace} | options)
-
-    def apply(self, *objects, **options):
-        for obj in objects:
-            if obj["metadata"].get("namespace") == "default":
-                del obj["metadata"]["namespace"]
-        return self.client.apply(*objects, namespace=self._namespace, **options)
-
-    def actions(self, *objects, **options):
-        return [each.action for each in self.apply(*objects, **options)]
-
-    def run(self, *words, **options):
-        return self.run_outside(*words, "-n", self._namespace, **options)
-
-    def run_outside(self, *words, **options):
-        env = {"LAHAR_ADDRESS": self.address, "LAHAR_TOKEN": self.token}
-        return run_lahar(self._home, *words, env=env, **options)
-
-
-@pytest.fixture
-def admin(gateway, site):
-    user = User(gateway, site, site.plane.token)
-    with user.client:
-        yield user
-
-
-@pytest.fixture
-def tenant(gateway, site):
-    """It has no rights until `grant` gives it some, in the site's namespace."""
-    path = f"/api/v1/namespaces/{site.namespace}/serviceaccounts"
-    site.plane.request("POST", path, {"metadata": {"name": "tenant"}})
-    user = User(gateway, site, site.plane.token_of(site.namespace, "tenant"))
-    with user.client:
-        yield user
-
-
-def grant(site, verbs, *resources):
-    name, folder = uuid.uuid4().hex, f"{RBAC}/namespaces/{site.namespace}"
-    rule = {"apiGroups": ["*"], "resources": resources, "verbs": verbs}
-    site.plane.request("POST", f"{folder}/roles", {"metadata": {"name": name}, "rules": [rule]})
-    binding = {
-        "metadata": {"name": name},
-        "roleRef": {"kind": "Role", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": "tenant"}],
-    }
-    site.plane.request("POST", f"{folder}/rolebindings", binding)
-    resource, _, subresource = resources[0].partition("/")
-    asked = {"verb": verbs[0], "resource": resource, "subresource": subresource}
-    review = {
-        "user": f"system:serviceaccount:{site.namespace}:tenant",
-        "resourceAttributes": asked | {"namespace": site.namespace},
-    }
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    eventually(lambda: site.plane.request("POST", path, {"spec": review})["status"]["allowed"])
-
-
-def names(objects):
-    return [each["metadata"]["name"] for each in objects]
 
 
 def one_of_each(name):
@@ -280,126 +188,12 @@ def test_an_apply_may_bring_the_namespace_and_the_priority_class_that_it_needs(a
     assert site.get("Pod", "urgent")["spec"]["priority"] == 7
 
 
-def test_a_tenant_submits_follows_and_deletes_its_own_job(tenant, site):
-    grant(site, READ + WRITE, "jobs", "podgroups", "pods", "pods/log", "events")
-    work = Task(image="busybox", resources={"cpu": 1}, replicas=2)
-    assert tenant.submit_job(work, name="train").created
-    assert not tenant.submit_job(work, name="train").created
-    eventually(lambda: tenant.explain("job", "train").reason == "DoesNotFitCluster")
-
-    site.create(node("a"))
-    tenant.run("wait", "job/train", "--for=condition=Running")
-    assert names(tenant.list("pods")) == ["train-default0-0", "train-default0-1"]
-    assert (
-        "2 of its pods have no logs: their nodes are simulated"
-        in tenant.run("logs", "job/train").stderr
-    )
-    assert tenant.run("delete", "job/train").stdout == 'job.batch.volcano.sh "train" deleted\n'
-    assert not site.list("Job")
-    with pytest.raises(lahar.NotFoundError, match="Job 'train' not found"):
-        tenant.delete("job", "train")
-
-
-def test_explain_counts_the_jobs_that_the_caller_may_not_list(admin, tenant, site):
-    grant(site, READ, "jobs", "podgroups", "pods")
-    neighbour = Site(site.plane)
-    try:
-        site.create(node("secret-node", cpu=2), job("own"))
-        neighbour.create(job("secret-job"))
-        eventually(lambda: site.placements().get("own-w-0"))
-        eventually(lambda: neighbour.placements().get("secret-job-w-0"))
-        site.create(job("train", task(cpu=2)))
-        eventually(lambda: admin.explain("job", "train").reason == "NotEnoughResources")
-
-        seen_by_all = admin.explain("job", "train")
-        assert {each.name for each in seen_by_all.in_the_way} == {"own", "secret-job"}
-        assert seen_by_all.suggestions[0].more_nodes[0].like == "secret-node"
-        why = tenant.explain("job", "train")
-        assert ([each.name for each in why.in_the_way], why.hidden_in_the_way) == (["own"], 1)
-        prose = tenant.run("explain", "job/train").stdout
-        assert "1 that you may not list" in prose and "add 1 node with cpu 2" in prose
-        for text in (str(why), prose):
-            assert "secret" not in text and neighbour.namespace not in text
-    finally:
-        neighbour.clear()
-
-
 def test_a_job_with_no_pods_is_tried_as_its_manifest_says(admin, site):
     site.create(node("a"), queue(site.namespace, capability={"cpu": "1"}))
     site.create(job("train", task(replicas=3), queue=site.namespace))
     eventually(lambda: admin.explain("job", "train").suggestions)
     why = admin.explain("job", "train")
     assert (why.reason, why.suggestions[0].more_quota[0].needed) == ("ExceedsCapability", "3")
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda user: user.get("secret", "key"),
-        lambda user: user.get("pod", "absent"),
-        lambda user: user.list("secrets"),
-        lambda user: user.list("pods"),
-        lambda user: user.list("nodes"),
-        lambda user: next(user.watch("pods")),
-        lambda user: next(user.watch("jobs")),
-        lambda user: user.explain("pod", "solo"),
-        lambda user: next(user.logs("solo")),
-        lambda user: user.delete("pod", "solo"),
-        lambda user: user.submit_job(Task(image="busybox"), name="train"),
-        lambda user: user.apply(manifest("Secret", "key", stringData={"a": "b"}), dry_run=True),
-    ],
-)
-def test_a_token_without_rights_can_do_nothing(tenant, site, call):
-    site.create(pod("solo"), manifest("Secret", "key", stringData={"a": "b"}))
-    with pytest.raises(lahar.AccessDeniedError, match=f"{site.namespace}:tenant"):
-        call(tenant)
-
-
-def test_one_right_gives_no_other(tenant, admin, site):
-    site.create(job("train"))
-    eventually(lambda: admin.list("pods"))
-    grant(site, ["get"], "jobs")
-    described = tenant.run("describe", "job/train").stdout
-    for part in ("Pods", "Waiting", "Events"):
-        assert f"{part + ':':<13} not known" in described
-    assert "train-w-0" not in described
-
-    grant(site, ["list", "get"], "pods")
-    assert names(tenant.list("pods")) == ["train-w-0"]
-    for call in (
-        lambda: tenant.list("pods", all_namespaces=True),
-        lambda: tenant.list("pods", namespace="kube-system"),
-        lambda: next(tenant.watch("pods")),
-        lambda: next(tenant.logs("train-w-0")),
-        lambda: tenant.apply(job("train", task("w", 2))),
-    ):
-        with pytest.raises(lahar.AccessDeniedError):
-            call()
-
-
-def test_validation_tells_nothing_of_queues_that_the_caller_may_not_list(tenant, site):
-    grant(site, READ + WRITE, "jobs")
-    site.create(queue(site.namespace))
-    for name in (site.namespace, site.namespace[:-1]):
-        (result,) = tenant.apply(job("train", queue=name, priorityClassName="x"), dry_run=True)
-        assert (result.action, result.warnings) == ("created", ())
-
-
-def test_a_watch_of_the_mirror_ends_when_its_right_is_taken_away(tenant, site):
-    grant(site, ["watch"], "pods")
-    site.create(pod("solo"))
-    events = tenant.watch("pods")
-    assert next(events).object["metadata"]["name"] == "solo"
-    site.plane.request("DELETE", f"{RBAC}/namespaces/{site.namespace}/rolebindings")
-
-    def has_ended_after_a_change():
-        site.patch("Pod", "solo", {"metadata": {"labels": {"change": uuid.uuid4().hex}}})
-        return drained.done()
-
-    with ThreadPoolExecutor() as pool:
-        drained = pool.submit(list, islice(events, 1000))
-        eventually(has_ended_after_a_change)
-    assert isinstance(drained.exception(), lahar.AccessDeniedError)
 
 
 def test_kinds_that_the_mirror_lacks_are_paged_and_watched(admin, site):

@@ -73,6 +73,12 @@ class Site:
         about = (each for each in self.list("Event") if each["involvedObject"]["name"] == name)
         return [each for each in about if each["reason"] == reason]
 
+    def new_account(self, name):
+        """Returns the token of a service account that has no rights."""
+        path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts"
+        self.plane.request("POST", path, {"metadata": {"name": name}})
+        return self.plane.token_of(self.namespace, name)
+
     def clear(self):
         # First, so that no controller that lags can make anything here again.
         self.plane.request("DELETE", f"/api/v1/namespaces/{self.namespace}")
