@@ -16,7 +16,7 @@ from lahar.store.leases import Lease
 from lahar.store.ledger import PODS_PER_SCRIPT
 from tests.store.actors import ZONE, AgentWorker, Engine, Gambler, Operator, Users, zone_of
 
-ROUNDS = 250
+ROUNDS = range(250, 2000)  # Timing decides which conflicts come up, so a tame race runs longer.
 SECONDS_A_ROUND = 150  # So that some broken gangs are released.
 
 
@@ -86,12 +86,29 @@ async def race(connect, seed, pods_per_script):
     # The log shows a staged pod when it is bound, which is after its plan has passed its limits.
     is_staged = pods_per_script < PODS_PER_SCRIPT
     racers = [*engines, *workers, gambler, users, *([] if is_staged else [operator])]
-    for now in range(0, ROUNDS * SECONDS_A_ROUND, SECONDS_A_ROUND):
+    for rounds in range(1, ROUNDS.stop):
+        now = rounds * SECONDS_A_ROUND
         if is_staged:
             await operator.act(now)
         await asyncio.gather(*(each.act(now) for each in random.sample(racers, len(racers) - 2)))
-    sides = (engines, workers, [gambler])
-    return [[answer for each in side for answer in each.answers] for side in sides]
+        if rounds in ROUNDS[::50]:
+            answers = [answers_to(side) for side in (engines, workers, [gambler])]
+            if is_wild(*answers):
+                return answers
+    pytest.fail("the race has become too tame to prove much")
+
+
+def answers_to(proposers):
+    return [answer for each in proposers for answer in each.answers]
+
+
+def is_wild(by_engines, by_workers, by_gambler):
+    met = {verdict.conflict for _, verdict in by_engines + by_workers + by_gambler}
+    return (
+        len(met - {None}) >= 9
+        and {None, Conflict.POD_PLACED} <= {verdict.conflict for _, verdict in by_engines}
+        and sum(not verdict.conflict for _, verdict in by_workers) > 20
+    )
 
 
 @pytest.fixture
@@ -130,8 +147,4 @@ async def test_racing_proposers_break_no_promise(site, connect, seed, pods_per_s
     assert sorted(granted) == sorted(judge.bindings.items())
 
     assert len(granted) > 50 and judge.shy_pods_bound
-    assert {None, Conflict.POD_PLACED} <= {verdict.conflict for _, verdict in by_engines}
-    assert sum(not verdict.conflict for _, verdict in by_workers) > 20
-    met = {verdict.conflict for _, verdict in answers}
-    assert Conflict.CHECK_FAILED not in met
-    assert len(met - {None}) >= 9, "the race has become too tame to prove much"
+    assert Conflict.CHECK_FAILED not in {verdict.conflict for _, verdict in answers}
