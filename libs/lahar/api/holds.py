@@ -1,12 +1,14 @@
 """Room and quota that the ledger keeps for a waiting gang."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 
+from lahar.api.devices.cards import Share, Shares
 from lahar.api.kinds import HOLD
 from lahar.api.objects import Json, split_key
 from lahar.api.resources import Amounts
 
 _OF_A_POD = ":pod"
+_OF_CARDS = ("shares", "freed_shares")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,9 @@ class Hold:
     freed_on: dict[str, Amounts] = field(default_factory=dict)
     freed_in: dict[str, Amounts] = field(default_factory=dict)
 
+    shares: dict[str, Shares] = field(default_factory=dict)  # By pod: of its seat's cards.
+    freed_shares: dict[str, Shares] = field(default_factory=dict)  # By node, as `freed_on`.
+
     @property
     def order(self) -> tuple[bool, float, str]:
         """The one order of all holds. None waits for a later one, so no two wait for each other."""
@@ -54,12 +59,19 @@ def hold_key(holder: str, *, is_lone_pod: bool) -> str:
 
 def hold_object(hold: Hold) -> Json:
     namespace, name = split_key(hold.key)
+    spec = {each.name: getattr(hold, each.name) for each in fields(hold)}
+    for part in _OF_CARDS:
+        spec[part] = {key: list(map(asdict, shares)) for key, shares in spec[part].items()}
     return {
         "kind": HOLD,
         "metadata": {"namespace": namespace, "name": name, "uid": hold.uid},
-        "spec": {each.name: getattr(hold, each.name) for each in fields(hold)},
+        "spec": spec,
     }
 
 
 def read_hold(obj: Json) -> Hold:
-    return Hold(**obj["spec"])
+    spec = dict(obj["spec"])
+    for part in _OF_CARDS:
+        listed = spec.get(part, {}).items()
+        spec[part] = {key: tuple(Share(**each) for each in shares) for key, shares in listed}
+    return Hold(**spec)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from lahar.api.devices.cards import Grant
 from lahar.api.holds import Hold
 
 # On Kubernetes: how long room is kept for a new pod that the mirror has not shown.
@@ -16,6 +17,7 @@ class Placement:
     uid: str
     node: str
     fallback_nodes: Sequence[str] = ()
+    grant: Grant | None = None  # With one, there is no node to fall back on.
 
 
 @dataclass(slots=True)

@@ -47,7 +47,9 @@ _SWITCHES = (
     "enabledSubJobOrder",
 )
 _EXTENSION_POINTS = tuple(
-    each for _, each in getmembers(extension_points, isclass) if Protocol in each.__bases__
+    each
+    for _, each in getmembers(extension_points, isclass)
+    if Protocol in each.__bases__ and each.__module__ == extension_points.__name__
 )
 _NODE_POINTS = tuple(
     each for each in _EXTENSION_POINTS if each.__name__.startswith(("Node", "Neighbour", "Usage"))

@@ -13,6 +13,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from lahar.api.changes import Change
+from lahar.api.devices.cards import Ask, Deck, Hand
 from lahar.api.resources import Amounts
 from lahar.scheduling.arrays import Floats, Mask
 from lahar.scheduling.nodes import NodeColumns, NodeUsage
@@ -31,6 +32,9 @@ class Rule(StrEnum):
     SPREAD = "its topology spread constraints"
     VOLUME_ZONES = "its volumes' zone labels"
     ATTACH_LIMITS = "its nodes' limits on attached volumes"
+    TOPOLOGY = "its network topology"
+    CARDS = "its shares of cards"
+    NUMA = "its NUMA topology policy"
 
 
 class Rejection(NamedTuple):
@@ -213,6 +217,31 @@ class NodeScorer(Protocol):
 class UsageFilter(Protocol):
     def reject_used(self, shape: Shape, nodes: NodeUsage) -> Rejection:
         """As for a NodeScorer, each node's answer must depend on that node alone."""
+
+
+@runtime_checkable
+class CardDealer(Protocol):
+    """It gives nodes their cards with `state.stock_cards`. The engine counts the shares.
+
+    Answers are kept for each ask and deck. Call `state.reconsider_cards()` if they would change.
+    """
+
+    def deals(self, ask: Ask) -> bool:
+        """Whether the ask's family is switched on. The answer must never change."""
+
+    def hands(self, ask: Ask, deck: Deck) -> Iterable[Hand]:
+        """The ways to serve the ask, best first. Of those that differ only by like cards, one."""
+
+    def score_hand(self, deck: Deck, hand: Hand) -> float:
+        """What the node's best hand adds to its score."""
+
+
+@runtime_checkable
+class HandChooser(Protocol):
+    def choose_hand(
+        self, shape: Shape, row: int, hands: Sequence[Hand], nodes: NodeColumns
+    ) -> Hand:
+        """Asked once the node is chosen, if there are several. The pod is not yet charged."""
 
 
 @runtime_checkable

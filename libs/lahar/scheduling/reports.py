@@ -140,3 +140,4 @@ def _uses(gang: Gang, plan: Plan, rule: Rule) -> bool:
             return any(shape.spreads for shape in shapes)
         case Rule.VOLUME_ZONES | Rule.ATTACH_LIMITS:
             return any(shape.has_claims for shape in shapes)
+    return False

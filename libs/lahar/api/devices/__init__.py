@@ -1,0 +1,1 @@
+"""Shared accelerators: what pods ask of them, and what their device plugins read and write."""
