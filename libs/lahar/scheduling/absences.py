@@ -37,7 +37,7 @@ class Absences:
 
     def _charge(self, pod: Pod, times: int) -> None:
         state, request = self._state, pod.shape.request
-        state.nodes.charge(pod.row, request, times)
+        state.nodes.charge(pod.row, request, times, pod.shares)
         add(state.nodes.total_used, request, times)
         state.neighbours.count(pod, pod.row, times)
         if pod.mounts:

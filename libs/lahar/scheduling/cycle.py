@@ -4,15 +4,16 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lahar.api.devices.cards import Grant
 from lahar.api.holds import Hold
 from lahar.api.plans import Eviction, Placement, Plan
 from lahar.scheduling.agenda import Agenda
 from lahar.scheduling.eviction.claimer import Claim
 from lahar.scheduling.held_room import Held
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import Gang, Pod
+from lahar.scheduling.records import Gang, Pod, Seats
 from lahar.scheduling.state import ClusterState, Openings
-from lahar.scheduling.trial import Seats, Trials
+from lahar.scheduling.trial import Trials
 from lahar.scheduling.turns import Turns
 
 # An action stops after this many pods or refusals, so that a long queue is committed as it goes,
@@ -65,7 +66,12 @@ class Cycle:
     def place(self, gang: Gang, seats: Seats, passes: Sequence[Held]) -> None:
         """Propose a trial that was kept. It ends the gang's hold."""
         plan, names = self._plan_for(gang, passes), self.state.nodes.names
-        plan.placements = [Placement(pod.key, pod.uid, names[row]) for pod, row in seats]
+        plan.placements = [
+            Placement(pod.key, pod.uid, names[row], (), grant_of(pod, names[row], self.now))
+            if shares
+            else Placement(pod.key, pod.uid, names[row])
+            for pod, row, shares in seats
+        ]
         self._effort += len(seats)
         if passes and self.state.holds.of(gang):
             plan.holder = gang.hold_key
@@ -132,6 +138,12 @@ class Cycle:
         # One that has a turn coming would else be tried for what it needed before.
         for victim in {pod.gang: None for pod in victims if pod.gang.batches} if victims else ():
             self.agenda.sort(victim, self.now)
+
+
+def grant_of(pod: Pod, node: str, now: float) -> Grant | None:
+    """Of a pod that has just been placed."""
+    ask = pod.shape.ask
+    return Grant(pod.shares, ask.annotations(pod.shares, node, now)) if ask and pod.shares else None
 
 
 def _evictions(causes: Mapping[Pod, str]) -> list[Eviction]:

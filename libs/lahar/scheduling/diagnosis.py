@@ -42,7 +42,7 @@ class Diagnosis:
         """Whether the pods would not fit even if every node were empty."""
         for batch, pods in selection.items():
             shape = batch.shape
-            if (fitting := self._slots(shape, if_empty=True)) < len(pods):
+            if (fitting := self._slots(shape, len(pods), if_empty=True)) < len(pods):
                 rejected = self._count(self._rejections(shape, if_empty=True))
                 message = (
                     f"it needs {_describe(batch, len(pods))}, and even if they were empty "
@@ -69,7 +69,7 @@ class Diagnosis:
         """Whether some batch, even taken alone, does not fit in the room that is free."""
         for batch, pods in selection.items():
             shape = batch.shape
-            if (fitting := self._slots(shape, if_empty=False)) < len(pods):
+            if (fitting := self._slots(shape, len(pods), if_empty=False)) < len(pods):
                 trigger = ForRoom(shape.constraints, shape.request, len(pods) - fitting)
                 rejections = self._rejections(shape, if_empty=False)
                 return self._no_room(batch, len(pods), fitting, rejections, [trigger])
@@ -146,7 +146,7 @@ class Diagnosis:
         for term in batch.shape.terms:
             key, fitting, rejected = term.topology_key, len(pods), {}
             if term.pull is Pull.MUST_AVOID and all(neighbours.matches(term.pods, p) for p in pods):
-                slots = self._slots_by_node(batch.shape, if_empty=True)
+                slots = self._slots_by_node(batch.shape, len(pods), if_empty=True)
                 by_domain = np.bincount(nodes.label(key).codes, slots)
                 fitting = int(by_domain[0] + np.count_nonzero(by_domain[1:]))
                 why = f"its pod anti-affinity allows one for each {key}, so {fitting} in all"
@@ -185,11 +185,11 @@ class Diagnosis:
         wait = Wait(reason, message, remedy, tuple(triggers), False, rejected)
         return Shortage(batch, fitting, wait)
 
-    def _slots(self, shape: Shape, *, if_empty: bool) -> int:
-        return int(self._slots_by_node(shape, if_empty=if_empty).sum())
+    def _slots(self, shape: Shape, most: int, *, if_empty: bool) -> int:
+        return int(self._slots_by_node(shape, most, if_empty=if_empty).sum())
 
-    def _slots_by_node(self, shape: Shape, *, if_empty: bool) -> Floats:
-        slots = self._state.nodes.slots(shape.request, if_empty=if_empty)
+    def _slots_by_node(self, shape: Shape, most: int, *, if_empty: bool) -> Floats:
+        slots = self._state.nodes.room_for(shape, most, if_empty=if_empty)
         slots *= self._placer.rankings.eligibility(shape.constraints).mask
         return np.minimum(slots, 1) if shape.ports else slots
 
@@ -205,6 +205,14 @@ class Diagnosis:
             roomy = roomy & (room >= amount)
             if self._state.holds and not if_empty:
                 is_held |= nodes.free(resource) < amount
+        if shape.ask:
+            lacks_card = roomy & (nodes.cards.counts(shape.ask, 1, if_empty=if_empty) < 1)
+            for row in () if if_empty else self._state.holds.on_row:
+                if lacks_card[row] and nodes.cards.serves_but_for_holds(shape.ask, row):
+                    lacks_card[row], is_held[row] = False, True
+            cause = "no card that suits it" if if_empty else "no card with room for it"
+            rejections.append(Rejection(cause, lacks_card))
+            roomy = roomy & ~lacks_card
         rejections.append(Rejection(HELD_FOR_ANOTHER, roomy & is_held))
         for usage_filter in () if if_empty else self._usage_filters:
             cause, rejected = usage_filter.reject_used(

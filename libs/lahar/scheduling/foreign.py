@@ -36,7 +36,7 @@ class ForeignGangs:
             # A lone pod has no status to go by.
             self._depending_on_nodes[gang] = None
             ((_, shape),) = gang.batches
-            slots = state.nodes.slots(shape.request, if_empty=True)
+            slots = state.nodes.room_for(shape, 1, if_empty=True)
             has_node = (slots * self._rankings.eligibility(shape.constraints).mask).any()
             return math.inf if has_node and not check_capability(gang.queue, shape.request) else 0.0
         if not (wait := recorded_wait(gang)) or not wait.stalled:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lahar.api.devices.cards import Shares
 from lahar.api.holds import Hold
 from lahar.api.resources import Amounts, add, total_of
 from lahar.scheduling.arrays import Floats, Rows
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.queue_tree import QueueTree
-from lahar.scheduling.records import Gang, Pod, Queue
+from lahar.scheduling.records import Gang, Pod, Queue, Seats
 
 
 @dataclass(slots=True, eq=False)
@@ -22,25 +23,26 @@ class Held:
     rows: Rows
     amounts: dict[str, Floats]  # By resource: one item for each of `rows`.
     seats: dict[Pod, int]  # Of the pods that are known here.
+    shares: list[tuple[int, Shares]]  # With their rows.
     is_charged: bool = False  # As opposed to lifted.
 
 
-def room_of(seats: Iterable[tuple[Pod, int]]) -> dict[int, Amounts]:
+def room_of(seats: Seats) -> dict[int, Amounts]:
     room: dict[int, Amounts] = {}
-    for pod, row in seats:
-        add(room.setdefault(row, {}), pod.shape.request)
+    for pod, row, shares in seats:
+        add(room.setdefault(row, {}), pod.shape.given(shares).request)
     return room
 
 
 def hold_for(
-    gang: Gang, seats: Sequence[tuple[Pod, int]], nodes: NodeColumns, since: float
+    gang: Gang, seats: Seats, nodes: NodeColumns, since: float
 ) -> Hold:
     assert gang.queue
     room = {nodes.names[row]: amounts for row, amounts in room_of(seats).items()}
-    where = {pod.key: nodes.names[row] for pod, row in seats}
-    return Hold(
-        gang.hold_key, gang.uid, gang.queue.name, since, total_of(room.values()), room, where
-    )
+    where = {pod.key: nodes.names[row] for pod, row, _ in seats}
+    cards = {pod.key: shares for pod, _, shares in seats if shares}
+    quota = total_of(room.values())
+    return Hold(gang.hold_key, gang.uid, gang.queue.name, since, quota, room, where, shares=cards)
 
 
 class HeldRoom:
@@ -102,6 +104,7 @@ class HeldRoom:
         Else a claimant would have to evict for the holder too.
         """
         nodes, cuts = self._nodes, []
+        busy: list[tuple[int, Shares]] = []
         for held in self.waiting.values():
             if held.is_charged:
                 over = {
@@ -110,9 +113,12 @@ class HeldRoom:
                 }
                 nodes.hold(held.rows, over, -1)
                 cuts.append((held.rows, over))
+                busy += (each for each in held.shares if self._is_overbooked(*each))
+        self._hold_cards(busy, -1)
         try:
             yield
         finally:
+            self._hold_cards(busy, 1)
             for rows, over in cuts:
                 nodes.hold(rows, over, 1)
 
@@ -127,7 +133,8 @@ class HeldRoom:
         seats = {replace(pod): self._nodes.row_for(node) for pod, node in known}
         for pod in seats:
             self._neighbours.use(pod.shape, 1)
-        held = self.by_key[hold.key] = Held(hold, queue, rows, amounts, seats)
+        shares = [(self._nodes.row_for(hold.seats[key]), n) for key, n in hold.shares.items()]
+        held = self.by_key[hold.key] = Held(hold, queue, rows, amounts, seats, shares)
         if not hold.is_claim:
             self.waiting[hold.key] = held
         for row in rows.tolist():
@@ -161,8 +168,17 @@ class HeldRoom:
         for held in holds:
             held.is_charged = times > 0
             self._nodes.hold(held.rows, held.amounts, times)
+            self._hold_cards(held.shares, times)
             self._neighbours.expect(held.seats, times)
             self._tree.hold(held.queue, held.hold.quota, times)
+
+    def _hold_cards(self, seats: Iterable[tuple[int, Shares]], times: int) -> None:
+        for row, shares in seats:
+            self._nodes.cards.charge(row, shares, times, is_held=True)
+
+    def _is_overbooked(self, row: int, shares: Shares) -> bool:
+        cards = self._nodes.cards.overbooked_at(row)
+        return any((share.family, share.card) in cards for share in shares)
 
 
 def _top_of(queue: Queue) -> Queue:

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from lahar.api import names
 from lahar.api.changes import Change, Intent
+from lahar.api.devices.cards import Shares
+from lahar.api.devices.families import shares_of
 from lahar.api.holds import read_hold
 from lahar.api.kinds import (
     HOLD,
@@ -84,7 +86,7 @@ class Intake:
         self._on_kubernetes = on_kubernetes
         self._for_agents = for_agents
         self._minds_queues = policy.minds_queues
-        self._shapes = ShapeCatalog(policy.pod_annotations)
+        self._shapes = ShapeCatalog(policy.pod_annotations, policy.deals)
         self._note_keys = (*_NOTE_KEYS, *policy.pod_annotations)
         self._arrivals = itertools.count()
         self.handlers: dict[str, Callable[[Change], None]] = {
@@ -221,7 +223,7 @@ class Intake:
     def _on_pod(self, change: Change) -> None:
         state, pod = self._state, self._state.pods.get(change.key)
         intent = change.intent
-        if pod and (update := change.update):
+        if pod and (update := change.update) and not (pod.shape.wants_cards and pod.row == NO_ROW):
             if pod.is_abandoned and not intent and not update.node:
                 self._note_refused_bind(pod, update.status)
             is_leaving = pod.standing is Standing.LEAVING
@@ -248,6 +250,8 @@ class Intake:
         progress = phase_of(obj), node_of(obj), is_terminating(obj), intent
         if pod:
             self._advance(pod, *progress)
+            if pod.row != NO_ROW and pod.shape.wants_cards:
+                self._reseat(pod, shares_of(obj))
             return
         pod = self.read_pod(change.key, obj, self._gang_of(change.key, obj))
         pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
@@ -256,11 +260,18 @@ class Intake:
         if pod.row != NO_ROW:
             pod.started = start_of(obj.get("status", {}))
             pod.is_permanent = bool(pod.bar) and is_of_its_node(obj)
+            if pod.shape.wants_cards:
+                pod.shares = shares_of(obj)
+                pod.shape = pod.shape.given(pod.shares)
         state.add_pod(pod)
         state.unsorted_gangs[pod.gang] = None
         if is_new and pod.standing is Standing.PLACED:
             state.rivals_placed |= not pod.bar
             recall_commit(pod.gang, intent.together if intent else bound_with(obj))
+
+    def _reseat(self, pod: Pod, shares: Shares) -> None:
+        if shares != pod.shares:
+            self._state.move_pod(pod, pod.standing, pod.row, shares)
 
     def _note_refused_bind(self, pod: Pod, status: Json) -> None:
         condition = condition_of(status, POD_SCHEDULED) or {}
@@ -381,6 +392,7 @@ class Intake:
             priority_class=spec.get("priorityClassName", ""),
             bar=bar_of(
                 spec,
+                shape.fault,
                 on_kubernetes=self._on_kubernetes,
                 has_group=not gang.is_lone,
                 for_agents=self._for_agents,

@@ -7,13 +7,15 @@ from zlib import crc32
 
 import numpy as np
 
+from lahar.api.devices.cards import Shares
 from lahar.api.node_terms import NodeTerm, Reach, labels_and_name
 from lahar.api.objects import Json
 from lahar.api.resources import PODS, Amounts, add, node_allocatable
 from lahar.api.selectors import Requirement
 from lahar.scheduling.arrays import Floats, Mask, Rows, padded, roomier
+from lahar.scheduling.cards import NO_CARDS, CardColumns
 from lahar.scheduling.categories import Categories
-from lahar.scheduling.shapes import Constraints, Taint
+from lahar.scheduling.shapes import Constraints, Shape, Taint
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,7 @@ class NodeColumns:
         self.exists: Mask = np.zeros(0, bool)
         self.cordoned: Mask = np.zeros(0, bool)
         self.taints: Categories[tuple[Taint, ...]] = Categories(0)
+        self.cards = CardColumns()
         self.image_sizes: dict[str, dict[int, int]] = {}  # By image, then by row.
         self._labels: dict[str, Categories[str]] = {}
         self._allocatable: dict[str, Floats] = {}
@@ -109,6 +112,15 @@ class NodeColumns:
         room = self.allocatable if if_empty else self.free
         slots: Floats = np.min([room(name) / amount for name, amount in request.items()], axis=0)
         return np.floor(slots)
+
+    def room_for(self, shape: Shape, most: int, *, if_empty: bool = False) -> Floats:
+        """As `slots`, but card by card. A count above `most` may be cut to that."""
+        slots = self.slots(shape.request, if_empty=if_empty)
+        if shape.ask:
+            rows = np.flatnonzero(slots)
+            by_cards = self.cards.counts(shape.ask, most, rows, if_empty=if_empty)
+            slots[rows] = np.minimum(slots[rows], by_cards)
+        return slots
 
     def label(self, key: str) -> Categories[str]:
         return self._labels.get(key) or Categories(self.size)
@@ -177,6 +189,8 @@ class NodeColumns:
                 del self.image_sizes[image]
         for image, size in new.image_sizes.items():
             self.image_sizes.setdefault(image, {})[row] = size
+        if spec is None:
+            self.cards.stock(row, NO_CARDS)
         self.recycle(row)
         return row
 
@@ -186,7 +200,9 @@ class NodeColumns:
             del self._row_of[self.names[row]]
             self._spare_rows.append(row)
 
-    def charge(self, row: int, request: Mapping[str, int], times: int) -> None:
+    def charge(self, row: int, request: Mapping[str, int], times: int, shares: Shares = ()) -> None:
+        if shares:
+            self.cards.charge(row, shares, times)
         used = self._used
         for resource, amount in request.items():
             column = used[resource] if resource in used else self._column(used, resource)
@@ -246,6 +262,7 @@ class NodeColumns:
         for columns in (self._allocatable, self._used, self._held):
             columns.update({name: padded(column, size) for name, column in columns.items()})
         self.taints.grow(size)
+        self.cards.grow(size)
         for label in self._labels.values():
             label.grow(size)
 
@@ -257,19 +274,19 @@ class NodeUsage:
         self, nodes: NodeColumns, rows: Rows | slice, request: Amounts, copies: Floats | int = 1
     ) -> None:
         self.rows = rows
-        self._nodes = nodes
+        self.columns = nodes
         self._allocatable = {name: nodes.allocatable(name)[rows] for name in request}
         self._used = {name: nodes.used(name)[rows] + copies * request[name] for name in request}
         self._fills: dict[str, Floats] = {}
 
     def allocatable(self, resource: str) -> Floats:
         known = self._allocatable.get(resource)
-        return self._nodes.allocatable(resource)[self.rows] if known is None else known
+        return self.columns.allocatable(resource)[self.rows] if known is None else known
 
     def used(self, resource: str) -> Floats:
         """With the pod."""
         known = self._used.get(resource)
-        return self._nodes.used(resource)[self.rows] if known is None else known
+        return self.columns.used(resource)[self.rows] if known is None else known
 
     def fill(self, resource: str) -> Floats:
         """The share that is used, with the pod."""

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from lahar.api.devices.cards import Shares
 from lahar.scheduling.arrays import Mask
 from lahar.scheduling.extension_points import Candidate, Rejection
 from lahar.scheduling.lanes import Lane
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.ranking import INFEASIBLE, MOST_AT_ONCE, Rankings, rounded
 from lahar.scheduling.records import Batch, Pod
+from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.volumes.filters import VolumeFilters
@@ -30,14 +32,29 @@ class Placer:
             return self._place_one_by_one(pods, transaction)
         placed = 0
         while placed < len(pods):
-            count = min(len(pods) - placed, MOST_AT_ONCE)
+            count = 1 if shape.ask else min(len(pods) - placed, MOST_AT_ONCE)
             rows = self.rankings.best_rows(shape, count)
             for row in rows:
-                transaction.place(pods[placed], row)
+                transaction.place(pods[placed], row, self.deal(shape, row) if shape.ask else ())
                 placed += 1
             if len(rows) < count:
                 break
         return placed
+
+    def eligible_for(self, shape: Shape) -> Mask:
+        return self.rankings.eligibility(shape.constraints).mask
+
+    def deal(self, shape: Shape, row: int, wished: Shares = ()) -> Shares:
+        """Its shares of the cards of a node that has room for it."""
+        nodes, cards = self._state.nodes, self._state.nodes.cards
+        if not shape.ask:
+            return ()
+        if wished and cards.honours(row, wished):
+            return wished
+        code, choosers = cards.codes.item(row), self._policy.hand_choosers
+        if choosers and len(hands := cards.hands(shape.ask, code)) > 1:
+            return cards.dealt(row, choosers[0].choose_hand(shape, row, hands, nodes))
+        return cards.dealt(row, cards.best_hand(shape.ask, cards.deck(code)) or ())
 
     def may_go(self, pod: Pod, row: int, transaction: Transaction, *, is_plain: bool) -> bool:
         """For a node that the pod is eligible for."""
@@ -97,7 +114,8 @@ class Placer:
                 return placed
             for scorer in self._policy.near_scorers:
                 scores = scores + rounded(scorer.score_near(pod, feasible, self._state))
-            transaction.place(pod, int(np.where(feasible, scores, INFEASIBLE).argmax()))
+            row = int(np.where(feasible, scores, INFEASIBLE).argmax())
+            transaction.place(pod, row, self.deal(pod.shape, row))
         return len(pods)
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from lahar.api.devices.cards import Ask
 from lahar.scheduling import extension_points as points
 from lahar.scheduling.config import PREEMPT, RECLAIM, SHUFFLE, SchedulerConfig
 from lahar.scheduling.extension_points import Rule
@@ -61,6 +62,10 @@ class Policy:
         self.scorers: list[points.NodeScorer] = having(points.NodeScorer, "enableNodeOrder")
         self.near_scorers: list[points.NeighbourScorer]
         self.near_scorers = having(points.NeighbourScorer, "enableNodeOrder")
+        self.hand_choosers: list[points.HandChooser]
+        self.hand_choosers = having(points.HandChooser, "enableNodeOrder")
+        dealers: list[points.CardDealer] = having(points.CardDealer, "enablePredicate")
+        state.nodes.cards.dealer = self._dealer = next(iter(dealers), None)
         self._queue_orders: list[points.QueueOrder] = having(points.QueueOrder, "enableQueueOrder")
         self._branches: list[points.QueueBranches]
         self._branches = having(points.QueueBranches, "enableQueueOrder")
@@ -93,6 +98,7 @@ class Policy:
         enforced = {rule for each in enforcers for rule in getattr(each, "enforces", ())}
         # The engine checks these itself, but only if a filter asks for them.
         enforced.update(*(getattr(each, "engine_rules", ()) for each in self.filters))
+        # No dealer enforces CARDS as a whole: each family of cards has its own switch.
         self.unenforced = [rule for rule in Rule if rule not in enforced]
         self.release_after = min((each.release_after for each in self._readiness), default=math.inf)
         stated = (getattr(each, "patience", None) for each, _ in plugins)
@@ -101,6 +107,9 @@ class Policy:
         self.pod_annotations = {
             key for each, _ in plugins for key in getattr(each, "pod_annotations", ())
         }
+
+    def deals(self, ask: Ask) -> bool:
+        return bool(self._dealer and self._dealer.deals(ask))
 
     def queue_key(self, queue: Queue) -> SortKey:
         return tuple([order.queue_key(queue) for order in self._queue_orders])

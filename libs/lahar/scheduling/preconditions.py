@@ -11,7 +11,7 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait, plural
 
 
-def bar_of(spec: Json, *, on_kubernetes: bool, has_group: bool, for_agents: bool) -> Wait | None:
+def bar_of(spec: Json, fault: str, *, on_kubernetes: bool, has_group: bool, for_agents: bool) -> Wait | None:
     """What in a pod's own spec keeps this scheduler from placing it."""
     scheduler = spec.get("schedulerName")
     is_for_agents = scheduler == AGENT_SCHEDULER and not has_group
@@ -24,6 +24,8 @@ def bar_of(spec: Json, *, on_kubernetes: bool, has_group: bool, for_agents: bool
         )
     if fields := list(unsupported_in_pod(spec, on_kubernetes=on_kubernetes)):
         return _unsupported(fields)
+    if fault:
+        return stall(Reason.INVALID, f"no card could serve its pods: {fault}", "correct them")
     # There every pod gets a PodGroup, whose minimum may be more than the one pod.
     if on_kubernetes and not has_group and not for_agents:
         remedy = "wait a moment; if this lasts, see the pod's events and the controllers' log"

@@ -52,7 +52,7 @@ class Quota:
                     used, held = taken_of(limit, queue, resource)
                     taken = used if shares is Shares.CLAIMED else used + held
                     over = taken + asked[resource] - allowed
-                    if used_before and limit.of in (None, queue):
+                    if used_before is not None and limit.of in (None, queue):
                         most = used_before[resource]
                         most = most if limit.soft else min(most, allowed)
                         over = min(over, used + asked[resource] - most)

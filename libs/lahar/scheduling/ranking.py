@@ -111,6 +111,8 @@ class Rankings:
         total = ranking.fixed[rows]
         for scorer in self._policy.scorers:
             total = total + scorer.score(shape, usage)
+        if shape.ask:
+            total = total + self._nodes.cards.scores(shape.ask, rows)
         scores = rounded(total)
         scores[usage.overfull()] = INFEASIBLE
         for usage_filter in self._policy.usage_filters:

@@ -7,6 +7,7 @@ from enum import IntEnum
 from types import MappingProxyType
 from typing import NamedTuple
 
+from lahar.api.devices.cards import Shares
 from lahar.api.holds import hold_key
 from lahar.api.names import ROOT_QUEUE
 from lahar.api.objects import Json
@@ -55,6 +56,11 @@ class Pod:
     never_preempts: bool = False
     is_permanent: bool = False  # It lasts as long as its node.
     is_gone: bool = False  # It has had room, and has given it back.
+    shares: Shares = ()  # Of the cards where it holds room.
+
+
+Seat = tuple[Pod, int, Shares]  # A pod, its node's row, and its shares of the cards there.
+Seats = list[Seat]
 
 
 def index_of(pod: Pod) -> int:

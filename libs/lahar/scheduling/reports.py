@@ -32,7 +32,7 @@ class Reports:
 
     def __bool__(self) -> bool:
         state = self._state
-        return self._shard.is_unreported or any(
+        return self._shard.is_unreported or bool(state.notices) or any(
             (state.newly_enqueued, state.unreported_gangs, state.unreported_queues, self._events)
         )
 
@@ -94,6 +94,10 @@ class Reports:
     def take_news(self, now: float) -> list[Write]:
         state = self._state
         writes, self._events = self._events, []
+        notices, state.notices = state.notices, {}
+        for ((kind, key, uid), reason), message in notices.items():
+            if state.replicas.owns(key):
+                writes.append(Create(warning_event(kind, key, uid, reason, message, now)))
         while state.unreported_gangs and len(writes) < self._gangs_per_step:
             for gang in _drain(state.unreported_gangs, self._gangs_per_step):
                 # One whose turn is coming, or whose Bindings are on their way, comes here again.
@@ -140,4 +144,6 @@ def _uses(gang: Gang, plan: Plan, rule: Rule) -> bool:
             return any(shape.spreads for shape in shapes)
         case Rule.VOLUME_ZONES | Rule.ATTACH_LIMITS:
             return any(shape.has_claims for shape in shapes)
+        case Rule.CARDS:
+            return any(shape.wants_cards and not shape.ask for shape in shapes)
     return False

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from lahar.api.resources import Amounts, add
-from lahar.scheduling.records import Batch, Pod
+from lahar.api.resources import Amounts, add, total_of
+from lahar.scheduling.records import Batch, Gang, Pod, Seats
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.waits import Wait
 
@@ -17,6 +17,16 @@ class Shortage(NamedTuple):
     batch: Batch
     fitting: int
     wait: Wait
+    may_be_waived: bool = False  # Only a soft limit is in the way, of which nothing is used.
+
+
+def gang_of(selection: Selection) -> Gang:
+    return next(iter(selection.values()))[0].gang
+
+
+def charge_of(seats: Seats) -> Amounts:
+    """As `request_of`, but with what the pods' shares of cards come to."""
+    return total_of(pod.shape.given(shares).request for pod, _, shares in seats)
 
 
 def request_of(selection: Selection) -> Amounts:
@@ -36,5 +46,5 @@ def count_by_shape(selection: Selection) -> dict[Shape, int]:
 def blame(selection: Selection, resource: str, excess: int, wait: Wait) -> Shortage:
     """Put an excess of a resource down to the batch whose pods ask for the most of it."""
     batch = max(selection, key=lambda each: each.shape.request.get(resource, 0))
-    too_many = -(-excess // batch.shape.request[resource])
+    too_many = -(-excess // batch.shape.request.get(resource, excess))
     return Shortage(batch, max(len(selection[batch]) - too_many, 0), wait)

@@ -1,13 +1,15 @@
 """Shapes: the part of a pod that decides where it may go. Like pods share one."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import orjson
 
 from lahar.api.affinity import PREFERRED, REQUIRED, AffinityTerm, Spread, affinity_terms, spreads
+from lahar.api.devices.cards import Ask, BadAskError, Shares
+from lahar.api.devices.families import ask_of, charge_for, wants_cards
 from lahar.api.node_terms import NodeTerm, node_term
 from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import HostPort, host_ports
@@ -63,6 +65,20 @@ class Shape:
     spreads: tuple[Spread, ...]
     has_claims: bool  # Which ones is left to each pod, or a StatefulSet's would share no shape.
     apart_from_queue: "Shape | None" = None
+    wants_cards: bool = False
+    ask: Ask | None = None  # If a plugin deals such cards.
+    fault: str = ""  # Why no cards could serve it.
+    as_asked: "Shape | None" = None  # If its request is what the cards that it was given come to.
+    _given: "dict[object, Shape]" = field(default_factory=dict, init=False, repr=False)
+
+    def given(self, shares: Shares) -> "Shape":
+        """What a percentage, a template or a whole card comes to is known only on a card."""
+        asked = self.as_asked or self
+        if not shares or (request := asked.request | charge_for(shares)) == asked.request:
+            return asked
+        if (key := tuple(request.items())) not in asked._given:
+            asked._given[key] = replace(asked, request=request, as_asked=asked)
+        return asked._given[key]
 
     @property
     def minds_neighbours(self) -> bool:
@@ -76,7 +92,8 @@ class Shape:
 class ShapeCatalog:
     """Gives like pods the same Shape object, for as long as any of them exists."""
 
-    def __init__(self, annotation_keys: Collection[str]) -> None:
+    def __init__(self, annotation_keys: Collection[str], is_dealt: Callable[[Ask], bool]) -> None:
+        self._is_dealt = is_dealt
         self._annotation_keys = sorted(annotation_keys)
         self._shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
@@ -91,7 +108,7 @@ class ShapeCatalog:
             ]
             for cs in (spec["containers"], spec.get("initContainers", ()))
         ]
-        fields = [spec.get(field) for field in _SHAPE_FIELDS]
+        fields = [spec.get(name) for name in _SHAPE_FIELDS]
         # These rules take the pod's own namespace and labels, so its text alone does not tell.
         terms = tuple(affinity_terms(pod)) if "affinity" in spec else ()
         spread = tuple(spreads(pod)) if "topologySpreadConstraints" in spec else ()
@@ -99,6 +116,18 @@ class ShapeCatalog:
         shape = self._shapes.get(key)
         if shape is None:
             shape = self._shapes[key] = _parse(spec, annotations, terms, spread, has_claims)
+        return self._asking(shape, pod) if shape.wants_cards else shape
+
+    def _asking(self, plain: Shape, pod: Json) -> Shape:
+        """Labels and annotations have a say in what it asks of cards."""
+        try:
+            ask = ask_of(pod)
+        except BadAskError as error:
+            return replace(plain, fault=str(error))
+        if not ask or not self._is_dealt(ask):
+            return plain
+        if not (shape := self._shapes.get((plain, ask))):
+            shape = self._shapes[plain, ask] = replace(plain, ask=ask)
         return shape
 
     def in_queue(self, shape: Shape, queue: str) -> Shape:
@@ -130,8 +159,9 @@ def _parse(
         annotations=annotations,
     )
     containers = (*spec["containers"], *spec.get("initContainers", ()))
+    request = pod_request(spec)
     return Shape(
-        request=pod_request(spec),
+        request=request,
         constraints=constraints,
         preferred_nodes=tuple(
             (each["weight"], node_term(each["preference"]))
@@ -142,6 +172,7 @@ def _parse(
         terms=terms,
         spreads=spread,
         has_claims=has_claims,
+        wants_cards=wants_cards(request),
     )
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lahar.api.affinity import PodMatcher
+from lahar.api.devices.cards import Inventory, Shares
+from lahar.api.events import Subject
 from lahar.api.holds import Hold
 from lahar.api.names import SYSTEM_PRIORITIES
 from lahar.api.replicas import Replicas
@@ -15,7 +17,7 @@ from lahar.scheduling.held_room import HeldRoom
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.queue_tree import QueueTree
-from lahar.scheduling.records import NO_ROW, Batch, Claim, Gang, Pod, Queue, Standing
+from lahar.scheduling.records import NO_ROW, Batch, Claim, Gang, Pod, Queue, Seats, Standing
 from lahar.scheduling.tenants import Tenants
 from lahar.scheduling.volumes.uses import Volumes
 from lahar.scheduling.waits import StorageTrigger
@@ -70,6 +72,7 @@ class ClusterState:
         self.newly_enqueued: dict[Gang, None] = {}
         self.unreported_gangs: dict[Gang, None] = {}
         self.unreported_queues: dict[Queue, None] = {}
+        self.notices: dict[tuple[Subject, str], str] = {}  # By reason too: the last message.
 
     def owns(self, gang: Gang) -> bool:
         """Whether this replica decides for the gang."""
@@ -110,11 +113,31 @@ class ClusterState:
         self.openings.changed_rows.update(self.nodes.exists.nonzero()[0].tolist())
         self.openings.nodes_altered = True
 
+    def reconsider_cards(self) -> None:
+        """For a dealer whose hands would now be others."""
+        self.nodes.cards.forget()
+        self.reconsider_nodes()
+
+    def stock_cards(self, node: str, inventory: Inventory) -> None:
+        """A node that does not exist has none, and one that is deleted loses them."""
+        nodes = self.nodes
+        if nodes.spec_of(node) and nodes.cards.stock(row := nodes.row_for(node), inventory):
+            nodes.outdate()
+            self.openings.nodes_altered |= row not in self.openings.changed_rows
+            self.openings.changed_rows.add(row)
+
+    def notify(self, kind: str, key: str, uid: str, reason: str, message: str) -> None:
+        """Have a warning event written."""
+        self.notices[(kind, key, uid), reason] = message
+
     def review_queues(self, now: float) -> None:
         """Call this before deciding anything."""
         self.now = now
         if self.moved_pods:
             self.tenants()
+        if self.nodes.cards.is_cluttered:
+            self.nodes.cards.forget()
+            self.nodes.outdate()
         for queue in self.tree.review():
             self.unsorted_gangs.update(queue.gangs)
             self.note_amounts(queue)
@@ -225,12 +248,16 @@ class ClusterState:
         if pod.mounts:
             self.volumes.remove_pod(pod)
 
-    def move_pod(self, pod: Pod, standing: Standing, row: int) -> None:
+    def move_pod(self, pod: Pod, standing: Standing, row: int, shares: Shares | None = None) -> None:
+        """It keeps its shares while it stays on its node, unless it is given others."""
         left = pod.row
         self._count(pod, -1)
         if left != NO_ROW:
             self._occupy(pod, -1)
         pod.standing, pod.row = standing, row
+        if shares is not None or (pod.shares and row != left):
+            pod.shares = shares or ()
+            pod.shape = pod.shape.given(pod.shares)
         pod.is_binding &= standing is Standing.PLACED
         self._count(pod, 1)
         if row != NO_ROW:
@@ -238,11 +265,15 @@ class ClusterState:
         if left not in (NO_ROW, row):
             self.nodes.recycle(left)
 
-    def confirm(self, gang: Gang, placements: list[tuple[Pod, int]]) -> None:
+    def confirm(self, gang: Gang, seats: Seats) -> None:
         """Make members of waiting pods, whose room a transaction has taken already."""
         taken: Amounts = {}
-        for pod, row in placements:
+        for pod, row, shares in seats:
             self._count(pod, -1)
+            if shares:
+                self.nodes.charge(row, pod.shape.request, -1)
+                pod.shares, pod.shape = shares, pod.shape.given(shares)
+                self.nodes.charge(row, pod.shape.request, 1)
             pod.standing, pod.row, pod.is_binding = Standing.PLACED, row, True
             pod.started, pod.is_gone = self.now, False
             self._count(pod, 1)
@@ -313,7 +344,7 @@ class ClusterState:
                 del gang.batches[key]
 
     def _occupy(self, pod: Pod, times: int) -> None:
-        self.nodes.charge(pod.row, pod.shape.request, times)
+        self.nodes.charge(pod.row, pod.shape.request, times, pod.shares)
         self.neighbours.count(pod, pod.row, times)
         self._allocate(pod.gang, pod.shape.request, times)
         if pod.mounts:

@@ -69,6 +69,7 @@ class Tenants:
         self.ends: Floats = np.zeros(0)  # Infinity with no estimate.
         self.is_preemptable: Mask = np.zeros(0, bool)
         self.is_permanent: Mask = np.zeros(0, bool)
+        self.has_cards: Mask = np.zeros(0, bool)
         self.surplus: Rows = np.zeros(0, np.intp)  # By gang: its members beyond its minimum.
         self._requests: dict[str, Floats] = {}
         self._spare_slots: list[int] = []
@@ -140,6 +141,7 @@ class Tenants:
             slot = self.slot_of[pod] = self._spare_slots.pop()
             self.pods[slot], gang = pod, pod.gang
             by_shape[pod.shape].append(slot)
+            self.has_cards[slot] = bool(pod.shares)
             started = pod.started = now if pod.started is None else pod.started
             facts.append(
                 (
@@ -180,6 +182,7 @@ class Tenants:
         self.task_priority, self.index = padded(self.task_priority, size), padded(self.index, size)
         self.started, self.ends = padded(self.started, size), padded(self.ends, size)
         self.is_preemptable = padded(self.is_preemptable, size)
+        self.has_cards = padded(self.has_cards, size)
         self.is_permanent, self.surplus = (
             padded(self.is_permanent, size),
             padded(self.surplus, size),

@@ -2,8 +2,9 @@
 
 from typing import Self
 
-from lahar.scheduling.records import NOBODY, Pod
-from lahar.scheduling.selection import Selection, count_by_shape
+from lahar.api.devices.cards import Shares
+from lahar.scheduling.records import NOBODY, Pod, Seats
+from lahar.scheduling.selection import Selection, count_by_shape, gang_of
 from lahar.scheduling.state import ClusterState
 
 
@@ -13,34 +14,42 @@ class Transaction:
     def __init__(self, state: ClusterState, selection: Selection) -> None:
         self.selection = selection
         self.to_come = count_by_shape(selection)  # The pods that it has yet to place, by shape.
+        self.seats: Seats = []
         self._state = state
-        self._gang = next(iter(selection.values()))[0].gang
-        self._placements: dict[Pod, int] = {}
+        self._gang = gang_of(selection)
+        self._rows: dict[Pod, int] = {}
 
     def __enter__(self) -> Self:
-        self._gang.tried = self._placements
+        self._gang.tried = self._rows
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.roll_back_to(0)
         self._gang.tried = NOBODY
-        while self._placements:
-            self._charge(*self._placements.popitem(), -1)
 
-    def place(self, pod: Pod, row: int) -> None:
-        self._charge(pod, row, 1)
-        self._placements[pod] = row
-        self.to_come[pod.shape] -= 1
+    def place(self, pod: Pod, row: int, shares: Shares = ()) -> None:
+        self._charge(pod, row, shares, 1)
+        self.seats.append((pod, row, shares))
+        self._rows[pod] = row
 
-    def end(self, *, keep: bool) -> list[tuple[Pod, int]]:
-        """Returns its placements."""
-        placements = list(self._placements.items())
+    def roll_back_to(self, count: int) -> None:
+        """Keep only that many of its first placements."""
+        while len(self.seats) > count:
+            pod, row, shares = self.seats.pop()
+            del self._rows[pod]
+            self._charge(pod, row, shares, -1)
+
+    def end(self, *, keep: bool) -> Seats:
+        seats = self.seats.copy()
         if keep:
-            self._placements.clear()
-            self._state.confirm(self._gang, placements)
-        return placements
+            self.seats.clear()
+            self._rows.clear()
+            self._state.confirm(self._gang, seats)
+        return seats
 
-    def _charge(self, pod: Pod, row: int, times: int) -> None:
-        self._state.nodes.charge(row, pod.shape.request, times)
+    def _charge(self, pod: Pod, row: int, shares: Shares, times: int) -> None:
+        self.to_come[pod.shape] -= times
+        self._state.nodes.charge(row, pod.shape.request, times, shares)
         self._state.neighbours.count(pod, row, times)
         if pod.mounts:
             self._state.volumes.count(pod, row, times)

@@ -1,8 +1,9 @@
 """One attempt to place what a gang needs: all of it, or none."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from lahar.api.resources import Amounts
@@ -13,13 +14,11 @@ from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
 from lahar.scheduling.quota import Excess, Quota, Shares
 from lahar.scheduling.ranking import MOST_AT_ONCE
-from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Standing
-from lahar.scheduling.selection import Selection, Shortage, blame, request_of
+from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Seats, Standing
+from lahar.scheduling.selection import Selection, Shortage, blame, charge_of, request_of
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
-from lahar.scheduling.waits import Reason, Wait, plural
-
-Seats = list[tuple[Pod, int]]  # Each pod with its node's row.
+from lahar.scheduling.waits import ForNode, Reason, Wait, plural
 
 _MOST_SELECTIONS = 8
 _MOST_ORDERS = 4
@@ -113,7 +112,7 @@ class Trials:
         """Whether only the nodes' labels, taints and resources decide where the pods may go."""
         policy, tallies = self._policy, self._state.neighbours.tallies
         return not policy.usage_filters and not any(
-            batch.shape.has_claims or any(map(policy.concerns, pods if tallies else pods[:1]))
+            batch.shape.has_claims or batch.shape.ask or any(map(policy.concerns, pods if tallies else pods[:1]))
             for batch, pods in selection.items()
         )
 
@@ -130,14 +129,14 @@ class Trials:
 
     def held_seats(self, gang: Gang, held: Held, selection: Selection) -> Seats | None:
         """The seats in its hold, if they are for these pods, and on nodes that they may use."""
-        nodes, where = self._state.nodes, held.hold.seats
+        nodes, where, cards = self._state.nodes, held.hold.seats, held.hold.shares
         seats: Seats = []
         for batch, pods in selection.items():
             eligible = self._placer.rankings.eligibility(batch.shape.constraints).mask
             rows = nodes.rows_of(where[pod.key] for pod in pods if pod.key in where)
             if len(rows) < len(pods) or not eligible[rows].all():
                 return None
-            seats += zip(pods, rows, strict=True)
+            seats += ((p, row, cards.get(p.key, ())) for p, row in zip(pods, rows, strict=True))
         order = {key: index for index, key in enumerate(where)}
         return sorted(seats, key=lambda seat: order[seat[0].key])
 
@@ -148,25 +147,25 @@ class Trials:
         selection = self.selection_for(gang) if held.hold.seats else None
         if not selection:
             return None
-        excess = self._quota.excess(gang.queue, request_of(selection), shares)
-        if excess and not (excess.may_be_waived and held.hold.turn):
-            return None
         with self._policy.shard.opened(held.rows.tolist()):
-            seats = self.held_seats(gang, held, selection)
-            if not seats or self._refusal_by_judges(gang, selection):
+            if not (seats := self.held_seats(gang, held, selection)):
                 return None
-            return seats if self.may_sit(selection, seats, keep=keep) else None
+            excess = self._quota.excess(gang.queue, charge_of(seats), shares)
+            if excess and not (excess.may_be_waived and held.hold.turn):
+                return None
+            if self._refusal_by_judges(gang, selection):
+                return None
+            return self.may_sit(selection, seats, keep=keep)
 
-    def may_sit(self, selection: Selection, seats: Seats, *, keep: bool = False) -> bool:
+    def may_sit(self, selection: Selection, seats: Seats, *, keep: bool = False) -> Seats | None:
         """A trial in which each pod has only the one node."""
         is_plain = self.is_plain(selection)
         with Transaction(self._state, selection) as transaction:
-            for pod, row in seats:
+            for pod, row, shares in seats:
                 if not self._placer.may_go(pod, row, transaction, is_plain=is_plain):
-                    return False
-                transaction.place(pod, row)
-            transaction.end(keep=keep)
-        return True
+                    return None
+                transaction.place(pod, row, self._placer.deal(pod.shape, row, shares))
+            return transaction.end(keep=keep)
 
     def _awaiting_evictions(self, held: Held, wait: Wait) -> Wait:
         rows, victims = set(held.rows.tolist()), held.hold.victims
@@ -192,13 +191,13 @@ class Trials:
             if wait := self._refusal_by_judges(gang, selection):
                 waits.append(wait)
                 break
-            shortage, is_waivable = self._check_totals(gang.queue, selection, shares)
-            if not shortage:
-                result = self._try_orders(selection, keep)
+            if not (shortage := self._check_totals(gang.queue, selection, shares)):
+                vet = partial(self._check_cards, gang.queue, selection, shares)
+                result = self._try_orders(selection, keep, vet)
                 if isinstance(result, list):
                     return result
                 shortage = result
-            might_be_waived |= is_waivable
+            might_be_waived |= shortage.may_be_waived
             allowed[shortage.batch] = shortage.fitting
             waits.append(shortage.wait)
         for batch in with_claims:
@@ -238,36 +237,52 @@ class Trials:
 
     def _check_totals(
         self, queue: Queue, selection: Selection, shares: Shares
-    ) -> tuple[Shortage | None, bool]:
-        """What can be told without placing anything, and whether it is a limit one might waive."""
+    ) -> Shortage | None:
+        """What can be told without placing anything."""
         asked = request_of(selection)
         excess = self._quota.excess(queue, asked, shares)
         if not excess or (excess.may_be_waived and shares is Shares.WAIVED_IF_IDLE):
             is_large = sum(map(len, selection.values())) > MOST_AT_ONCE
-            return self._lack_of_room(selection) if is_large else None, False
+            return self._lack_of_room(selection) if is_large else None
 
         if wait := check_capability(queue, asked):
-            return blame(selection, excess.resource, excess.amount, wait), False
+            return blame(selection, excess.resource, excess.amount, wait)
         # In a full cluster every share is used up too, but the room is what users need to hear of.
         if not excess.limit.of and (shortage := self._lack_of_room(selection)):
-            return shortage, False
+            return shortage
         wait = self._quota.wait_for(queue, asked, excess)
         if excess.limit.of and (shortage := self._diagnosis.lack_of_nodes(selection)):
             # A gang that cannot run sleeps on no hold, or waking it would go on for ever.
             if not (in_use := self._quota.excess(queue, asked, Shares.CLAIMED)):
-                return shortage, False
+                return shortage
             wait = self._quota.wait_for(queue, asked, in_use)
             # Nodes that an autoscaler added now would stand idle, so the quota is the reason.
             lack = shortage.wait
             message, triggers = f"{wait.message}; and {lack.message}", lack.triggers + wait.triggers
             both = replace(lack, reason=wait.reason, message=message, triggers=triggers)
-            return shortage._replace(wait=both), False
-        return blame(selection, excess.resource, excess.amount, wait), excess.may_be_waived
+            return shortage._replace(wait=both)
+        shortage = blame(selection, excess.resource, excess.amount, wait)
+        return shortage._replace(may_be_waived=excess.may_be_waived)
+
+    def _check_cards(
+        self, queue: Queue, selection: Selection, shares: Shares, seats: Seats
+    ) -> Shortage | None:
+        """The queue's limits again, now that it is known what the pods' cards come to."""
+        if not any(batch.shape.ask for batch in selection):
+            return None
+        excess = self._quota.excess(queue, charge := charge_of(seats), shares)
+        if not excess or (excess.may_be_waived and shares is Shares.WAIVED_IF_IDLE):
+            return None
+        wait = check_capability(queue, charge) or self._quota.wait_for(queue, charge, excess)
+        other_cards = (ForNode(batch.shape.request) for batch in selection)
+        wait = replace(wait, triggers=(*wait.triggers, *other_cards))
+        shortage = blame(selection, excess.resource, excess.amount, wait)
+        return shortage._replace(may_be_waived=excess.may_be_waived)
 
     def _lack_of_room(self, selection: Selection) -> Shortage | None:
         return self._diagnosis.lack_of_nodes(selection) or self._diagnosis.lack_of_room(selection)
 
-    def _try_orders(self, selection: Selection, keep: bool) -> Seats | Shortage:
+    def _try_orders(self, selection: Selection, keep: bool, vet: Callable[[Seats], Shortage | None] | None = None) -> Seats | Shortage:
         """Largest first. A batch that finds no node then goes first, in case it was crowded out."""
         order, leaders = self.largest_first(selection), set()
         for batch, pods in selection.items():
@@ -278,7 +293,7 @@ class Trials:
             with Transaction(self._state, selection) as transaction:
                 shortage = self._place(selection, order, transaction)
                 if not shortage:
-                    return transaction.end(keep=keep)
+                    return (vet and vet(transaction.seats)) or transaction.end(keep=keep)
             if lack := self._lack_of_room(selection):
                 return lack
             if shortage.batch in leaders or len(leaders) == _MOST_ORDERS:

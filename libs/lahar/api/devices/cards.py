@@ -1,7 +1,7 @@
 """Cards that pods share, in terms that are the same for every device plugin."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from lahar.api.errors import LaharError
@@ -44,6 +44,9 @@ class Share:
     piece: str = ""  # A fixed part of the card, which only one share can have.
     template: str = ""
     is_exclusive: bool = False
+
+    def on(self, card: str) -> "Share":
+        return replace(self, card=card)
 
 
 class Load(NamedTuple):

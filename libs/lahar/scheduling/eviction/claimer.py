@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lahar.api.devices.cards import Share
+from lahar.api.devices.families import wants_cards
 from lahar.api.holds import Hold
 from lahar.api.resources import PODS, Amounts, add
 from lahar.scheduling.absences import Absences
@@ -144,9 +146,9 @@ class Claimer:
     def _claim(self, rights: Rights, fit: Fit, solution: Solution, absences: Absences) -> Claim:
         state, gang, nodes = self._state, rights.claimant, self._state.nodes
         assert gang.queue
-        rows = {row for _, row in solution.seats}
+        rows = {row for _, row, _ in solution.seats}
         hold = hold_for(gang, solution.seats, nodes, state.now)
-        if any(self._policy.concerns(pod) for pod, _ in solution.seats):
+        if any(self._policy.concerns(pod) for pod, _, _ in solution.seats):
             for row in rows:
                 hold.room[nodes.names[row]][PODS] = int(nodes.free(PODS)[row])
 
@@ -161,10 +163,13 @@ class Claimer:
 
         line = (gang.queue, *gang.queue.ancestors)
         freed_on: dict[str, Amounts] = {}
+        freed_shares: dict[str, tuple[Share, ...]] = {}
         freed_in: dict[str, Amounts] = {each.name: {} for each in line if each.capability}
         for pod in (*causes, *awaited):
             if pod.row in rows:
-                add(freed_on.setdefault(nodes.names[pod.row], {}), pod.shape.request)
+                add(freed_on.setdefault(node := nodes.names[pod.row], {}), pod.shape.request)
+                if pod.shares:
+                    freed_shares[node] = freed_shares.get(node, ()) + pod.shares
             if freed_in and (queue := pod.gang.queue):
                 for name in freed_in.keys() & {each.name for each in (queue, *queue.ancestors)}:
                     add(freed_in[name], pod.shape.request)
@@ -178,6 +183,7 @@ class Claimer:
             victims=victims,
             freed_on=freed_on,
             freed_in=freed_in,
+            freed_shares=freed_shares,
         )
         return Claim(hold, causes, awaited)
 
@@ -198,6 +204,8 @@ def scarce_for(selection: Selection, nodes: NodeColumns, rankings: Rankings) -> 
     scarce = set()
     for batch, pods in selection.items():
         eligible = rankings.eligibility(batch.shape.constraints).mask
+        if batch.shape.ask and nodes.cards.counts(batch.shape.ask, len(pods))[eligible].sum() < len(pods):
+            scarce.update(name for name in batch.shape.request if wants_cards({name: 1}))
         for name, amount in batch.shape.request.items():
             if nodes.slots({name: amount})[eligible].sum() < len(pods):
                 scarce.add(name)

@@ -1,18 +1,19 @@
 """Whether a claimant would start, as pods are taken away and put back."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
-from lahar.api.resources import Amounts, add
+from lahar.api.resources import Amounts, add, total_of
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.quota import Excess, Quota, Shares
-from lahar.scheduling.records import Batch, Gang, Pod
-from lahar.scheduling.selection import Selection, request_of
-from lahar.scheduling.slots import Slots, most_a_node
+from lahar.scheduling.records import Batch, Gang, Pod, Seats
+from lahar.scheduling.selection import Selection, charge_of, request_of
+from lahar.scheduling.slots import Slots
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.trial import Seats, Trials
+from lahar.scheduling.trial import Trials
 
 
 class Fit:
@@ -37,14 +38,17 @@ class Fit:
         self._trials = trials
         self._gang = gang
         self._quota = Quota(policy)
-        self._used_before = {name: gang.queue.used(name) for name in self.asked}
+        self._used_before = Counter(total_of([gang.queue.allocated, gang.queue.below]))
         self._bounds: list[Slots] = []
 
     def slots_for(self, batch: Batch) -> Slots:
-        pods, shape = self.selection[batch], batch.shape
-        eligible = self._placer.rankings.eligibility(shape.constraints).mask
-        most = most_a_node(pods, self._state.neighbours)
-        return Slots(self._state.nodes, shape.request, eligible, len(pods), most)
+        state, eligible = self._state, self._placer.eligible_for(batch.shape)
+        return Slots.for_pods(self.selection[batch], eligible, state.nodes, state.neighbours)
+
+    def learn_charge(self) -> None:
+        """Once there is room, it is known what the claimant's shares of cards would come to."""
+        if any(batch.shape.ask for batch in self.selection) and (seats := self.seats()):
+            self.asked = charge_of(seats)
 
     def excess(self, shares: Shares) -> Excess | None:
         """A queue that is above its share already may swap one gang for another."""

@@ -14,10 +14,10 @@ from lahar.scheduling.eviction.rights import Ground, Rights
 from lahar.scheduling.eviction.victims import Unit, Victims
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.quota import Excess, Shares
-from lahar.scheduling.records import Pod
-from lahar.scheduling.slots import Slots
+from lahar.scheduling.records import Pod, Seats
+from lahar.scheduling.slots import CARDS, Slots
 from lahar.scheduling.transaction import Transaction
-from lahar.scheduling.trial import Seats, Trials
+from lahar.scheduling.trial import Trials
 
 
 class Solution(NamedTuple):
@@ -50,9 +50,13 @@ class Search:
         self._shares = Shares.IGNORED if rights.bid or is_broken else Shares.KEPT
 
     def run(self) -> Solution | None:
-        if not (self._earn_entitlement() and self._gather() and self._clear_quota()):
+        if not (self._earn_entitlement() and self._gather()):
+            return None
+        self._fit.learn_charge()
+        if not self._clear_quota():
             return None
         self._reprieve()
+        self._fit.learn_charge()
         if not self._is_within_rights() or not (seats := self._fit.seats()):
             return None
         return Solution(seats, list(self.victims.units.values()))
@@ -76,7 +80,7 @@ class Search:
         # Something but resources is in the way, and any pod anywhere might be the cause.
         if not (seats := self._seats_without_all(spares_only=True) or self._seats_without_all()):
             return False
-        rows = {row for _, row in seats}
+        rows = {row for _, row, _ in seats}
         elsewhere = self.victims.drop_where(
             lambda bundle: not any(pod.row in rows for pod in _pods_of(bundle))
         )
@@ -132,7 +136,8 @@ class Search:
         count = int(slots.counts.item(row)) + 1
         lacking = slots.lacking_on(row, count)
         for pod, is_spare in offer.pods:
-            if victims.has(pod) or lacking.keys().isdisjoint(pod.shape.request):
+            has_some = (pod.shares and CARDS in lacking) or lacking.keys() & pod.shape.request
+            if victims.has(pod) or not has_some:
                 continue
             if unit := victims.take(pod, may_be_whole=not is_spare):
                 taken.append(unit)
@@ -194,7 +199,7 @@ class Search:
     def _likeness(self, bundle: list[Unit]) -> Hashable:
         """If one lone victim is needed, so is its like on the same node."""
         pod, *others = _pods_of(bundle)
-        is_special = others or pod.mounts or self._state.neighbours.matched_by(pod)
+        is_special = others or pod.mounts or pod.shares or self._state.neighbours.matched_by(pod)
         return pod if is_special else (pod.row, pod.shape, pod.gang.queue, bundle[0].ground)
 
     def _spare(self, bundle: list[Unit]) -> bool:

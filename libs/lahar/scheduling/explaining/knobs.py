@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from lahar.api.devices.families import wants_cards
 from lahar.api.explanations import FewerPods, MoreNodes, MoreQuota, SmallerPods
 from lahar.api.resources import PODS, add, format_amount, is_extended, quantities_of
 from lahar.scheduling.explaining.inquiry import Inquiry, is_within
@@ -201,6 +202,9 @@ def minimum_knobs(inquiry: Inquiry, sketch: GangSketch) -> Iterator[Knob]:
 def size_knobs(inquiry: Inquiry, sketch: GangSketch) -> Iterator[Knob]:
     """A pod keeps some of each resource. Devices come first, and so are the last to be cut."""
     gang, names = inquiry.gang, inquiry.asked.keys() - {PODS}
+    if any(batch.shape.ask for batch in inquiry.selection):
+        # A cap on the sum would leave what each container asks of a card as it is.
+        names = {name for name in names if not wants_cards({name: 1})}
     is_holder = bool(inquiry.engine.state.holds.of(gang))
     for name in () if gang.members else sorted(names, key=lambda n: (not is_extended(n), n)):
         largest = max(batch.shape.request.get(name, 0) for batch in inquiry.selection)
@@ -213,6 +217,8 @@ def _model_for(shape: Shape, inquiry: Inquiry) -> tuple[str, int] | None:
     nodes, eligible = inquiry.engine.state.nodes, inquiry.engine.eligible_for(shape)
     fits = np.min([nodes.allocatable(name) / n for name, n in shape.request.items()], axis=0)
     fits *= eligible
+    if shape.ask:
+        fits = np.minimum(fits, nodes.cards.counts(shape.ask, MOST_NEW_NODES, if_empty=True))
     frugal = np.floor(fits)
     for name in filter(is_extended, nodes.total.keys() - shape.request.keys()):
         frugal *= nodes.allocatable(name) == 0

@@ -5,6 +5,7 @@ from dataclasses import replace
 from lahar.api.names import HOSTNAME
 from lahar.api.node_terms import NODE_NAME
 from lahar.api.resources import Amounts, add
+from lahar.scheduling.cards import NO_CARDS
 from lahar.scheduling.explaining.inquiry import Inquiry
 from lahar.scheduling.nodes import NodeColumns, NodeSpec
 from lahar.scheduling.records import Batch, Gang, Group
@@ -96,7 +97,9 @@ class NodeSketch:
         for model in wanted[kept:]:
             name, spec = _name_of(len(added)), self.models[model]
             own = {key: name for key in (HOSTNAME, NODE_NAME) if key in spec.labels}
-            self._nodes.set_node(name, NodeSpec(spec.allocatable, spec.labels | own, spec.taints))
+            row = self._nodes.set_node(name, NodeSpec(spec.allocatable, spec.labels | own, spec.taints))
+            cards = self._nodes.cards
+            cards.stock(row, cards.inventories.get(self._nodes.row_for(model), NO_CARDS))
             added.append(model)
         return moves
 

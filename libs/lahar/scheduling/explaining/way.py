@@ -12,9 +12,8 @@ from lahar.scheduling.explaining.inquiry import Inquiry, is_within
 from lahar.scheduling.explaining.limits import Breach
 from lahar.scheduling.held_room import Held, room_of
 from lahar.scheduling.holding.planner import Planner
-from lahar.scheduling.records import Pod
+from lahar.scheduling.records import Pod, Seats
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.trial import Seats
 
 
 @dataclass(slots=True)
@@ -59,12 +58,13 @@ def _look_at_nodes(way: Way, inquiry: Inquiry) -> None:
         return
     room = room_of(seats)
     short = {row for row, amounts in room.items() if _lacks(state, row, amounts)}
-    outlook = planner.outlook(room, ())
+    short |= {row for _, row, shares in seats if shares and not state.nodes.cards.honours(row, shares)}
+    outlook = planner.outlook(seats, ())
     # Even where there is room for both, an earlier holder may take all of a node that they share.
     way.behind = [held for held in barring if not room.keys().isdisjoint(held.rows.tolist())]
     if not outlook.is_clearable:
         with holds.lifted(way.behind):
-            outlook = planner.outlook(room, ())
+            outlook = planner.outlook(seats, ())
     way.is_whole &= outlook.is_clearable
     way.on_nodes = outlook.in_the_way
     way.leaving = [pod for pod in state.leaving if pod.row in short]
@@ -102,7 +102,7 @@ def _add_bad_neighbours(way: Way, inquiry: Inquiry, seats: Seats) -> None:
         absences.take(way.on_nodes)
         if trials.may_sit(selection, seats):
             return
-        there = state.pods_on([row for _, row in seats])
+        there = state.pods_on([row for _, row, _ in seats])
         others = (p for p in there if p not in absences.pods and p.gang is not inquiry.gang)
         absences.take(suspects := list(filter(is_suspect, others)))
         if suspects and trials.may_sit(selection, seats):

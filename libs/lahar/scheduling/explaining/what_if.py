@@ -12,7 +12,7 @@ from lahar.scheduling.preconditions import check_entry
 from lahar.scheduling.quota import Quota, Shares
 from lahar.scheduling.records import Need
 from lahar.scheduling.selection import request_of
-from lahar.scheduling.slots import Slots, most_a_node
+from lahar.scheduling.slots import Slots
 from lahar.scheduling.state import Openings
 
 Setting = Mapping[Knob, int]
@@ -78,9 +78,8 @@ class WhatIf:
             if (excess := self._quota.excess(queue, asked, shares)) and not excess.may_be_waived:
                 return False
             for batch, pods in selection.items():
-                shape, most = batch.shape, most_a_node(pods, state.neighbours)
-                eligible = engine.eligible_for(shape)
-                if Slots(state.nodes, shape.request, eligible, len(pods), most).missing > 0:
+                eligible = engine.eligible_for(batch.shape)
+                if Slots.for_pods(pods, eligible, state.nodes, state.neighbours).missing > 0:
                     return False
             return all(state.nodes.free(name).sum() >= amount for name, amount in asked.items())
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from lahar.api.holds import Hold
 from lahar.api.resources import PODS, Amounts, total_of
-from lahar.scheduling.held_room import Held, hold_for, room_of
+from lahar.scheduling.held_room import Held, hold_for
 from lahar.scheduling.holding.planner import CLEAR, Outlook, Planner
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.quota import Excess
-from lahar.scheduling.records import Gang, Pod, Queue
-from lahar.scheduling.selection import Selection, request_of
+from lahar.scheduling.records import Gang, Pod, Queue, Seats
+from lahar.scheduling.selection import Selection, charge_of, request_of
 from lahar.scheduling.state import ClusterState
-from lahar.scheduling.trial import Seats, Trials
+from lahar.scheduling.trial import Trials
 
 
 class Draft(NamedTuple):
@@ -48,6 +48,7 @@ class Drafter:
             return Draft(hold) if drained else None
 
         seats, outlook = found
+        asked = charge_of(seats)
         given_back = total_of(p.shape.request for p in outlook.in_the_way if p.gang.queue is queue)
         quota = {name: n for name in asked if (n := asked[name] - given_back.get(name, 0)) > 0}
         excess = self._trials.quota_excess(gang, quota)
@@ -91,7 +92,7 @@ class Drafter:
 
         def judged(seats: Seats) -> tuple[Seats, Outlook]:
             with holds.lifted(later):
-                return seats, planner.outlook(room_of(seats), stubborn)
+                return seats, planner.outlook(seats, stubborn)
 
         seats = self._trials.held_seats(gang, held, selection) if held else None
         present = judged(seats) if seats else None
@@ -119,7 +120,7 @@ class Drafter:
         if not outlook.in_the_way and not (held and held.hold.seats):
             return True
         # Nodes take long to clear for several pods, so those begin while the queue is at its share.
-        asked = total_of(pod.shape.request for pod, _ in seats)
+        asked = charge_of(seats)
         return excess.limit.soft and (len(seats) == 1 or self._is_above_share(gang.queue, asked))
 
     def _is_above_share(self, queue: Queue, asked: Amounts) -> bool:
@@ -134,9 +135,9 @@ class Drafter:
     def _hold_on(self, gang: Gang, seats: Seats, since: float) -> Hold:
         nodes = self._state.nodes
         hold = hold_for(gang, seats, nodes, since)
-        if any(self._policy.concerns(pod) for pod, _ in seats):
+        if any(self._policy.concerns(pod) for pod, _, _ in seats):
             # The ledger knows only amounts, so to keep out a pod that clashes it keeps out all.
-            for row in {row for _, row in seats}:
+            for row in {row for _, row, _ in seats}:
                 hold.room[nodes.names[row]][PODS] = int(nodes.allocatable(PODS)[row])
         return hold
 

@@ -1,20 +1,22 @@
 """Choosing the nodes to hold: those that should be clear soonest."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lahar.api.resources import Amounts
+from lahar.api.devices.cards import Share, Shares
 from lahar.scheduling.absences import Absences
 from lahar.scheduling.arrays import Floats, Mask, Rows
+from lahar.scheduling.held_room import room_of
 from lahar.scheduling.placer import Placer
-from lahar.scheduling.records import Gang, Pod, Queue
+from lahar.scheduling.records import Gang, Pod, Queue, Seats
 from lahar.scheduling.selection import Selection
-from lahar.scheduling.slots import Runs, Slots, most_a_node
+from lahar.scheduling.shapes import Shape
+from lahar.scheduling.slots import Runs, Slots
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
-from lahar.scheduling.trial import Seats, Trials
+from lahar.scheduling.trial import Trials
 
 
 class Outlook(NamedTuple):
@@ -67,7 +69,7 @@ class Planner:
             for slot in tenants.slots_of(gang.pods.values()):
                 passing[slot] = False
             if seats:
-                on_seats = passing & tenants.on(self._mask_of([row for _, row in seats]))
+                on_seats = passing & tenants.on(self._mask_of([row for _, row, _ in seats]))
                 absences.take(tenants.pods_at(np.flatnonzero(on_seats)))
                 if trials.may_sit(selection, seats):
                     return seats
@@ -77,8 +79,8 @@ class Planner:
             absences.take(tenants.pods_at(np.flatnonzero(passing)))
             return trials.seats_for(gang, selection)
 
-    def outlook(self, room: Mapping[int, Amounts], stubborn: Collection[Pod]) -> Outlook:
-        state, tenants = self._state, self._state.tenants()
+    def outlook(self, seats: Seats, stubborn: Collection[Pod]) -> Outlook:
+        state, tenants, room = self._state, self._state.tenants(), room_of(seats)
         rows, is_stubborn = list(room), self._marked(stubborn)
         runs = self._in_order_of_ending(tenants.on(self._mask_of(rows)), is_stubborn)
         is_in_the_way, is_clearable = np.zeros(len(runs.order), bool), True
@@ -91,8 +93,25 @@ class Planner:
             own = tenants.request(name)[runs.order]
             is_in_the_way |= (own > 0) & (runs.freed(name) - own < short[runs.rows])
             is_clearable &= bool((short <= np.bincount(runs.rows, own, len(short))).all())
+        for row, shares in _shares_by_row(seats).items():
+            positions, is_enough = self._on_its_cards(row, shares, runs)
+            is_in_the_way[positions] = True
+            is_clearable &= is_enough
         slots = runs.order[is_in_the_way]
         return self._outlook_past(slots, int(is_stubborn[slots].sum()), is_clearable)
+
+    def _on_its_cards(self, row: int, shares: Shares, runs: Runs) -> tuple[list[int], bool]:
+        """Which of the pods must end for the shares to be honoured, and whether that is enough."""
+        cards, tenants = self._state.nodes.cards, self._state.tenants()
+        gone = [share for pod in self._state.leaving if pod.row == row for share in pod.shares]
+        wanted, positions = {(share.family, share.card) for share in shares}, []
+        for position in np.flatnonzero(runs.rows == row).tolist():
+            theirs = tenants.pods[runs.order.item(position)].shares
+            contested = cards.overbooked_at(row, gone, shares)
+            if contested & wanted and any((each.family, each.card) in contested for each in theirs):
+                gone += theirs
+                positions.append(position)
+        return positions, cards.honours(row, shares, gone)
 
     def outlook_in(self, top: Queue, resource: str, amount: int) -> Outlook:
         """The pods of a subtree that should be the first to give back that much."""
@@ -116,21 +135,31 @@ class Planner:
     def _by_resources(
         self, selection: Selection, is_present: Mask, is_stubborn: Mask, kept: Sequence[int]
     ) -> Seats | None:
-        state, seats = self._state, []
+        state = self._state
         is_new = ~self._mask_of(kept)
         with Transaction(state, selection) as transaction:
             for batch in self._trials.largest_first(selection):
-                pods, shape = selection[batch], batch.shape
-                eligible = self._placer.rankings.eligibility(shape.constraints).mask
-                most = most_a_node(pods, state.neighbours)
-                slots = Slots(state.nodes, shape.request, eligible, len(pods), most)
+                pods, eligible = selection[batch], self._placer.eligible_for(batch.shape)
+                slots = Slots.for_pods(pods, eligible, state.nodes, state.neighbours)
                 rows = self._soonest(slots, is_present, is_stubborn, is_new)
                 if len(rows) < len(pods):
                     return None
                 for pod, row in zip(pods, rows, strict=False):
-                    transaction.place(pod, row)
-                    seats.append((pod, row))
-        return seats
+                    shares = self._soonest_shares(pod.shape, row, is_present, is_stubborn)
+                    transaction.place(pod, row, shares)
+            return transaction.end(keep=False)
+
+    def _soonest_shares(self, shape: Shape, row: int, is_present: Mask, is_stubborn: Mask) -> Shares:
+        if not shape.ask:
+            return ()
+        cards, tenants = self._state.nodes.cards, self._state.tenants()
+        there = is_present & tenants.has_cards & (tenants.row == row)
+        gone: list[Share] = []
+        for pod in tenants.pods_at(self._in_order_of_ending(there, is_stubborn).order):
+            if shares := cards.deal(shape.ask, row, gone):
+                return shares
+            gone += pod.shares
+        return cards.deal(shape.ask, row, gone)
 
     def _soonest(
         self, slots: Slots, is_present: Mask, is_stubborn: Mask, is_new: Mask
@@ -165,6 +194,14 @@ class Planner:
         mask = np.zeros(self._state.nodes.size, bool)
         mask[rows] = True
         return mask
+
+
+def _shares_by_row(seats: Seats) -> dict[int, Shares]:
+    by_row: dict[int, Shares] = {}
+    for _, row, shares in seats:
+        if shares:
+            by_row[row] = by_row.get(row, ()) + shares
+    return by_row
 
 
 def _repeated(rows: Rows, times: Floats, most: int) -> list[int]:

@@ -124,7 +124,7 @@ class Draining:
                     return False
                 spare = np.minimum(*(headroom / np.maximum(self._one_percent, 1)).T)
                 row = int(np.where(options, spare, -np.inf).argmax())
-                transaction.place(pod, row)
+                transaction.place(pod, row, self._state.nodes.cards.deal(pod.shape.ask, row))
                 headroom[row] -= use
                 headroom[pod.row] += use * (not self._cold[pod.row])
             seats.push(trial.pop_all())
@@ -136,7 +136,7 @@ class Draining:
         if (eligible := self._eligible.get(shape.constraints)) is None:
             rejections = self._predicates.reject(shape.constraints, nodes)
             eligible = self._eligible[shape.constraints] = without(self._cold, rejections)
-        options = eligible & (nodes.slots(shape.request) >= 1)
+        options = eligible & (nodes.room_for(shape, 1) >= 1)
         for key in _BORDERS:
             codes = nodes.label(key).codes
             options &= codes == codes[pod.row]

@@ -92,7 +92,7 @@ def _joinable(term: AffinityTerm, candidate: Candidate, state: ClusterState) -> 
     if near.any() or not state.neighbours.matches(term.pods, pod):
         return near
     # The first of pods that attract each other may go anywhere, but the rest must follow it there.
-    slots = nodes.slots(pod.shape.request) * candidate.eligible
+    slots = nodes.room_for(pod.shape, candidate.to_come[pod.shape]) * candidate.eligible
     takes_its_like = nodes.label(term.topology_key).totals(slots) >= candidate.to_come[pod.shape]
     return takes_its_like & _has_room_for_followers(term, candidate, nodes)
 
