@@ -51,7 +51,8 @@ async def store_and_wait(call: Call, back_end: BackEnd, view: View) -> Placed:
 
 
 def _withdrawn(call: Call, last: Record, pod: Json) -> RpcError:
-    bar = bar_of(pod["spec"], on_kubernetes=bool(last.source), has_group=False, for_agents=True)
+    on_kubernetes = bool(last.source)
+    bar = bar_of(pod["spec"], "", on_kubernetes=on_kubernetes, has_group=False, for_agents=True)
     wait = bar or (call.request and call.request.wait)
     told = condition_of(orjson.loads(last.status or b"{}"), POD_SCHEDULED) or {}
     cause = told.get("message") or (wait.message if wait else "its turn did not come")

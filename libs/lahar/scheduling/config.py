@@ -54,8 +54,6 @@ _EXTENSION_POINTS = tuple(
 _NODE_POINTS = tuple(
     each for each in _EXTENSION_POINTS if each.__name__.startswith(("Node", "Neighbour", "Usage"))
 )
-# Volcano has these. Running without one that a config names would not be what the config says.
-_UNSUPPORTED = ("deviceshare", "network-topology-aware", "numa-aware")
 _HIERARCHICAL = ("capacity", "drf", "nodegroup")
 _KUBE_STYLE_PREEMPTION = (
     *("enableTopologyAwarePreemption", "topologyAwarePreemptWorkerNum"),
@@ -345,8 +343,6 @@ class _Reader:
             message = f"must name the {what}"
         elif name in known:
             return True
-        elif what == "plugin" and name in _UNSUPPORTED:
-            message = f"Volcano's {what} {name} is not supported by Lahar"
         else:
             message = unknown(what, name, sorted(known))
         self.problems.append(Problem(path, message))

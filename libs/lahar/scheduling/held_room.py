@@ -34,9 +34,7 @@ def room_of(seats: Seats) -> dict[int, Amounts]:
     return room
 
 
-def hold_for(
-    gang: Gang, seats: Seats, nodes: NodeColumns, since: float
-) -> Hold:
+def hold_for(gang: Gang, seats: Seats, nodes: NodeColumns, since: float) -> Hold:
     assert gang.queue
     room = {nodes.names[row]: amounts for row, amounts in room_of(seats).items()}
     where = {pod.key: nodes.names[row] for pod, row, _ in seats}

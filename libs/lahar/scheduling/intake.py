@@ -221,8 +221,7 @@ class Intake:
             self._state.add_pod(pod)
 
     def _on_pod(self, change: Change) -> None:
-        state, pod = self._state, self._state.pods.get(change.key)
-        intent = change.intent
+        pod, intent = self._state.pods.get(change.key), change.intent
         if pod and (update := change.update) and not (pod.shape.wants_cards and pod.row == NO_ROW):
             if pod.is_abandoned and not intent and not update.node:
                 self._note_refused_bind(pod, update.status)
@@ -230,7 +229,11 @@ class Intake:
             self._advance(pod, update.pod_phase, update.node, is_leaving, intent)
             if pod.started is None and pod.running:
                 pod.started = start_of(update.status)
-            return
+        else:
+            self._on_whole_pod(change, pod)
+
+    def _on_whole_pod(self, change: Change, pod: Pod | None) -> None:
+        state, intent = self._state, change.intent
         obj = change.object
         # One that is deleted before its Binding lands loses its room now, and not when it is gone.
         is_cut_short = pod and pod.is_binding and not intent and is_never_to_be_bound(obj)

@@ -11,7 +11,9 @@ from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Reason, Wait, plural
 
 
-def bar_of(spec: Json, fault: str, *, on_kubernetes: bool, has_group: bool, for_agents: bool) -> Wait | None:
+def bar_of(
+    spec: Json, fault: str, *, on_kubernetes: bool, has_group: bool, for_agents: bool
+) -> Wait | None:
     """What in a pod's own spec keeps this scheduler from placing it."""
     scheduler = spec.get("schedulerName")
     is_for_agents = scheduler == AGENT_SCHEDULER and not has_group
@@ -23,7 +25,7 @@ def bar_of(spec: Json, fault: str, *, on_kubernetes: bool, has_group: bool, for_
             Reason.GATED, f"its pods have the scheduling gates {listed}", "remove the gates"
         )
     if fields := list(unsupported_in_pod(spec, on_kubernetes=on_kubernetes)):
-        return _unsupported(fields)
+        return stall(Reason.UNSUPPORTED, cannot_honour(fields), "submit it again without that")
     if fault:
         return stall(Reason.INVALID, f"no card could serve its pods: {fault}", "correct them")
     # There every pod gets a PodGroup, whose minimum may be more than the one pod.
@@ -54,8 +56,6 @@ def check_entry(gang: Gang, state: ClusterState) -> Wait | None:
         return None
     if group.problem:
         return stall(Reason.INVALID, f"its PodGroup is invalid: {group.problem}", "correct it")
-    if group.unsupported:
-        return _unsupported(group.unsupported)
     if gang.members:
         return None
     if group.priority_class and group.priority_class not in state.priorities:
@@ -109,7 +109,3 @@ def _for_another(scheduler: str | None) -> Wait:
     if scheduler == AGENT_SCHEDULER:
         message += ", which places no pod that has a PodGroup"
     return stall(Reason.OTHER_SCHEDULER, message, "set schedulerName to volcano")
-
-
-def _unsupported(fields: list[str]) -> Wait:
-    return stall(Reason.UNSUPPORTED, cannot_honour(fields), "submit it again without that")

@@ -23,7 +23,6 @@ from lahar.api.pods import (
 from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
 from lahar.api.times import parse_duration, parse_timestamp
-from lahar.api.unsupported import unsupported_in_pod_group
 from lahar.scheduling.records import Gang, Group, Queue
 
 # minResources is keyed like a ResourceQuota, and only its plain resource names are requests.
@@ -92,7 +91,6 @@ def read_group(obj: Json) -> Group:
         role_minimums=by_role if sum(by_role.values()) <= min_member else {},
         min_resources={name: size for name, size in amounts_of(min_resources).items() if size},
         priority_class=spec.get("priorityClassName", ""),
-        unsupported=list(unsupported_in_pod_group(spec)),
         problem=annotations_of(obj).get(names.INVALID),
         status=obj.get("status", {}),
     )

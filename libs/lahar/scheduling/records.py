@@ -92,7 +92,6 @@ class Group:
     role_minimums: dict[str, int]
     min_resources: Amounts
     priority_class: str
-    unsupported: list[str]
     problem: str | None  # What is wrong with one that came in past admission.
     status: Json
 

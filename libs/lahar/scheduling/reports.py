@@ -32,8 +32,17 @@ class Reports:
 
     def __bool__(self) -> bool:
         state = self._state
-        return self._shard.is_unreported or bool(state.notices) or any(
-            (state.newly_enqueued, state.unreported_gangs, state.unreported_queues, self._events)
+        return (
+            self._shard.is_unreported
+            or bool(state.notices)
+            or any(
+                (
+                    state.newly_enqueued,
+                    state.unreported_gangs,
+                    state.unreported_queues,
+                    self._events,
+                )
+            )
         )
 
     def warn(self, gang: Gang, reason: str, message: str, now: float) -> None:

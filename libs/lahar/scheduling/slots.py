@@ -23,7 +23,13 @@ class Slots:
     """How many of the `wanted` pods each node could take. No more can fit, but fewer may."""
 
     def __init__(
-        self, nodes: NodeColumns, request: Amounts, eligible: Mask, wanted: int, most_a_node: int, ask: Ask | None = None
+        self,
+        nodes: NodeColumns,
+        request: Amounts,
+        eligible: Mask,
+        wanted: int,
+        most_a_node: int,
+        ask: Ask | None = None,
     ) -> None:
         self.ask = ask
         self.request = request

@@ -248,7 +248,9 @@ class ClusterState:
         if pod.mounts:
             self.volumes.remove_pod(pod)
 
-    def move_pod(self, pod: Pod, standing: Standing, row: int, shares: Shares | None = None) -> None:
+    def move_pod(
+        self, pod: Pod, standing: Standing, row: int, shares: Shares | None = None
+    ) -> None:
         """It keeps its shares while it stays on its node, unless it is given others."""
         left = pod.row
         self._count(pod, -1)

@@ -14,7 +14,7 @@ from lahar.scheduling.policy import Policy
 from lahar.scheduling.preconditions import check_capability
 from lahar.scheduling.quota import Excess, Quota, Shares
 from lahar.scheduling.ranking import MOST_AT_ONCE
-from lahar.scheduling.records import Batch, Gang, Need, Pod, Queue, Seats, Standing
+from lahar.scheduling.records import Batch, Gang, Need, Queue, Seats, Standing
 from lahar.scheduling.selection import Selection, Shortage, blame, charge_of, request_of
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.transaction import Transaction
@@ -112,7 +112,9 @@ class Trials:
         """Whether only the nodes' labels, taints and resources decide where the pods may go."""
         policy, tallies = self._policy, self._state.neighbours.tallies
         return not policy.usage_filters and not any(
-            batch.shape.has_claims or batch.shape.ask or any(map(policy.concerns, pods if tallies else pods[:1]))
+            batch.shape.has_claims
+            or batch.shape.ask
+            or any(map(policy.concerns, pods if tallies else pods[:1]))
             for batch, pods in selection.items()
         )
 
@@ -235,9 +237,7 @@ class Trials:
         for pod in islice(self._policy.in_order(batch), start, stop):
             yield self._policy.pod_key(pod), batch
 
-    def _check_totals(
-        self, queue: Queue, selection: Selection, shares: Shares
-    ) -> Shortage | None:
+    def _check_totals(self, queue: Queue, selection: Selection, shares: Shares) -> Shortage | None:
         """What can be told without placing anything."""
         asked = request_of(selection)
         excess = self._quota.excess(queue, asked, shares)
@@ -282,7 +282,12 @@ class Trials:
     def _lack_of_room(self, selection: Selection) -> Shortage | None:
         return self._diagnosis.lack_of_nodes(selection) or self._diagnosis.lack_of_room(selection)
 
-    def _try_orders(self, selection: Selection, keep: bool, vet: Callable[[Seats], Shortage | None] | None = None) -> Seats | Shortage:
+    def _try_orders(
+        self,
+        selection: Selection,
+        keep: bool,
+        vet: Callable[[Seats], Shortage | None] | None = None,
+    ) -> Seats | Shortage:
         """Largest first. A batch that finds no node then goes first, in case it was crowded out."""
         order, leaders = self.largest_first(selection), set()
         for batch, pods in selection.items():

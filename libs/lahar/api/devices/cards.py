@@ -89,10 +89,12 @@ class Grant:
 
 
 class Ask(Protocol):
-    """What a pod wants of cards. It is hashable, and equal for pods that want the same."""
+    """What a pod wants of cards. It is equal for pods that want the same."""
 
     @property
     def family(self) -> str: ...
+
+    def __hash__(self) -> int: ...
 
     def annotations(self, shares: Shares, node: str, now: float) -> dict[str, str]: ...
 

@@ -201,10 +201,12 @@ class Claimer:
 
 def scarce_for(selection: Selection, nodes: NodeColumns, rankings: Rankings) -> frozenset[str]:
     """The resources that would each keep the pods out alone; if none would, all of them."""
-    scarce = set()
+    scarce: set[str] = set()
     for batch, pods in selection.items():
         eligible = rankings.eligibility(batch.shape.constraints).mask
-        if batch.shape.ask and nodes.cards.counts(batch.shape.ask, len(pods))[eligible].sum() < len(pods):
+        if batch.shape.ask and nodes.cards.counts(batch.shape.ask, len(pods))[eligible].sum() < len(
+            pods
+        ):
             scarce.update(name for name in batch.shape.request if wants_cards({name: 1}))
         for name, amount in batch.shape.request.items():
             if nodes.slots({name: amount})[eligible].sum() < len(pods):

@@ -97,7 +97,9 @@ class NodeSketch:
         for model in wanted[kept:]:
             name, spec = _name_of(len(added)), self.models[model]
             own = {key: name for key in (HOSTNAME, NODE_NAME) if key in spec.labels}
-            row = self._nodes.set_node(name, NodeSpec(spec.allocatable, spec.labels | own, spec.taints))
+            row = self._nodes.set_node(
+                name, NodeSpec(spec.allocatable, spec.labels | own, spec.taints)
+            )
             cards = self._nodes.cards
             cards.stock(row, cards.inventories.get(self._nodes.row_for(model), NO_CARDS))
             added.append(model)

@@ -58,7 +58,9 @@ def _look_at_nodes(way: Way, inquiry: Inquiry) -> None:
         return
     room = room_of(seats)
     short = {row for row, amounts in room.items() if _lacks(state, row, amounts)}
-    short |= {row for _, row, shares in seats if shares and not state.nodes.cards.honours(row, shares)}
+    short |= {
+        row for _, row, shares in seats if shares and not state.nodes.cards.honours(row, shares)
+    }
     outlook = planner.outlook(seats, ())
     # Even where there is room for both, an earlier holder may take all of a node that they share.
     way.behind = [held for held in barring if not room.keys().isdisjoint(held.rows.tolist())]

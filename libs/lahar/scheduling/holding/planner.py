@@ -1,6 +1,6 @@
 """Choosing the nodes to hold: those that should be clear soonest."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -149,7 +149,9 @@ class Planner:
                     transaction.place(pod, row, shares)
             return transaction.end(keep=False)
 
-    def _soonest_shares(self, shape: Shape, row: int, is_present: Mask, is_stubborn: Mask) -> Shares:
+    def _soonest_shares(
+        self, shape: Shape, row: int, is_present: Mask, is_stubborn: Mask
+    ) -> Shares:
         if not shape.ask:
             return ()
         cards, tenants = self._state.nodes.cards, self._state.tenants()
