@@ -40,7 +40,11 @@ class MemoryCluster:
         for placement in plan.placements:
             pod = pods[placement.pod]
             bound = pod | {"spec": pod["spec"] | {"nodeName": placement.node}}
-            yield self._update(placement.pod, bound)
+            if grant := placement.grant:
+                granted = transitions.annotated(bound, dict(grant.annotations))
+                yield self._store(placement.pod, granted)
+            else:
+                yield self._update(placement.pod, bound)
         if plan.hold:
             yield self._store(plan.holder, hold_object(plan.hold))
         elif ended := self.objects[HOLD].pop(plan.holder, None):
