@@ -69,6 +69,8 @@ KINDS = {
         Kind(PRIORITY_CLASS, "scheduling.k8s.io/v1", "priorityclasses", False, ("pc",)),
         Kind(NODE, "v1", "nodes", False, ("no",)),
         Kind(NODE_SHARD, "shard.volcano.sh/v1alpha1", "nodeshards", False, ("nsh",)),
+        Kind(HYPER_NODE, "topology.volcano.sh/v1alpha1", "hypernodes", False, ("hn",)),
+        Kind(NUMA_TOPOLOGY, "nodeinfo.volcano.sh/v1alpha1", "numatopologies", False, ("numatopo",)),
         Kind(QUEUE, "scheduling.volcano.sh/v1beta1", "queues", False, ("q",)),
         Kind(CONFIG_MAP, "v1", "configmaps", True, ("cm",)),
         Kind(SECRET, "v1", "secrets", True),

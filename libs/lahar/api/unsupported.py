@@ -8,7 +8,6 @@ from lahar.api.volumes import CLAIM_SOURCES, IN_TREE_DISKS
 NOT_SUPPORTED = "NotSupported"
 JOB_PLUGINS = frozenset({"env", "svc"})
 
-_DEVICE_SHARES = ("volcano.sh/gpu-", "volcano.sh/vgpu-")
 # Named in the pod itself, and not through a claim. Kubernetes limits and separates these on a node.
 _INLINE_DISKS = frozenset({*IN_TREE_DISKS, "iscsi", "rbd"})
 
@@ -19,7 +18,7 @@ def cannot_honour(fields: Iterable[str]) -> str:
 
 def unsupported_in_job(spec: Json, *, on_kubernetes: bool = False) -> Iterator[str]:
     """The paths of such fields, from the job's root."""
-    for field in ("policies", "volumes", "networkTopology"):
+    for field in ("policies", "volumes"):
         if spec.get(field):
             yield f"spec.{field}"
     yield from (
@@ -27,17 +26,11 @@ def unsupported_in_job(spec: Json, *, on_kubernetes: bool = False) -> Iterator[s
     )
     for index, task in enumerate(spec["tasks"]):
         path = f"spec.tasks[{index}]"
-        for field in ("policies", "dependsOn", "partitionPolicy", "networkTopology"):
+        for field in ("policies", "dependsOn"):
             if task.get(field):
                 yield f"{path}.{field}"
-        if task.get("topologyPolicy", "none") != "none":
-            yield f"{path}.topologyPolicy"
         for field in unsupported_in_pod(task["template"]["spec"], on_kubernetes=on_kubernetes):
             yield f"{path}.template.{field}"
-
-
-def unsupported_in_pod_group(spec: Json) -> Iterator[str]:
-    return (f"spec.{field}" for field in ("networkTopology", "subGroupPolicy") if spec.get(field))
 
 
 def unsupported_in_pod(spec: Json, *, on_kubernetes: bool = False) -> Iterator[str]:
@@ -47,7 +40,3 @@ def unsupported_in_pod(spec: Json, *, on_kubernetes: bool = False) -> Iterator[s
         for source in volume:
             if source in (_INLINE_DISKS if on_kubernetes else CLAIM_SOURCES):
                 yield f"spec.volumes[{index}].{source}"
-    for index, container in enumerate(spec["containers"]):
-        for resource in container.get("resources", {}).get("limits", ()):
-            if resource.startswith(_DEVICE_SHARES):
-                yield f"spec.containers[{index}].resources.limits[{resource}]"

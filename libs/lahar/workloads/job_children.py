@@ -47,7 +47,30 @@ def pod_group_spec(job: Json, priorities: Mapping[str, int]) -> Json:
     }
     if priority_class := spec.get("priorityClassName"):
         group["priorityClassName"] = priority_class
+    if "networkTopology" in spec:
+        group["networkTopology"] = spec["networkTopology"]
+    if policies := list(filter(None, map(_sub_group_policy, spec["tasks"]))):
+        group["subGroupPolicy"] = policies
     return group
+
+
+def _sub_group_policy(task: Json) -> Json | None:
+    """Each partition is a sub-group. A task with a topology and no partitions is one in all."""
+    partitions = task.get("partitionPolicy", {})
+    topology = partitions.get("networkTopology") or task.get("networkTopology")
+    if not (partitions or topology):
+        return None
+    policy = {
+        "name": task["name"],
+        "labelSelector": {"matchLabels": {names.TASK_SPEC: task["name"]}},
+        "subGroupSize": partitions.get("partitionSize", 1),
+        "minSubGroups": partitions.get("minPartitions", 0),
+    }
+    if partitions:
+        policy["matchLabelKeys"] = [names.PARTITION_ID]
+    if topology:
+        policy["networkTopology"] = topology
+    return policy
 
 
 def pod(job: Json, task: Json, index: int) -> Json:
@@ -67,6 +90,10 @@ def pod(job: Json, task: Json, index: int) -> Json:
         names.JOB_RETRY_COUNT: str(status.get("retryCount", 0)),
         names.TEMPLATE_UID: f"{own['name']}-{task['name']}",
     }
+    if "partitionPolicy" in task:
+        labels[names.PARTITION_ID] = str(index // task["partitionPolicy"]["partitionSize"])
+    if "topologyPolicy" in task:
+        annotations[names.NUMA_POLICY] = task["topologyPolicy"]
     if given := annotations_of(job):
         budget = [key for key in _BUDGETS if key in given][:1]
         annotations |= {key: given[key] for key in (*_PASSED_DOWN, *budget) if key in given}

@@ -26,7 +26,6 @@ _PREPARE: dict[str, Callable[[Json, Report], None]] = {
     kinds.NODE: core.prepare_node,
     kinds.NODE_SHARD: core.prepare_node_shard,
     kinds.POD: pods.prepare_pod,
-    kinds.POD_GROUP: queues.prepare_pod_group,
     kinds.PRIORITY_CLASS: core.prepare_priority_class,
     kinds.QUEUE: queues.prepare_queue,
     kinds.RESOURCE_QUOTA: protections.prepare_quota,
@@ -80,7 +79,8 @@ def draft(manifest: Manifest, namespace: str = "", *, on_kubernetes: bool = Fals
     obj = conform(kind.name, given, report)
     if obj is not None:
         check_metadata(obj["metadata"], "metadata", kind.name, report)
-        _PREPARE[kind.name](obj, report)
+        if prepare := _PREPARE.get(kind.name):
+            prepare(obj, report)
         _is_within_bounds(obj, report)
     return Draft(report, kind.name, key, obj, if_version)
 

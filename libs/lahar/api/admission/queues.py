@@ -11,7 +11,6 @@ from lahar.api.objects import Json, annotations_of
 from lahar.api.queue_closing import closed_ancestor, state_of, with_mark
 from lahar.api.queue_paths import HIERARCHY, HIERARCHY_WEIGHTS, levels_of
 from lahar.api.queues import QueueState
-from lahar.api.unsupported import unsupported_in_pod_group
 
 
 def prepare_queue(queue: Json, report: Report) -> None:
@@ -85,10 +84,6 @@ def _prepare_hierarchy(queue: Json, report: Report) -> None:
     if levels and (path := annotations.get(HIERARCHY, "")).partition("/")[0] != ROOT_QUEUE:
         annotations[HIERARCHY] = f"{ROOT_QUEUE}/{path}"
         annotations[HIERARCHY_WEIGHTS] = f"1/{annotations[HIERARCHY_WEIGHTS]}"
-
-
-def prepare_pod_group(group: Json, report: Report) -> None:
-    report.warn_unsupported(unsupported_in_pod_group(group["spec"]))
 
 
 def queue_for_pod_group(group: Json, current: Json | None, namespace: Json | None) -> str:

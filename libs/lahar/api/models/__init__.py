@@ -11,15 +11,18 @@ from lahar.api.models.pod import Pod
 from lahar.api.models.protections import DisruptionBudget, ResourceQuota
 from lahar.api.models.scheduling import PodGroup, Queue
 from lahar.api.models.shard import NodeShard
+from lahar.api.models.topology import HyperNode, Numatopology
 
 MODELS: dict[str, type] = {
     kinds.CONFIG_MAP: ConfigMap,
     kinds.DISRUPTION_BUDGET: DisruptionBudget,
     kinds.EVENT: Event,
+    kinds.HYPER_NODE: HyperNode,
     kinds.JOB: Job,
     kinds.NAMESPACE: Namespace,
     kinds.NODE: Node,
     kinds.NODE_SHARD: NodeShard,
+    kinds.NUMA_TOPOLOGY: Numatopology,
     kinds.POD: Pod,
     kinds.POD_GROUP: PodGroup,
     kinds.PRIORITY_CLASS: PriorityClass,
