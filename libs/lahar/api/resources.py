@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from lahar.api.devices.sums import over_all_cards, with_cards
 from lahar.api.objects import Json
 from lahar.api.quantity import LONGEST_QUANTITY, format_bytes, parse_quantity
 
@@ -13,6 +14,7 @@ CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
+USUAL_RESOURCES = frozenset({CPU, MEMORY, PODS, GPU, "ephemeral-storage"})
 
 # The largest request or node size: 2 PiB. Doubles, in NumPy and in Redis's Lua, add such amounts
 # exactly. Larger nodes count as this large, and larger requests as larger than any node.
@@ -67,6 +69,8 @@ def total_of(parts: Iterable[Mapping[str, int]]) -> Amounts:
 def node_allocatable(node: Json) -> Amounts:
     status = node.get("status", {})
     amounts = amounts_of(status.get("allocatable") or status.get("capacity"))
+    if annotations := node.get("metadata", {}).get("annotations"):
+        amounts = with_cards(amounts, annotations)
     return {name: min(amount, MAX_NODE_AMOUNT) for name, amount in amounts.items()}
 
 
@@ -101,4 +105,5 @@ def is_sidecar(init_container: Json) -> bool:
 def _container_request(container: Json) -> Amounts:
     resources = container.get("resources", {})
     # A limit with no request stands for both.
-    return amounts_of(resources.get("limits", {}) | resources.get("requests", {}))
+    amounts = amounts_of(resources.get("limits", {}) | resources.get("requests", {}))
+    return amounts if USUAL_RESOURCES.issuperset(amounts) else over_all_cards(amounts)
