@@ -11,7 +11,7 @@ from aiohttp import web
 from prometheus_client import Counter, Histogram
 
 from lahar.api.errors import LaharError
-from lahar.api.kinds import JOB, KINDS, POD_GROUP, QUEUE, Kind
+from lahar.api.kinds import HYPER_NODE, JOB, KINDS, POD_GROUP, QUEUE, Kind
 from lahar.api.objects import Json
 from lahar_admission.lookup import DEADLINE, Lookup
 from lahar_admission.mutating import mutate
@@ -49,7 +49,7 @@ class Webhooks:
         application = web.Application(client_max_size=_MOST_MEBIBYTES * 2**20)
         application.add_routes(
             web.post(f"/{kind.plural}/{hook}", partial(self._handle, kind, hook))
-            for kind in (KINDS[JOB], KINDS[POD_GROUP], KINDS[QUEUE])
+            for kind in (KINDS[JOB], KINDS[POD_GROUP], KINDS[QUEUE], KINDS[HYPER_NODE])
             for hook in _HOOKS
         )
         return application

@@ -33,8 +33,14 @@ class Lookup:
             wanted[kind].add(key)
         found = {QUEUE: await self._queues.ask(None)} if wanted.pop(QUEUE, None) else {}
         for kind, keys in wanted.items():
-            found[kind] = await self._read(kind, list(filter(None, keys)))
+            named = list(filter(None, keys))
+            found[kind] = await (self._read_all(kind) if None in keys else self._read(kind, named))
         return found
+
+    async def _read_all(self, kind: str) -> _ByKey:
+        return {
+            each.key: each.decode() async for page in self._snapshot.scan(kind) for each in page
+        }
 
     async def _read(self, kind: str, keys: list[str]) -> _ByKey:
         found: _ByKey = {}

@@ -35,10 +35,12 @@ class Differences:
     def changed(self, obj: Json) -> Operation | None:
         """It takes the object apart."""
         key, metadata = key_of(obj), obj["metadata"]
+        if not self._source.is_wanted(obj):
+            return self.deleted(key)
         known = self._known.get(key)
         head = {field: metadata.pop(field, 0) for field in ("resourceVersion", "generation")}
         uid, version = metadata["uid"], head["resourceVersion"]
-        if not key.endswith(self._source.name_suffix) or (known and known[:2] == (uid, version)):
+        if known and known[:2] == (uid, version):
             return None
 
         # Most changes leave all of the rest alone, and then it is neither sent nor decoded again.

@@ -57,8 +57,11 @@ class Reflector:
             except (ApiError, UnavailableError) as error:
                 if self.is_current.is_set():
                     failures, has_worked = 0, True
-                self.is_current.clear()
                 status = error.status if isinstance(error, ApiError) else None
+                if status == HTTPStatus.NOT_FOUND and self._source.is_optional:
+                    await self._go_without()
+                    continue
+                self.is_current.clear()
                 if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND) and not has_worked:
                     raise LaharError(self._explain(error, status)) from None
                 failures += 1
@@ -69,12 +72,23 @@ class Reflector:
                     log.warning("cannot follow", kind=self._source.kind, cause=str(error))
                 await asyncio.sleep(min(_FIRST_PAUSE * 2 ** min(failures - 1, 10), _LONGEST_PAUSE))
 
+    async def _go_without(self) -> None:
+        """Its CRD is not there, and may be installed at any time."""
+        self._version = None
+        if gone := self.mirrored.all_but(()):
+            await self._write(self._source.kind, gone, None)
+        if not self.is_current.is_set():
+            log.info("the cluster has no such CRD", kind=self._source.kind)
+        self.is_current.set()
+        await asyncio.sleep(_LONGEST_PAUSE)
+
     async def _list(self) -> str:
         kind, version = self._source.kind, ""
         listed: set[str] = set()
-        _LISTS.labels(kind).inc()
         accept = METADATA_LIST if self._source.is_metadata_only else JSON
         async for page in self._kube.pages(self._path, accept=accept):
+            if not version:
+                _LISTS.labels(kind).inc()
             version, objects = version_of(page), page["items"] or ()
             listed.update(map(key_of, objects))
             if self.barrier:

@@ -20,6 +20,9 @@ from lahar.workloads.job_plugins import HOSTS_MAP_SUFFIX
 _IDENTITY = ("name", "namespace", "uid", "creationTimestamp", "ownerReferences")
 _BUDGET_STATUS = ("observedGeneration", "disruptionsAllowed", "desiredHealthy", "disruptedPods")
 _NO_WORK = {"queue": DEFAULT_QUEUE, "minAvailable": 0, "tasks": []}
+# The ConfigMaps of deviceshare and of discovery can have any name, so their keys tell them.
+_SETTINGS_KEYS = frozenset({"device-config.yaml", "volcano-controller.conf"})
+_DEVICE_INVENTORIES = ("mindx-dl/cluster-info-device-", "kube-system/mindx-dl-deviceinfo-")
 
 log = structlog.get_logger()
 
@@ -29,7 +32,8 @@ class Source:
     kind: str
     # Gives what is stored of an object, whose status is apart. It may modify its argument.
     shape: Callable[[Json], Json] = lambda obj: obj
-    name_suffix: str = ""  # Objects with other names are left out.
+    is_wanted: Callable[[Json], bool] = lambda _: True
+    is_optional: bool = False  # A cluster without its CRD counts as having none.
     is_metadata_only: bool = False
     # The only fields of its status that are read. A change of any other is not mirrored.
     status_fields: tuple[str, ...] | None = None
@@ -79,9 +83,20 @@ def _owner(obj: Json) -> Json:
     return owner
 
 
-def _hosts_map(obj: Json) -> Json:
-    """Of someone else's ConfigMap, only that its name is taken."""
-    return obj if job_of(obj) else _identity(obj)
+def _has_settings(config_map: Json) -> bool:
+    is_inventory = key_of(config_map).startswith(_DEVICE_INVENTORIES)
+    return is_inventory or not _SETTINGS_KEYS.isdisjoint(config_map.get("data") or ())
+
+
+def _is_read(config_map: Json) -> bool:
+    return key_of(config_map).endswith(HOSTS_MAP_SUFFIX) or _has_settings(config_map)
+
+
+def _config_map(obj: Json) -> Json:
+    """Of someone else's ConfigMap with the name of a job's, only that the name is taken."""
+    if job_of(obj):
+        return obj
+    return _identity(obj) | ({"data": obj.get("data") or {}} if _has_settings(obj) else {})
 
 
 SOURCES = (
@@ -89,6 +104,8 @@ SOURCES = (
     Source(kinds.PRIORITY_CLASS),
     Source(kinds.NODE),
     Source(kinds.NODE_SHARD),
+    Source(kinds.HYPER_NODE, is_optional=True),
+    Source(kinds.NUMA_TOPOLOGY, is_optional=True),
     Source(kinds.QUEUE, _with_readable_amounts),
     # Its `used` changes with every pod, and the scheduler adds that up from the pods themselves.
     Source(kinds.RESOURCE_QUOTA, status_fields=("hard",)),
@@ -96,7 +113,7 @@ SOURCES = (
     Source(kinds.JOB, _defaulted_job),
     Source(kinds.POD_GROUP, _with_readable_amounts),
     Source(kinds.POD),
-    Source(kinds.CONFIG_MAP, _hosts_map, name_suffix=HOSTS_MAP_SUFFIX),
+    Source(kinds.CONFIG_MAP, _config_map, is_wanted=_is_read),
     Source(kinds.SERVICE, _identity, is_metadata_only=True),
     Source(kinds.NETWORK_POLICY, _identity, is_metadata_only=True),
     Source(kinds.REPLICA_SET, _owner, is_metadata_only=True),

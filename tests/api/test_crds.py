@@ -11,6 +11,7 @@ from lahar.api.crds import custom_resource_definitions
 
 KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 RULES = ("default", "enum", "format", "maximum", "maxLength", "minimum", "minItems", "pattern")
+RULES += ("minLength",)
 OURS = {crd["spec"]["names"]["kind"]: crd for crd in custom_resource_definitions()}
 
 
@@ -81,8 +82,8 @@ def test_there_is_no_rule_or_default_that_volcanos_lack(theirs, kind):
     assert more == set()
 
 
-@pytest.mark.parametrize("kind", ["PodGroup", "Queue", "NodeShard"])
-def test_all_but_jobs_are_held_to_all_of_volcanos_rules(theirs, kind):
+@pytest.mark.parametrize("kind", ["PodGroup", "Queue", "NodeShard", "Numatopology"])
+def test_most_kinds_are_held_to_all_of_volcanos_rules(theirs, kind):
     ours = fields_of(OURS[kind])
     fewer = {
         (path, rule)

@@ -83,6 +83,8 @@ def test_the_chart_installs_the_crds(plane):
         "Queue",
         "PodGroup",
         "NodeShard",
+        "HyperNode",
+        "Numatopology",
     }
 
 

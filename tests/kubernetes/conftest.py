@@ -13,6 +13,7 @@ _CRDS = (
     "scheduling.volcano.sh_podgroups",
     "scheduling.volcano.sh_queues",
     "shard.volcano.sh_nodeshards",
+    "topology.volcano.sh_hypernodes",
 )
 _CONFIG = """
 actions: enqueue, allocate, backfill

@@ -15,6 +15,7 @@ from kubernetes_asyncio.config import incluster_config
 from prometheus_client import REGISTRY
 
 from lahar.api.errors import LaharError
+from lahar.api.objects import key_of
 from lahar.kube import credentials
 from lahar.kube.api import ApiError, KubeApi
 from lahar.kube.paths import collection_path
@@ -92,7 +93,8 @@ async def test_a_quiet_watch_goes_on_from_its_bookmark_without_a_new_list(site, 
         return site.plane.request("POST", collection_path("CSIDriver"), driver)
 
     monkeypatch.setattr(reflector, "_WATCH_SECONDS", (4, 4))  # A bookmark comes before the end.
-    async with reflecting(site, Source("CSIDriver", name_suffix=site.namespace)) as writes:
+    source = Source("CSIDriver", is_wanted=lambda obj: key_of(obj) == site.namespace)
+    async with reflecting(site, source) as writes:
         before = listings()
         version = add_driver(f"{site.namespace}-left-out")["metadata"]["resourceVersion"]
         await eventually_async(lambda: len(writes) >= 2)

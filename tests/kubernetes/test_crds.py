@@ -11,11 +11,15 @@ import yaml
 from lahar.api.kinds import KINDS
 from lahar.api.objects import key_of
 from lahar.kube.paths import collection_path, object_path
+from lahar_kube_sync.sources import SOURCES
+from tests.kubernetes.test_api_client import reflecting
 from tests.support import objects
 from tests.support.control_plane import ControlPlane
-from tests.support.waiting import eventually
+from tests.support.hypernodes import hypernode
+from tests.support.kube_site import Site
+from tests.support.waiting import eventually, eventually_async
 
-OUR_KINDS = ("Job", "PodGroup", "Queue", "NodeShard")
+OUR_KINDS = ("Job", "PodGroup", "Queue", "NodeShard", "HyperNode", "Numatopology")
 TOPOLOGY = {"mode": "hard", "highestTierAllowed": 1}
 NOW = "2025-01-31T12:00:00Z"
 
@@ -79,6 +83,8 @@ def content(obj):
 def with_every_field(schema):
     if "enum" in schema:
         return schema["enum"][-1]
+    if "exactMatch" in schema.get("properties", ()):  # It takes only one.
+        return {"labelMatch": with_every_field(schema["properties"]["labelMatch"])}
     if "properties" in schema:
         return {name: with_every_field(field) for name, field in schema["properties"].items()}
     if "additionalProperties" in schema:
@@ -103,10 +109,11 @@ def test_every_field_of_volcanos_survives_a_switch_and_the_way_back(
 ):
     install(volcanos)
     given = list(fullest_objects(volcanos, "full"))
+    full = len(given)
     given += [objects.job("bare"), objects.manifest("PodGroup", "bare", spec={})]
     given += [objects.manifest("Queue", "bare", spec={})]
     stored = [create(plane, obj) for obj in given]
-    assert [content(obj) for obj in stored[:4]] == [content(obj) for obj in given[:4]]
+    assert [content(obj) for obj in stored[:full]] == [*map(content, given[:full])]
 
     install(lahars)
     assert [rewritten(plane, obj, "lahar") for obj in stored] == [*map(content, stored)]
@@ -175,10 +182,26 @@ def test_a_tasks_topology_and_the_pod_fields_of_a_later_kubernetes_are_kept(plan
         (objects.job("j", objects.task(hostNetwork="yes")), "hostNetwork in body must be of type"),
         (objects.job("j", objects.task(memory="1GB")), "requests.memory in body should match"),
         (objects.queue("q", weight=0), "spec.weight in body should be greater than or equal to 1"),
+        (hypernode("h", 1, {"type": "Node", "selector": {}}), "should have at least 1 properties"),
     ],
-    ids=["field", "type", "quantity", "bound"],
+    ids=["field", "type", "quantity", "bound", "selector"],
 )
 def test_mistakes_are_refused_with_no_webhook(plane, install, lahars, obj, cause):
     install(lahars)
 
     assert cause in plane.kubectl("create", "-f", "-", input=json.dumps(obj), check=False).stderr
+
+
+async def test_a_crd_that_the_mirror_can_do_without_may_come_and_go(plane, install, lahars):
+    def remove_crd():
+        plane.kubectl("delete", "crd", "numatopologies.nodeinfo.volcano.sh", "--ignore-not-found")
+        install.cache_clear()
+
+    (source,) = (each for each in SOURCES if each.kind == "Numatopology")
+    remove_crd()
+    async with reflecting(Site(plane), source) as writes:
+        install(lahars)
+        create(plane, objects.manifest("Numatopology", "far"))
+        await eventually_async(lambda: sum(keys == ["far"] for keys, _ in writes) == 1)
+        remove_crd()
+        await eventually_async(lambda: sum(keys == ["far"] for keys, _ in writes) == 2)

@@ -14,6 +14,7 @@ from tests.api.admission.test_queue_trees import team
 from tests.kubernetes.admission_service import Admission
 from tests.kubernetes.gateway_users import names
 from tests.kubernetes.log_source import LogSource
+from tests.support.hypernodes import children_of, parent
 from tests.support.kube_stack import RELEASE
 from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
 from tests.support.waiting import eventually
@@ -157,6 +158,29 @@ def test_queues_are_applied_together_past_a_webhook_that_sees_one_at_a_time(admi
     admin.apply(*tree(*({"nvidia.com/gpu": a, "cpu": b} for a, b in ((4, 4), (1, 3), (3, 1)))))
     with pytest.raises(lahar.LaharError, match="apply the amounts that go down first"):
         admin.apply(*tree(*({"nvidia.com/gpu": a, "cpu": b} for a, b in ((4, 4), (3, 1), (1, 3)))))
+
+
+def test_hypernodes_trade_children_past_a_webhook_that_sees_one_at_a_time(admin, site, webhooks):
+    a, b = (f"{site.namespace}-{name}" for name in "ab")
+
+    def stored():
+        return [children_of(site.get("HyperNode", name)) for name in (a, b)]
+
+    try:
+        admin.apply(parent(a, 2, "x"), parent(b, 2, "y"))
+        stray = parent("stray", 2, "x")
+        refused = site.apply(stray, check=False).stderr
+        assert f"'x' would have two parents, '{a}' and 'stray'" in refused
+
+        for of_a, of_b in (("y", "x"), ("xy", "z"), ("x", "yz")):
+            admin.apply(parent(a, 2, *of_a), parent(b, 2, *of_b))
+            assert stored() == [list(of_a), list(of_b)]
+        with pytest.raises(lahar.InvalidRequestError, match=f"cycle: {a} -> {b} -> {a}"):
+            admin.apply(parent(a, 2, b), parent(b, 2, a))
+        assert stored() == [["x"], ["y", "z"]]
+    finally:
+        for name in (a, b):
+            site.remove("HyperNode", name)
 
 
 def test_nothing_is_written_if_the_server_refuses_any_object(admin, site):

@@ -150,9 +150,9 @@ def test_an_action_that_the_config_lacks_is_named():
 
 
 def test_a_field_that_cannot_be_honoured_is_named():
-    group = pod_group("train", 1, networkTopology={"mode": "hard", "highestTierAllowed": 1})
-    cluster = Scenario(node("a"), group, pod("p", "train"))
-    says(cluster.why("train"), "NotSupported", "spec.networkTopology")
+    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    cluster = Scenario(node("a"), pod_group("train", 1), pod("p", "train", resourceClaims=claims))
+    says(cluster.why("train"), "NotSupported", "spec.resourceClaims")
     assert cluster.placed() == {}
 
 

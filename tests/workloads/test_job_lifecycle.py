@@ -209,7 +209,7 @@ def test_a_job_with_more_pods_than_one_step_creates_gets_them_all():
     [
         {"policies": [{"event": "PodEvicted", "action": "RestartJob"}]},
         {"plugins": {"ssh": []}},
-        {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}},
+        {"volumes": [{"mountPath": "/data", "volumeClaimName": "data"}]},
     ],
     ids=str,
 )

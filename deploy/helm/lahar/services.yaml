@@ -38,6 +38,8 @@ kube-sync:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
   - {apiGroups: [shard.volcano.sh], resources: [nodeshards], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   rulesNamespace: {{ quote .Values.leaseNamespace }}
   rules:
@@ -132,6 +134,10 @@ controllers:
     verbs: [create, get, update, delete]
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [create, get, update, delete]
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes/status], verbs: [patch]}
 
 gateway:
   redis: gateway
@@ -158,6 +164,7 @@ admission:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, list]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list]}
 {{- end }}
 
 certificates:

@@ -15,10 +15,13 @@ from lahar.api.models import MODELS
 from lahar.api.objects import Json
 
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
-_RULES = ("default", "enum", "format", "maximum", "maxLength", "minimum", "minItems", "pattern")
+_BOUNDS = ("maximum", "maxLength", "minimum", "minItems", "minLength")
+_RULES = ("default", "enum", "format", *_BOUNDS, "pattern")
 # Rules of the models that Volcano's schemas do not have. Admission applies them instead.
 _LEFT_TO_ADMISSION: dict[str, Collection[str]] = {
     "DependsOn.iteration": {"enum"},
+    "HyperNode.spec": {"required"},
+    "HyperNodeSpec.members": {"required"},
     "Job.spec": {"required"},
     "JobSpec.schedulerName": {"default", "pattern"},
     "JobSpec.tasks": {"required"},
@@ -27,6 +30,7 @@ _LEFT_TO_ADMISSION: dict[str, Collection[str]] = {
     "LabelRequirement.operator": {"enum"},
     "LabelRequirement.values": {"pattern"},
     "LabelSelector.matchLabels": {"pattern"},
+    "Member.selector": {"required"},
     "NodeShardSpec.nodesDesired": {"maxLength", "pattern"},
     "PodGroupSpec.minMember": {"default"},
     "PodGroupSpec.minTaskMember": {"minimum"},
@@ -94,6 +98,22 @@ _RESOURCES = (
     _Resource(
         kinds.NODE_SHARD, "The nodes that are set aside for the scheduler of this name.", (_AGE,)
     ),
+    _Resource(
+        kinds.HYPER_NODE,
+        "A domain of the network: nodes, or smaller domains, that are close to one another.",
+        (
+            _Column("Tier", "string", ".spec.tier"),
+            _Column("TierName", "string", ".spec.tierName"),
+            _Column("NodeCount", "integer", ".status.nodeCount"),
+            _AGE._replace(name="Age"),
+        ),
+    ),
+    _Resource(
+        kinds.NUMA_TOPOLOGY,
+        "The NUMA layout and the kubelet's policies of the node of this name.",
+        (),
+        has_status_subresource=False,
+    ),
 )
 
 
@@ -115,6 +135,8 @@ def _definition_of(resource: _Resource) -> Json:
         ],
         "schema": {"openAPIV3Schema": _schema_of(resource)},
     }
+    if not resource.columns:
+        del version["subresources"], version["additionalPrinterColumns"]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -185,6 +207,8 @@ class _Converter:
             if field in model.get("required", ()) and "required" not in left_out:
                 required.append(field)
         result: Json = {"type": "object", "properties": properties}
+        if model["title"] == "MemberSelector":
+            result |= {"minProperties": 1, "maxProperties": 1}
         # Kubernetes keeps adding to a pod's fields and values, so only their types are fixed.
         if self.in_pod_template:
             return result | {_KEEPS_UNKNOWN: True}

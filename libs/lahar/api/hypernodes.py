@@ -8,7 +8,7 @@ from typing import Any
 
 import re2
 
-from lahar.api.kinds import NODE
+from lahar.api.kinds import HYPER_NODE, NODE
 from lahar.api.objects import Json
 from lahar.api.selectors import Selector, selector_of
 
@@ -62,6 +62,22 @@ def read_hypernode(obj: Json) -> HyperNode:
         tuple(patterns),
         tuple(selectors),
     )
+
+
+def child_in(member: Json) -> str:
+    """The HyperNode that a member names, if it names one."""
+    exact = (member.get("selector") or {}).get("exactMatch") or {}
+    return str(exact.get("name", "")) if member.get("type") == HYPER_NODE else ""
+
+
+def unread_members(obj: Json) -> Iterator[tuple[str, str]]:
+    """The path of each member that `read_hypernode` can make nothing of, and why."""
+    for index, member in enumerate(obj.get("spec", {}).get("members") or ()):
+        if not member.get("selector"):
+            yield f"spec.members[{index}]", "selects nothing, as it has no selector"
+        elif member.get("type") == HYPER_NODE and not child_in(member):
+            cause = "selects nothing: a member that is a HyperNode is found only by exactMatch"
+            yield f"spec.members[{index}]", cause
 
 
 @lru_cache(maxsize=4096)

@@ -33,6 +33,8 @@ TASK_INDEX = "volcano.sh/task-index"
 TASK_PRIORITY = "volcano.sh/task-priority"
 TASK_SPEC = "volcano.sh/task-spec"
 TEMPLATE_UID = "volcano.sh/template-uid"
+TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
+TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 WARMUP = "node.volcano.sh/warmup"
 
 ARRIVE_AFTER = "lahar/arrive-after"

@@ -15,6 +15,7 @@ from lahar.cli.logs import logs
 from lahar.cli.queue import queue
 from lahar.cli.serve import PASS_FLAGS_ON, serve
 from lahar.cli.simulate import simulate
+from lahar.cli.topology import topology
 from lahar.cli.up import up
 from lahar.cli.wait import wait
 
@@ -34,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up, apply, get, describe, delete, logs, wait, explain, simulate, crds):
+for command in (up, apply, get, describe, delete, logs, wait, explain, topology, simulate, crds):
     app.command()(command)
 app.add_typer(queue, name="queue")
 app.command(context_settings=PASS_FLAGS_ON)(serve)

@@ -16,6 +16,8 @@ from lahar.workloads.sharding.shards import warnings_on
 
 Cell = Callable[[Json], object]
 
+_SOURCE = "volcano.sh/network-topology-source"
+
 
 @dataclass(frozen=True, slots=True)
 class _Layout:
@@ -151,6 +153,11 @@ def _data_count(obj: Json) -> int:
     return len(obj.get("data") or ()) + len(obj.get("binaryData") or ())
 
 
+def _numa_nodes(topology: Json) -> int:
+    cpus = topology.get("spec", {}).get("cpuDetail") or {}
+    return len({place.get("numa", 0) for place in cpus.values()})
+
+
 def _involved(event: Json) -> str:
     involved = event.get("involvedObject", {})
     return f"{involved.get('kind', '').lower()}/{involved.get('name', '')}"
@@ -174,6 +181,14 @@ _LAYOUTS = {
             "MESSAGE": _at("message"),
         },
         {"NAME": _at("metadata", "name")},
+    ),
+    kinds.HYPER_NODE: _Layout(
+        {
+            "TIER": _at("spec", "tier"),
+            "TIERNAME": _at("spec", "tierName"),
+            "NODECOUNT": _at("status", "nodeCount"),
+        },
+        {"MEMBERS": _length("spec", "members"), "SOURCE": _at("metadata", "labels", _SOURCE)},
     ),
     kinds.JOB: _Layout(
         {
@@ -206,6 +221,15 @@ _LAYOUTS = {
             "WARNINGS": lambda shard: ",".join(sorted(warnings_on(shard))),
         },
         {"UPDATED": _at("status", "lastUpdateTime")},
+    ),
+    kinds.NUMA_TOPOLOGY: _Layout(
+        {
+            "NUMA-NODES": _numa_nodes,
+            "CPUS": _length("spec", "cpuDetail"),
+            "CPU-POLICY": _at("spec", "policies", "CPUManagerPolicy"),
+            "TOPOLOGY-POLICY": _at("spec", "policies", "TopologyManagerPolicy"),
+        },
+        {"ALLOCATABLE-CPUS": _at("spec", "numares", CPU, "allocatable")},
     ),
     kinds.POD: _Layout(
         {"READY": _pod_ready, "STATUS": _pod_status, "RESTARTS": _pod_restarts},

@@ -58,6 +58,8 @@ def _sections(client: Client, obj: Json, events: list[Json] | AccessDeniedError)
         yield _section(title, as_yaml(value) if value else "") if nested else _line(title, value)
     if obj["kind"] == kinds.JOB:
         yield _pods_of(client, obj)
+    if obj["kind"] == kinds.HYPER_NODE:
+        yield _line("Use", f"see `lahar topology {obj['metadata']['name']}`")
     if obj["kind"] in _CAN_WAIT and not has_ended(obj):
         yield from _wait_of(client, obj)
     if isinstance(events, AccessDeniedError):

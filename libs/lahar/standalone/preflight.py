@@ -52,6 +52,9 @@ _RIGHTS = {
     "queues.scheduling.volcano.sh/status": "patch",
     "nodeshards.shard.volcano.sh": "get list watch create update delete",
     "nodeshards.shard.volcano.sh/status": "patch",
+    "hypernodes.topology.volcano.sh": "get list watch create update delete",
+    "hypernodes.topology.volcano.sh/status": "patch",
+    "numatopologies.nodeinfo.volcano.sh": "list watch",
 }
 
 

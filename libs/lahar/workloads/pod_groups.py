@@ -8,7 +8,7 @@ from lahar.api import kinds, names
 from lahar.api.changes import WRITES_PER_STEP, Annotate, Change, Create, Delete, Replace, Write
 from lahar.api.errors import shorten
 from lahar.api.events import warning_event
-from lahar.api.group_terms import has_terms_of, is_for_pod_group, with_terms_of
+from lahar.api.group_terms import has_terms_of, is_for_pod_group, topology_in, with_terms_of
 from lahar.api.kinds import ALL_KINDS, NAMESPACE, POD, POD_GROUP
 from lahar.api.objects import (
     Json,
@@ -30,8 +30,6 @@ _AUTOMATIC_NAME = re.compile(f"{_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a
 _OWNER_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 _OWNER_TYPES = {(ALL_KINDS[kind].api_version, ALL_KINDS[kind].api_name) for kind in _OWNER_KINDS}
 _KEPT_CURRENT = ("minMember", "minResources", "priorityClassName", "queue")
-_TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
-_TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 _LARGEST_NUMBER = 2**31 - 1
 
 
@@ -128,11 +126,12 @@ class PodGroupController:
             return  # It may state a minimum, and its watch may be behind that of pods.
 
         given = {**self._owners.get(owner["uid"], {}), **pod.annotations}
-        if not _is_count(minimum := given.get(names.GROUP_MIN_MEMBER, "1")):
-            # Guessing 1 would start part of a gang.
-            self._warn(key, f"{names.GROUP_MIN_MEMBER} is {shorten(minimum)!r}, not a count", now)
+        try:
+            wanted = self._wanted(key, pod, given)
+        except ValueError as error:
+            # A guess would start part of a gang, or spread it over the whole network.
+            self._warn(key, str(error), now)
             return
-        wanted = self._wanted(key, pod, given)
         if not group:
             yield Create(wanted)
             return
@@ -148,8 +147,11 @@ class PodGroupController:
                 yield Annotate(POD, pod_key, {names.GROUP_NAME: split_key(key)[1]}, member.version)
 
     def _wanted(self, key: str, pod: _Member, given: dict[str, str]) -> Json:
+        """Raises ValueError for an annotation that cannot be read."""
         namespace, name = split_key(key)
-        min_member = _number(given.get(names.GROUP_MIN_MEMBER)) or 1
+        if not _is_count(minimum := given.get(names.GROUP_MIN_MEMBER, "1")):
+            raise ValueError(f"{names.GROUP_MIN_MEMBER} is {shorten(minimum)!r}, not a count")
+        min_member = min(int(minimum), _LARGEST_NUMBER) or 1
         min_resources: Amounts = {}
         add(min_resources, pod.request, min_member)
         default_queue = self._namespace_queues.get(namespace, names.DEFAULT_QUEUE)
@@ -161,10 +163,8 @@ class PodGroupController:
         }
         if pod.priority_class:
             spec["priorityClassName"] = pod.priority_class
-        if _TOPOLOGY_MODE in given or _TOPOLOGY_TIER in given:
-            spec["networkTopology"] = {"mode": given.get(_TOPOLOGY_MODE, "hard").lower()}
-            if tier := _number(given.get(_TOPOLOGY_TIER)):
-                spec["networkTopology"]["highestTierAllowed"] = tier
+        if topology := topology_in(given):
+            spec["networkTopology"] = topology
         metadata = {"namespace": namespace, "name": name, "ownerReferences": [pod.owner]}
         return {
             "apiVersion": ALL_KINDS[POD_GROUP].api_version,
@@ -219,6 +219,9 @@ def _changes_to(group: _Group, wanted: Json) -> Json | None:
     if has_spec and has_terms_of(given, stored):
         return None
     others = {field: value for field, value in group.spec.items() if field not in _KEPT_CURRENT}
+    # One that came from no annotation is a webhook's, and stays.
+    if names.TOPOLOGY_MODE in stored or names.TOPOLOGY_TIER in stored:
+        others.pop("networkTopology", None)
     metadata = group.metadata | {"annotations": with_terms_of(given, stored)}
     return {"metadata": metadata, "spec": others | wanted["spec"]}
 
@@ -255,7 +258,3 @@ def _read_member(pod: Json) -> _Member | None:
 
 def _is_count(text: str) -> bool:
     return is_integer(text) and int(text) >= 0
-
-
-def _number(text: str | None) -> int | None:
-    return min(int(text), _LARGEST_NUMBER) if text and is_integer(text) and int(text) > 0 else None

@@ -28,7 +28,7 @@ from lahar.v1 import gateway_pb2 as pb
 from lahar_gateway.applying import PARTLY_WRITTEN, drafts_of
 from lahar_gateway.on_kubernetes.lookup import Address, ServerLookup, needs_of
 from lahar_gateway.on_kubernetes.mirror import Mirror
-from lahar_gateway.on_kubernetes.patches import body_of, is_same, status_of
+from lahar_gateway.on_kubernetes.patches import body_of, is_same, status_of, without_gains
 
 _MANAGER = {"fieldManager": "lahar-apply"}
 _MOST_REHEARSALS = 3
@@ -42,7 +42,9 @@ _MENTIONS = {
 }
 # JSON takes these as they are. The server reads an apply as YAML, which refuses or rewrites them.
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-_QUEUE_HOOK = 'admission webhook "validate.queues.lahar" denied'
+# Whether one of these is sound depends on the others of its kind.
+_TREE_KINDS = (kinds.HYPER_NODE, kinds.QUEUE)
+_TREE_HOOK = re.compile(r'admission webhook "validate\.(hypernodes|queues)\.lahar" denied')
 _NO_ORDER = (
     "the webhook judges one queue at a time, and takes these in no order; "
     "apply the amounts that go down first, and then those that go up"
@@ -82,16 +84,18 @@ async def apply(request: pb.ApplyRequest, kube: KubeApi, mirror: Mirror) -> pb.A
     waves = await asyncio.to_thread(_waves_of, items)
     for wave in waves:
         await _for_each(wave, lambda item: _rehearse(item, kube))
-    if len(queues := [item for item in items if item.draft.kind == kinds.QUEUE]) > 1:
-        # The webhook sees each without the others. The review below judges them together.
-        for item in filter(_was_judged_alone, queues):
-            item.refusal = None
+    for kind in _TREE_KINDS:
+        if len(related := [item for item in items if item.draft.kind == kind]) > 1:
+            # The webhook sees each without the others. The review below judges them together.
+            for item in filter(_was_judged_alone, related):
+                item.refusal = None
     _raise_refusals(items)
     referenced = await ServerLookup(kube).referenced_by(*(item.draft for item in items))
     admitted = await asyncio.to_thread(_review, items, referenced)
     if not request.dry_run:
-        for _, of_one_kind in groupby(waves, lambda wave: wave[0].draft.kind):
-            await _write_waves(list(of_one_kind), kube)
+        for kind, of_one_kind in groupby(waves, lambda wave: wave[0].draft.kind):
+            write = _write_hypernodes if kind == kinds.HYPER_NODE else _write_waves
+            await write(list(of_one_kind), kube)
         await mirror.catch_up(
             Written(item.draft.kind, Outcome.DONE, version=item.version) for item in items
         )
@@ -199,8 +203,31 @@ async def _write_waves(waves: list[list[_Item]], kube: KubeApi) -> None:
             item.refusal = None
 
 
+async def _write_hypernodes(waves: list[list[_Item]], kube: KubeApi) -> None:
+    """Once each has let go of the children that it loses, the webhook takes them in any order."""
+    due = [item for wave in waves for item in wave if item.is_due]
+    await _for_each(due, lambda item: _write(item, kube))
+    _raise_refusals([item for item in due if not _was_judged_alone(item)], PARTLY_WRITTEN)
+    refused = [item for item in due if item.refusal]
+    for item in refused:
+        item.refusal = None
+    await _for_each(refused, lambda item: _let_go(item, kube))
+    _raise_refusals(refused, PARTLY_WRITTEN)
+    await _for_each(refused, lambda item: _write(item, kube))
+    _raise_refusals(refused, PARTLY_WRITTEN)
+
+
+async def _let_go(item: _Item, kube: KubeApi) -> None:
+    given = item.draft
+    assert given.object
+    if interim := without_gains(given.object, item.current or {}):
+        step = replace(item, draft=replace(given, object=interim))
+        version = version_of(await _send_body(step, kube, given.if_version))
+        item.draft = replace(given, if_version=given.if_version and version)
+
+
 def _was_judged_alone(item: _Item) -> bool:
-    return item.refusal is not None and _QUEUE_HOOK in item.refusal.message
+    return item.refusal is not None and bool(_TREE_HOOK.search(item.refusal.message))
 
 
 async def _write(item: _Item, kube: KubeApi) -> None:

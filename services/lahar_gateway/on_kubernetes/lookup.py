@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 
 from lahar.api.admission import Draft
-from lahar.api.kinds import JOB, NAMESPACE, POD_GROUP, PRIORITY_CLASS, QUEUE
+from lahar.api.kinds import HYPER_NODE, JOB, NAMESPACE, POD_GROUP, PRIORITY_CLASS, QUEUE
 from lahar.api.objects import Json, key_of, split_key
 from lahar.kube.api import ApiError, KubeApi
 from lahar.kube.paths import collection_path, object_path
@@ -40,6 +40,8 @@ class ServerLookup:
         for kind in (QUEUE, PRIORITY_CLASS):
             if names := [name for each, name in needs if each == kind]:
                 found[kind] = await self.all_of(kind, otherwise=names)
+        if any((HYPER_NODE, None) in each.references() for each in drafts):
+            found[HYPER_NODE] = await self.all_of(HYPER_NODE, otherwise=[])
         return found
 
     async def all_of(self, kind: str, otherwise: list[str]) -> dict[str, Json]:

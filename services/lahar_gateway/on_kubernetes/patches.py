@@ -1,6 +1,7 @@
 """What an apply sends to the API server for one manifest. No I/O."""
 
 from lahar.api.admission import Draft, meaning_of
+from lahar.api.hypernodes import child_in, read_hypernode
 from lahar.api.kinds import JOB, NODE, POD, QUEUE
 from lahar.api.names import HOSTNAME
 from lahar.api.objects import Json, labels_of
@@ -8,6 +9,8 @@ from lahar.api.queue_closing import SHUT_STATES, state_of, with_mark
 from lahar.api.queues import QueueState
 
 _BOOKKEEPING = ("managedFields", "resourceVersion", "generation")
+# A HyperNode must have a member, and no node has an empty name.
+_NO_NODE = {"type": NODE, "selector": {"regexMatch": {"pattern": "^$"}}}
 
 
 def body_of(draft: Draft, written: Json, current: Json | None) -> Json:
@@ -52,6 +55,16 @@ def status_of(draft: Draft, current: Json | None) -> Json:
         for field in ("capacity", "allocatable")
         if not _amounts(wanted, field).items() <= _amounts(stored, field).items()
     }
+
+
+def without_gains(hypernode: Json, current: Json) -> Json | None:
+    """With only those of its children that it has already. None if it gives none away."""
+    had = set(read_hypernode(current).children)
+    if had.issubset(read_hypernode(hypernode).children):
+        return None
+    kept = had | {""}
+    members = [each for each in hypernode["spec"]["members"] if child_in(each) in kept]
+    return hypernode | {"spec": hypernode["spec"] | {"members": members or [_NO_NODE]}}
 
 
 def is_same(one: Json, other: Json) -> bool:

@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 
 from lahar.api.admission import admit
 from lahar.api.errors import InvalidError
-from lahar.api.kinds import KINDS
+from lahar.api.kinds import HYPER_NODE, KINDS, NUMA_TOPOLOGY
 from lahar.api.manifests import read_documents, read_manifests
 from lahar.api.models import MODELS
 
@@ -18,7 +18,8 @@ def test_every_example_job_and_scenario_is_admitted(shared):
     examples = (shared / "upstream/volcano/examples").glob("*.yaml")
     files = [file for file in examples if read(file)[0].object["kind"] == "Job"]
     files += [*shared.glob("scenarios/core/*.yaml"), *shared.glob("scenarios/sharing/*.yaml")]
-    assert len(files) >= 15
+    files += shared.glob("scenarios/topology/*.yaml")
+    assert len(files) >= 18
 
     for file in files:
         warnings = [warning for each in admit(read(file), {}) for warning in each.warnings]
@@ -58,7 +59,7 @@ def lacking(theirs, ours, definitions, path=""):
 
 @pytest.mark.parametrize(
     "kind",
-    [KINDS[name] for name in ("Job", "PodGroup", "Queue", "NodeShard")],
+    [KINDS[name] for name in ("Job", "PodGroup", "Queue", "NodeShard", HYPER_NODE, NUMA_TOPOLOGY)],
     ids=lambda k: k.name,
 )
 def test_the_models_have_every_field_of_the_crds_and_of_their_pod_template(shared, kind):

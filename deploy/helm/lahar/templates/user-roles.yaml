@@ -1,4 +1,4 @@
-{{- /* Kubernetes folds view into edit, and edit into admin. Only a cluster's administrator edits queues and shards. */}}
+{{- /* Kubernetes folds view into edit, and edit into admin. Only a cluster's administrator edits queues, shards and the topology. */}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,6 +10,8 @@ rules:
 - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [get, list, watch]}
 - {apiGroups: [shard.volcano.sh], resources: [nodeshards], verbs: [get, list, watch]}
+- {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [get, list, watch]}
+- {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

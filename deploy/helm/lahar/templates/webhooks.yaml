@@ -7,6 +7,10 @@
   (dict "name" "podgroups" "plural" "podgroups" "operations" (list "CREATE") "policy" $policy)
   (dict "name" "podgroup-updates" "plural" "podgroups" "operations" (list "UPDATE") "policy" "Ignore")
 }}
+{{- /* A HyperNode has no defaults. */}}
+{{- $hypernodes := dict "name" "hypernodes" "plural" "hypernodes" "operations" (list "CREATE" "UPDATE") "policy" $policy }}
+{{- $hooksOf := dict "mutate" $hooks "validate" (append $hooks $hypernodes) }}
+{{- $groups := dict "jobs" "batch" "queues" "scheduling" "podgroups" "scheduling" "hypernodes" "topology" }}
 {{- $accounts := list }}
 {{- range $name, $_ := include "lahar.services" . | fromYaml }}
 {{- $accounts = append $accounts (printf "system:serviceaccount:%s:%s-%s" $.Release.Namespace $.Release.Name $name) }}
@@ -19,7 +23,7 @@ metadata:
   name: {{ quote $.Release.Name }}
   labels: {{- include "lahar.labels" (list $ "admission") | nindent 4 }}
 webhooks:
-{{- range $hooks }}
+{{- range get $hooksOf $action }}
 {{- $guardsDeletion := and (eq $action "validate") (eq .plural "queues") }}
 - name: {{ $action }}.{{ .name }}.lahar
   admissionReviewVersions: [v1]
@@ -33,8 +37,8 @@ webhooks:
       namespace: {{ quote $.Release.Namespace }}
       path: /{{ .plural }}/{{ $action }}
   rules:
-  - apiGroups: [{{ if eq .plural "jobs" }}batch{{ else }}scheduling{{ end }}.volcano.sh]
-    apiVersions: [{{ if eq .plural "jobs" }}v1alpha1{{ else }}v1beta1{{ end }}]
+  - apiGroups: [{{ get $groups .plural }}.volcano.sh]
+    apiVersions: [{{ if eq (get $groups .plural) "scheduling" }}v1beta1{{ else }}v1alpha1{{ end }}]
     resources: [{{ .plural }}]
     operations: {{ ternary (append .operations "DELETE") .operations $guardsDeletion | toJson }}
     scope: "*"

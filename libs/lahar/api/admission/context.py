@@ -1,13 +1,15 @@
 """What an object is judged against: the stored objects, and the others of the same apply."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from lahar.api.admission.queue_edits import QueueEdit
 from lahar.api.admission.report import Report
 from lahar.api.errors import unknown
-from lahar.api.kinds import PRIORITY_CLASS, QUEUE
+from lahar.api.hypernodes import read_hypernode
+from lahar.api.kinds import HYPER_NODE, PRIORITY_CLASS, QUEUE
 from lahar.api.names import DEFAULT_QUEUE, INVALID, ROOT_QUEUE, SYSTEM_PRIORITIES
 from lahar.api.objects import Json, annotations_of
 from lahar.api.queue_closing import closed_ancestor, with_mark
@@ -49,6 +51,16 @@ class Context:
     def child_queues(self) -> Mapping[str, str]:
         """One child of each queue that has any."""
         return {parent_of(queue): name for name, queue in self.queues.items() if name != ROOT_QUEUE}
+
+    @cached_property
+    def hypernode_parents(self) -> Mapping[str, Sequence[str]]:
+        """As they will be after the apply, also for a member that does not exist yet."""
+        parents = defaultdict(list)
+        hypernodes = {**self.stored.get(HYPER_NODE, {}), **self._applied.get(HYPER_NODE, {})}
+        for name, hypernode in hypernodes.items():
+            for child in read_hypernode(hypernode).children:
+                parents[child].append(name)
+        return dict(parents)
 
     def check_queue_takes_work(self, name: str, report: Report) -> None:
         if name not in self.queues:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from lahar.api import kinds
-from lahar.api.admission import core, jobs, pods, protections, queues
+from lahar.api.admission import core, hypernodes, jobs, pods, protections, queues, topology
 from lahar.api.admission.metadata import check_metadata
 from lahar.api.admission.report import Report
 from lahar.api.admission.schema import conform, without_nulls
 from lahar.api.decoding.bounds import DecodeError, check_bounds
 from lahar.api.errors import shorten, unknown
+from lahar.api.hypernodes import child_in
 from lahar.api.kinds import KINDS, Kind
 from lahar.api.manifests import Manifest
 from lahar.api.objects import DEFAULT_NAMESPACE, Json, make_key
@@ -21,11 +22,13 @@ _APPLIED_KINDS = [kind for kind in KINDS if kind != kinds.EVENT]
 _PREPARE: dict[str, Callable[[Json, Report], None]] = {
     kinds.CONFIG_MAP: core.prepare_config_map,
     kinds.DISRUPTION_BUDGET: protections.prepare_budget,
+    kinds.HYPER_NODE: hypernodes.prepare_hypernode,
     kinds.JOB: jobs.prepare_job,
     kinds.NAMESPACE: core.prepare_namespace,
     kinds.NODE: core.prepare_node,
     kinds.NODE_SHARD: core.prepare_node_shard,
     kinds.POD: pods.prepare_pod,
+    kinds.POD_GROUP: topology.prepare_pod_group,
     kinds.PRIORITY_CLASS: core.prepare_priority_class,
     kinds.QUEUE: queues.prepare_queue,
     kinds.RESOURCE_QUOTA: protections.prepare_quota,
@@ -52,6 +55,8 @@ class Draft:
             return
         if self.kind in (kinds.JOB, kinds.POD_GROUP, kinds.QUEUE):
             yield kinds.QUEUE, None
+        if self.kind == kinds.HYPER_NODE and any(map(child_in, self.object["spec"]["members"])):
+            yield kinds.HYPER_NODE, None
         if self.kind == kinds.POD_GROUP:
             yield kinds.NAMESPACE, self.object["metadata"]["namespace"]
         if self.kind in (kinds.JOB, kinds.POD_GROUP, kinds.POD):

@@ -14,12 +14,14 @@ from lahar.api.admission.pods import (
 )
 from lahar.api.admission.report import Report
 from lahar.api.admission.spelling import meaning_of
+from lahar.api.admission.topology import check_topology, prepare_partitions
 from lahar.api.errors import unknown
 from lahar.api.group_terms import GANG_TIMES
 from lahar.api.jobs import SVC_FLAGS, pod_name, svc_flags
 from lahar.api.kinds import POD
 from lahar.api.limits import MAX_JOB_BYTES, MAX_JOB_PODS, MAX_OBJECT_BYTES
 from lahar.api.models.job import DEFAULT_MAX_RETRY
+from lahar.api.names import TOPOLOGY_MODE, TOPOLOGY_TIER
 from lahar.api.objects import Json, annotations_of
 from lahar.api.resources import CPU
 from lahar.api.unsupported import unsupported_in_job
@@ -51,6 +53,7 @@ def prepare_job(job: Json, report: Report) -> None:
 
     _check_names(name, tasks, report)
     _check_counts(spec, report)
+    check_topology(spec, "spec", report)
     if any("dependsOn" in task for task in tasks):
         _check_dependencies(tasks, report)
     if "plugins" in spec:
@@ -79,13 +82,15 @@ def review_job(job: Json, current: Json | None, context: Context, report: Report
     if spec.get("priorityClassName") != current["spec"].get("priorityClassName"):
         context.check_priority_class(spec, "spec", report)
     for path in differences(_fixed_part(current["spec"]), _fixed_part(spec), "spec"):
-        may_change = "only a job's replicas, minAvailable and priorityClassName can"
+        may_change = (
+            "only a job's replicas, minAvailable, partition counts and priorityClassName can"
+        )
         report.refuse(path, f"cannot change; {may_change}. Delete the job to replace it")
     return job
 
 
 def _fixed_part(spec: Json) -> Json:
-    tasks = [task | {"replicas": None, "minAvailable": None} for task in spec["tasks"]]
+    tasks = list(map(_without_counts, spec["tasks"]))
     volumes = [
         volume | {"volumeClaimName": None} if "volumeClaim" in volume else volume
         for volume in spec.get("volumes", ())
@@ -93,6 +98,15 @@ def _fixed_part(spec: Json) -> Json:
     changing = {"minAvailable": None, "priorityClassName": None}
     fixed = meaning_of(spec | changing | {"tasks": tasks, "volumes": volumes})
     return {"plugins": {}, **fixed}
+
+
+def _without_counts(task: Json) -> Json:
+    """Partitions may come and go, but their size stays: each pod is labelled with its own."""
+    task = task | {"replicas": None, "minAvailable": None}
+    if "partitionPolicy" in task:
+        counts = {"totalPartitions": None, "minPartitions": None}
+        task["partitionPolicy"] = task["partitionPolicy"] | counts
+    return task
 
 
 def _default_retries(part: Json, path: str, report: Report) -> None:
@@ -107,7 +121,8 @@ def _prepare_task(task: Json, path: str, report: Report) -> None:
         report.warn(f"{path}.replicas", "is not set, so the task has no pods")
     _default_retries(task, path, report)
     if "partitionPolicy" in task:
-        _prepare_partitions(task, path, report)
+        prepare_partitions(task, path, report)
+    check_topology(task, path, report)
     if task.setdefault("minAvailable", task["replicas"]) > task["replicas"]:
         message = f"{task['minAvailable']} is more than the task's {task['replicas']} replicas"
         report.refuse(f"{path}.minAvailable", message)
@@ -118,22 +133,15 @@ def _prepare_task(task: Json, path: str, report: Report) -> None:
         for key in filter(annotations_of(template).__contains__, GANG_TIMES):
             message = "has no effect on one task; put it in the job's own annotations"
             report.warn(f"{path}.template.metadata.annotations[{key}]", message)
+        for key in filter(annotations_of(template).__contains__, (TOPOLOGY_MODE, TOPOLOGY_TIER)):
+            message = "has no effect in a job; give the job or the task a networkTopology"
+            report.warn(f"{path}.template.metadata.annotations[{key}]", message)
     spec, spec_path = template["spec"], f"{path}.template.spec"
     if spec.get("hostNetwork"):
         spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
     prepare_pod_spec(spec, spec_path, report, in_gang=True)
     if task.get("topologyPolicy", "none") != "none":
         _check_whole_cpus(spec, spec_path, report)
-
-
-def _prepare_partitions(task: Json, path: str, report: Report) -> None:
-    policy = task["partitionPolicy"]
-    total = policy["totalPartitions"] * policy["partitionSize"]
-    if task["replicas"] != total:
-        report.refuse(f"{path}.replicas", f"must be totalPartitions x partitionSize, {total}")
-    least = policy["minPartitions"] * policy["partitionSize"]
-    if least and task.setdefault("minAvailable", least) != least:
-        report.refuse(f"{path}.minAvailable", f"must be minPartitions x partitionSize, {least}")
 
 
 def _check_whole_cpus(spec: Json, path: str, report: Report) -> None:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from lahar.api import names
 from lahar.api.admission.report import Report
 from lahar.api.errors import shorten
-from lahar.api.group_terms import COOLDOWN_TIME, GANG_TIMES
+from lahar.api.group_terms import COOLDOWN_TIME, GANG_TIMES, read_mode, read_tier
 from lahar.api.kinds import POD, QUEUE
 from lahar.api.models.values import DnsLabel, Name, check_timestamp
 from lahar.api.objects import Json
@@ -83,6 +83,8 @@ _ANNOTATION_CHECKS: dict[str, Callable[[str], object]] = {
     names.SCHEDULING_PRIORITY: _check_int32,
     names.PLACE_BY: check_timestamp,
     names.SPREAD_BY_JOB: _check_boolean,
+    names.TOPOLOGY_MODE: read_mode,
+    names.TOPOLOGY_TIER: read_tier,
     names.GROUP_NAME: _check_name,
     names.QUEUE_NAME: _check_name,
     names.POD_QUEUE_NAME: _check_name,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lahar.api import kinds
-from lahar.api.admission import core, jobs, pods, queues
+from lahar.api.admission import core, hypernodes, jobs, pods, queues
 from lahar.api.admission.context import Context, Objects
 from lahar.api.admission.drafts import Draft, draft
 from lahar.api.admission.metadata import with_what_lahar_noted
@@ -19,6 +19,7 @@ _MOST_PROBLEMS = 1000
 # Each is given the draft's object, which it must not modify, and returns the one to store.
 _REVIEW: dict[str, Callable[[Json, Json | None, Context, Report], Json]] = {
     kinds.CONFIG_MAP: core.review_data,
+    kinds.HYPER_NODE: hypernodes.review_hypernode,
     kinds.JOB: jobs.review_job,
     kinds.NODE: core.review_node,
     kinds.POD: pods.review_pod,
