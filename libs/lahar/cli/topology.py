@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from lahar.api.errors import LaharError
 from lahar.api.kinds import HYPER_NODE, NODE, POD
 from lahar.api.objects import Json
 from lahar.api.resources import CPU, MEMORY, is_extended, quantities_of
 from lahar.cli.explain import Format
 from lahar.cli.output import Table, emit, emit_json
-from lahar.client import AccessDeniedError, Client
+from lahar.client import AccessDeniedError, Client, NotFoundError
 from lahar.standalone.terminal import tell
 
 if TYPE_CHECKING:
@@ -28,10 +29,13 @@ _INDENT = "\ue000"
 
 
 def topology(
-    name: Annotated[str, Argument(help="Only this HyperNode and what is in it.")] = "",
+    name: Annotated[
+        str, Argument(metavar="NAME", help="Only this HyperNode and those in it.")
+    ] = "",
     nodes: Annotated[bool, Option("--nodes", help="Show each node too.")] = False,
     depth: Annotated[
-        int | None, Option(min=0, help="Levels to show; 0 is all. Default: as fit in 100 rows.")
+        int | None,
+        Option(min=0, metavar="N", help="Levels to show; 0 is all. Default: what fits 100 rows."),
     ] = None,
     output: Annotated[Format | None, Option("--output", "-o", help="Default: a table.")] = None,
 ) -> None:
@@ -39,7 +43,7 @@ def topology(
     from lahar.cli.topology_use import Survey
 
     with Client() as client:
-        survey = Survey(client.list(HYPER_NODE), client.list(NODE), _pods(client))
+        survey = Survey(_hypernodes(client), client.list(NODE), _pods(client))
     if depth is None and (output or nodes):
         depth = 0
     for_all = not name
@@ -54,6 +58,14 @@ def topology(
         emit(f"\n{hidden:,} HyperNodes below these are not shown; name one, or pass --depth 0")
     for remark in remarks_on(survey, whole):
         tell(remark)
+
+
+def _hypernodes(client: Client) -> list[Json]:
+    try:
+        return client.list(HYPER_NODE)
+    except NotFoundError:
+        install = "lahar crds | kubectl apply --server-side -f -"
+        raise LaharError(f"the cluster has no HyperNode CRD; install it with `{install}`") from None
 
 
 def _pods(client: Client) -> list[Json] | None:
