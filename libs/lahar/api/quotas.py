@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lahar.api.affinity import PREFERRED, REQUIRED
 from lahar.api.objects import Json
-from lahar.api.resources import CPU, MEMORY, PODS, Amounts, amount_of, is_extended, pod_request
+from lahar.api.resources import CPU, MEMORY, PODS, Amounts, amount_of, is_extended, stated_request
 from lahar.api.selectors import Requirement
 
 POD_OBJECTS = "count/pods"  # Unlike `pods`, it counts those that have ended too.
@@ -69,7 +69,7 @@ def stated_usage(min_resources: Json, min_member: int) -> Amounts:
 
 def pod_usage(spec: Json) -> Amounts:
     limits = {_LIMITS + name: size for name, size in _pod_limits(spec).items() if name in _LIMITED}
-    return pod_request(spec) | limits | {POD_OBJECTS: 1}
+    return stated_request(spec) | limits | {POD_OBJECTS: 1}
 
 
 def pod_traits(spec: Json, default_priority_class: str) -> Traits:
@@ -93,7 +93,7 @@ def _pod_limits(spec: Json) -> Amounts:
         field: list(map(as_requests, spec.get(field, ())))
         for field in ("containers", "initContainers")
     }
-    limits = pod_request(as_requests(spec) | containers | {"overhead": None})
+    limits = stated_request(as_requests(spec) | containers | {"overhead": None})
     for name, quantity in spec.get("overhead", {}).items():
         if name in limits:
             limits[name] += amount_of(name, quantity)

@@ -1,7 +1,7 @@
 """Resource amounts as whole numbers: CPU in millicores, everything else in its own unit."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 from lahar.api.devices.sums import over_all_cards, with_cards
@@ -76,15 +76,24 @@ def node_allocatable(node: Json) -> Amounts:
 
 def pod_request(spec: Json) -> Amounts:
     """What a pod takes from its node, by the kubelet's formula, with its one pod slot."""
+    return _pod_total(spec, _container_request)
+
+
+def stated_request(spec: Json) -> Amounts:
+    """As Kubernetes adds it up, which takes an amount of each card for an amount in all."""
+    return _pod_total(spec, _stated_by)
+
+
+def _pod_total(spec: Json, request_of: Callable[[Json], Amounts]) -> Amounts:
     request: Amounts = {PODS: 1}
     for container in spec["containers"]:
-        add(request, _container_request(container))
+        add(request, request_of(container))
 
     # Each init container runs beside the sidecars that started before it.
     sidecars: Amounts = {}
     init_peaks = []
     for container in spec.get("initContainers", ()):
-        init_peaks.append(total_of([sidecars, _container_request(container)]))
+        init_peaks.append(total_of([sidecars, request_of(container)]))
         if is_sidecar(container):
             sidecars = init_peaks[-1]
     add(request, sidecars)
@@ -103,7 +112,11 @@ def is_sidecar(init_container: Json) -> bool:
 
 
 def _container_request(container: Json) -> Amounts:
+    amounts = _stated_by(container)
+    return amounts if USUAL_RESOURCES.issuperset(amounts) else over_all_cards(amounts)
+
+
+def _stated_by(container: Json) -> Amounts:
     resources = container.get("resources", {})
     # A limit with no request stands for both.
-    amounts = amounts_of(resources.get("limits", {}) | resources.get("requests", {}))
-    return amounts if USUAL_RESOURCES.issuperset(amounts) else over_all_cards(amounts)
+    return amounts_of(resources.get("limits", {}) | resources.get("requests", {}))

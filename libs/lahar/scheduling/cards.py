@@ -9,6 +9,7 @@ import numpy as np
 
 from lahar.api.devices.cards import (
     IDLE,
+    UNKNOWN_CARD,
     Ask,
     Deck,
     Hand,
@@ -39,6 +40,7 @@ class CardColumns:
         self._codes: Rows = np.zeros(0, np.intp)
         self._idle_codes: Rows = np.zeros(0, np.intp)
         self._stale: set[int] = set()
+        self._doubted: set[int] = set()  # Rows that may have come to hold an unknown card.
         self._decks: list[Deck] = [()]
         self._code_of: dict[Deck, int] = {(): 0}
         self._answers: dict[Hashable, Floats] = {}  # Each has one item a code; NaN if unknown.
@@ -80,9 +82,10 @@ class CardColumns:
 
     def honours(self, row: int, shares: Shares, without: Iterable[Share] = ()) -> bool:
         """Whether the node could give just these shares too."""
-        inventory = self.inventories.get(row, NO_CARDS)
-        named = zip(inventory.ids, inventory.cards, strict=True)
-        sound = {(card.family, name) for name, card in named if card.is_healthy}
+        without = list(without)
+        ids, deck = self.inventories.get(row, NO_CARDS).ids, self.deck_at(row, without)
+        named = zip(ids, deck, strict=True)
+        sound = {(card.family, name) for name, (card, _) in named if card.is_healthy}
         wanted = {(share.family, share.card) for share in shares}
         return wanted <= sound and wanted.isdisjoint(self.overbooked_at(row, without, shares))
 
@@ -129,6 +132,8 @@ class CardColumns:
                 counts[share] += times
                 if not counts[share]:
                     del counts[share]
+                elif share.card == UNKNOWN_CARD:
+                    self._doubted.add(row)
             if not counts:
                 del book[row]
         self._stale.add(row)
@@ -142,7 +147,19 @@ class CardColumns:
             del self.inventories[row]
         self._idle_codes[row] = self._code_for(tuple([(card, IDLE) for card in inventory.cards]))
         self._stale.add(row)
+        self._doubted.add(row)
         return True
+
+    def take_doubts(self) -> set[int]:
+        """Of the rows that changed, those where a share of an unknown card keeps cards idle."""
+        rows, self._doubted = self._doubted & self.inventories.keys(), set()
+        return {
+            row
+            for row in rows
+            for share in self._shares.get(row, ())
+            if share.card == UNKNOWN_CARD
+            and any(card.family == share.family for card in self.inventories[row].cards)
+        }
 
     def forget(self) -> None:
         """Drop all answers, and the decks that no node has now."""

@@ -52,7 +52,9 @@ _EXTENSION_POINTS = tuple(
     if Protocol in each.__bases__ and each.__module__ == extension_points.__name__
 )
 _NODE_POINTS = tuple(
-    each for each in _EXTENSION_POINTS if each.__name__.startswith(("Node", "Neighbour", "Usage"))
+    each
+    for each in _EXTENSION_POINTS
+    if each.__name__.startswith(("Node", "Neighbour", "Usage", "Card"))
 )
 _HIERARCHICAL = ("capacity", "drf", "nodegroup")
 _KUBE_STYLE_PREEMPTION = (
@@ -271,7 +273,12 @@ class _Reader:
 
     def _read_action_arguments(self, item: Json, path: str) -> None:
         fields = self._fields(item, path, ("name", "arguments"))
-        if self._is_action(fields.get("name"), f"{path}.name"):
+        if fields.get("name") == "init-params":  # MindCluster's.
+            arguments = self._arguments(fields, path)
+            for key in arguments.given():
+                arguments.no_effect(key, "chips are cut on demand, and both kinds of list are read")
+            self._check(arguments)
+        elif self._is_action(fields.get("name"), f"{path}.name"):
             arguments = self._arguments(fields, path)
             if self.for_agents:
                 self.candidates = arguments.count("candidateNodeCount", _CANDIDATES, most=16)

@@ -4,6 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import orjson
 
+from lahar.api.admission.cards import check_cards, guard_grant
 from lahar.api.admission.context import Context, differences
 from lahar.api.admission.metadata import check_metadata
 from lahar.api.admission.pods import (
@@ -140,6 +141,8 @@ def _prepare_task(task: Json, path: str, report: Report) -> None:
     if spec.get("hostNetwork"):
         spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
     prepare_pod_spec(spec, spec_path, report, in_gang=True)
+    check_cards(template, f"{path}.template.", report)
+    template |= guard_grant(template, None, f"{path}.template.", report)
     if task.get("topologyPolicy", "none") != "none":
         _check_whole_cpus(spec, spec_path, report)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from lahar.api.admission.cards import check_cards, guard_grant
 from lahar.api.admission.context import Context, differences
 from lahar.api.admission.report import Report
 from lahar.api.errors import shorten, unknown
@@ -38,10 +39,12 @@ def prepare_pod(pod: Json, report: Report) -> None:
     spec = pod["spec"]
     spec.setdefault("schedulerName", DEFAULT_SCHEDULER)
     prepare_pod_spec(spec, "spec", report, in_gang=GROUP_NAME in annotations_of(pod))
+    check_cards(pod, "", report)
     report.warn_unsupported(unsupported_in_pod(spec, on_kubernetes=report.on_kubernetes))
 
 
 def review_pod(pod: Json, current: Json | None, context: Context, report: Report) -> Json:
+    pod = guard_grant(pod, current, "", report)
     if current is None:
         context.check_priority_class(pod["spec"], "spec", report)
         if "nodeName" in pod["spec"]:

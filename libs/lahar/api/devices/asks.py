@@ -82,6 +82,10 @@ def entries_in(text: str, wants: Sequence[Want]) -> Iterator[Entry]:
             yield Entry(container, card.strip(), *map(max, amounts, (want.memory, want.cores)))
 
 
+def in_nanoseconds(now: float) -> str:
+    return str(round(now * 1e6) * 1000)
+
+
 def binding_marks(prefix: str, node: str, now: float) -> dict[str, str]:
     """By these a HAMi device plugin finds the pod that the kubelet is asking about."""
     return {

@@ -6,6 +6,9 @@ from typing import NamedTuple, Protocol
 
 from lahar.api.errors import LaharError
 
+# In a share: the pod has cards of that family, and nobody knows which.
+UNKNOWN_CARD = "*"
+
 
 class Card(NamedTuple):
     """It has no name, so that nodes in the same state need be judged only once."""
@@ -104,11 +107,17 @@ class BadAskError(LaharError):
 
 
 def deck_of(inventory: Inventory, shares: Iterable[Share]) -> Deck:
-    """Shares of cards that the node no longer has are left out."""
+    """Shares of cards that the node no longer has are left out.
+
+    Beside a share of an unknown card, no card of that family is fit to take more.
+    """
     loads: dict[tuple[str, str], Load] = {}
     for share in shares:
         loads[share.family, share.card] = loads.get((share.family, share.card), IDLE).plus(share)
-    named = zip(inventory.ids, inventory.cards, strict=True)
+    cards: Sequence[Card] = inventory.cards
+    if doubted := [family for family, card in loads if card == UNKNOWN_CARD]:
+        cards = [c._replace(is_healthy=False) if c.family in doubted else c for c in cards]
+    named = zip(inventory.ids, cards, strict=True)
     return tuple([(card, loads.get((card.family, name), IDLE)) for name, card in named])
 
 

@@ -23,7 +23,7 @@ _REGISTERS = (VGPU_REGISTER, _ASCEND_REGISTER)
 _TRUTHS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _LARGEST = 2**31 - 1  # The plugins keep amounts in 32 bits.
 # The other characters set the parts of a pod's annotation apart.
-_CARD_ID = re.compile(r"[^,:;\[\]]+")
+_CARD_ID = re.compile(r"[^,:;*\[\]]+")
 
 
 def registers_in(annotations: Mapping[str, str]) -> Iterator[tuple[str, Inventory]]:

@@ -43,10 +43,6 @@ class VgpuAsk(NamedTuple):
     other_types: tuple[str, ...] = ()
     family: str = VGPU
 
-    @property
-    def record(self) -> str:
-        return _GIVEN
-
     def accepts(self, card: Card) -> bool:
         if _MAKER not in card.model or self.mode not in ("", card.mode):
             return False
