@@ -1,6 +1,6 @@
 """Where the pods are that affinity rules, spread rules and host ports are about."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +32,8 @@ class Neighbours:
 
     def __init__(self, pods: Mapping[str, Pod]) -> None:
         self.tallies: dict[PodMatcher, Tally] = {}
+        # Told of each pod with exclusive CPUs, as `count` is. Set while some node aligns them.
+        self.on_pinned: Callable[[Pod, int, int], None] | None = None
         self._pods = pods
         self._expected: dict[Pod, int] = {}
         self._namespace_labels: dict[str, dict[str, str]] = {}
@@ -43,7 +45,13 @@ class Neighbours:
 
     def concern(self, pod: Pod) -> bool:
         """Whether other pods have a say in where this one goes."""
-        return pod.shape.minds_neighbours or any(tally.carriers for tally in self.matched_by(pod))
+        if pod.shape.minds_neighbours or (self.on_pinned and pod.shape.pins):
+            return True
+        return any(tally.carriers for tally in self.matched_by(pod))
+
+    def is_pinned(self, pod: Pod) -> bool:
+        """Whether it has exclusive CPUs, and those matter."""
+        return bool(self.on_pinned and pod.shape.pins)
 
     def matched_by(self, pod: Pod) -> list[Tally]:
         if not self.tallies:
@@ -90,6 +98,8 @@ class Neighbours:
         shape = pod.shape
         if shape.ports:
             self._count_ports(shape, row, times)
+        if self.on_pinned and shape.pins:
+            self.on_pinned(pod, row, times)
         if not self.tallies:
             return
         for tally in self.matched_by(pod):

@@ -153,6 +153,8 @@ def _uses(gang: Gang, plan: Plan, rule: Rule) -> bool:
             return any(shape.spreads for shape in shapes)
         case Rule.VOLUME_ZONES | Rule.ATTACH_LIMITS:
             return any(shape.has_claims for shape in shapes)
+        case Rule.NUMA:
+            return any(shape.numa_policy for shape in shapes)
         case Rule.CARDS:
             return any(shape.wants_cards and not shape.ask for shape in shapes)
     return False

@@ -8,8 +8,10 @@ from weakref import WeakValueDictionary
 import orjson
 
 from lahar.api.affinity import PREFERRED, REQUIRED, AffinityTerm, Spread, affinity_terms, spreads
+from lahar.api.cpusets import NO_POLICY, Pins, pins_of
 from lahar.api.devices.cards import Ask, BadAskError, Shares
 from lahar.api.devices.families import ask_of, charge_for, wants_cards
+from lahar.api.names import NUMA_POLICY
 from lahar.api.node_terms import NodeTerm, node_term
 from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import HostPort, host_ports
@@ -45,6 +47,8 @@ class Constraints(NamedTuple):
     tolerations: tuple[Toleration, ...]
     annotations: tuple[tuple[str, str], ...]  # Those that a plugin asked for.
     queue: str = ""  # Empty unless a plugin asked for it.
+    numa_policy: str = ""  # If it states one, and is Guaranteed.
+    pins: Pins = ()  # Only beside a policy.
 
     def untolerated(self, taints: Iterable[Taint], *effects: str) -> list[Taint]:
         return [
@@ -65,6 +69,8 @@ class Shape:
     spreads: tuple[Spread, ...]
     has_claims: bool  # Which ones is left to each pod, or a StatefulSet's would share no shape.
     apart_from_queue: "Shape | None" = None
+    pins: Pins = ()
+    numa_policy: str = ""  # Empty for "none".
     wants_cards: bool = False
     ask: Ask | None = None  # If a plugin deals such cards.
     fault: str = ""  # Why no cards could serve it.
@@ -112,10 +118,11 @@ class ShapeCatalog:
         # These rules take the pod's own namespace and labels, so its text alone does not tell.
         terms = tuple(affinity_terms(pod)) if "affinity" in spec else ()
         spread = tuple(spreads(pod)) if "topologySpreadConstraints" in spec else ()
-        key = (orjson.dumps((containers, fields)), annotations, terms, spread, has_claims)
+        numa = given.get(NUMA_POLICY, "")
+        key = (orjson.dumps((containers, fields)), annotations, terms, spread, has_claims, numa)
         shape = self._shapes.get(key)
         if shape is None:
-            shape = self._shapes[key] = _parse(spec, annotations, terms, spread, has_claims)
+            shape = self._shapes[key] = _parse(spec, annotations, terms, spread, has_claims, numa)
         return self._asking(shape, pod) if shape.wants_cards else shape
 
     def _asking(self, plain: Shape, pod: Json) -> Shape:
@@ -149,6 +156,7 @@ def _parse(
     terms: tuple[AffinityTerm, ...],
     spread: tuple[Spread, ...],
     has_claims: bool,
+    numa_policy: str,
 ) -> Shape:
     node_affinity = spec.get("affinity", {}).get("nodeAffinity", {})
     required = node_affinity.get(REQUIRED)
@@ -158,6 +166,9 @@ def _parse(
         tolerations=tuple(map(_toleration, spec.get("tolerations", ()))),
         annotations=annotations,
     )
+    pins, numa_policy = pins_of(spec), "" if numa_policy == NO_POLICY else numa_policy
+    if numa_policy and pins is not None:
+        constraints = constraints._replace(numa_policy=numa_policy, pins=pins)
     containers = (*spec["containers"], *spec.get("initContainers", ()))
     request = pod_request(spec)
     return Shape(
@@ -172,6 +183,8 @@ def _parse(
         terms=terms,
         spreads=spread,
         has_claims=has_claims,
+        pins=pins or (),
+        numa_policy=numa_policy,
         wants_cards=wants_cards(request),
     )
 

@@ -200,6 +200,7 @@ class Search:
         """If one lone victim is needed, so is its like on the same node."""
         pod, *others = _pods_of(bundle)
         is_special = others or pod.mounts or pod.shares or self._state.neighbours.matched_by(pod)
+        is_special = is_special or self._state.neighbours.is_pinned(pod)
         return pod if is_special else (pod.row, pod.shape, pod.gang.queue, bundle[0].ground)
 
     def _spare(self, bundle: list[Unit]) -> bool:

@@ -98,6 +98,7 @@ def _add_bad_neighbours(way: Way, inquiry: Inquiry, seats: Seats) -> None:
 
     def is_suspect(pod: Pod) -> bool:
         clashes = any(own.clashes_with(other) for own in ports for other in pod.shape.ports)
+        clashes |= neighbours.is_pinned(pod) and any(map(neighbours.is_pinned, firsts))
         return clashes or not matchers.isdisjoint(neighbours.matchers_around(pod))
 
     with Absences(state) as absences:
