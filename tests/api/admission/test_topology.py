@@ -2,6 +2,8 @@
 
 import pytest
 
+from lahar.api.admission import draft
+from lahar.api.manifests import Manifest
 from tests.api.admission.verdicts import admitted, as_stored, refusal, warned_paths
 from tests.support.hypernodes import hypernode, labelled, leaf, matching, named, parent
 from tests.support.objects import job, manifest, pod, pod_group, task
@@ -118,6 +120,17 @@ def test_a_job_with_every_topology_field_draws_no_warning():
     worker = partitioned(2) | {"networkTopology": TIER_1, "topologyPolicy": "restricted"}
 
     assert warned_paths(job("j", worker, networkTopology={"mode": "soft"})) == []
+
+
+def test_an_annotation_that_no_automatic_group_will_take_draws_a_warning():
+    given = {"volcano.sh/network-topology-highest-tier": "1"}
+    worker = task()
+    worker["template"]["metadata"]["annotations"] = given
+
+    for obj in (pod("p", annotations=given), job("j", worker)):
+        (warning,) = admitted(obj).warnings
+        assert "networkTopology" in warning
+    assert not draft(Manifest(pod("p", annotations=given), ""), on_kubernetes=True).report.warnings
 
 
 def test_the_number_of_partitions_may_change_and_their_size_may_not():

@@ -101,6 +101,10 @@ def check_metadata(metadata: Json, path: str, kind: str, report: Report) -> None
                 report.refuse(where, str(error))
             if (meant_for := _MEANT_FOR.get(key, kind)) != kind:
                 report.warn(where, f"has an effect only on {_IN_WORDS[meant_for]}")
+        is_for_topology = key in (names.TOPOLOGY_MODE, names.TOPOLOGY_TIER) and path == "metadata"
+        if is_for_topology and not (kind == POD and report.on_kubernetes):
+            message = "has an effect only on a pod on Kubernetes; use a spec.networkTopology"
+            report.warn(f"{path}.annotations[{key}]", message)
     for field in ("annotations", "labels"):
         if given := metadata.get(field):
             _check_eviction_terms(given, f"{path}.{field}", report)
