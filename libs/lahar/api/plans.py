@@ -1,10 +1,10 @@
 """What a scheduler proposes, and what the binder answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from lahar.api.devices.cards import Grant
+from lahar.api.devices.cards import Grant, Inventory
 from lahar.api.holds import Hold
 
 # On Kubernetes: how long room is kept for a new pod that the mirror has not shown.
@@ -42,6 +42,8 @@ class Plan:
     holder: str = ""
     hold: Hold | None = None
     passes: Sequence[str] = ()  # The keys of others' holds, whose room it may use.
+    # By node, the cards that its grants and its claim are on. Not all can be read from a Node.
+    cards: Mapping[str, Inventory] | None = None
 
 
 @dataclass(slots=True)
@@ -52,6 +54,7 @@ class NewPods:
     template: bytes  # The admitted pod as JSON, with no name.
     placements: list[Placement]
     place_by: Sequence[float] = ()  # If given: for each, the time from which it is not created.
+    cards: Mapping[str, Inventory] | None = None  # As a plan's.
 
 
 class Conflict(StrEnum):
@@ -64,11 +67,13 @@ class Conflict(StrEnum):
     QUEUE_FULL = "queue-full"
     NODE_CHANGED = "node-changed"
     NODE_FULL = "node-full"
+    CARD_FULL = "card-full"  # The subject is its node.
     NODE_HELD = "node-held"
     QUEUE_HELD = "queue-held"
     EVICTIONS_UNSEEN = "evictions-unseen"  # Another's, since the proposer's view.
     PORT_TAKEN = "port-taken"
     NEIGHBOURS_CHANGED = "neighbours-changed"
+    TOPOLOGY_CHANGED = "topology-changed"  # A HyperNode, since the proposer's view.
     TOO_LATE = "too-late"  # A new pod's time is up.
     CHECK_FAILED = "check-failed"  # An error in the ledger, which is the subject.
 

@@ -7,7 +7,18 @@ from hashlib import blake2b
 import orjson
 
 from lahar.api.affinity import PodMatcher, Pull, affinity_terms, spreads
-from lahar.api.kinds import CSI_NODE, NODE, NODE_SHARD, POD, POD_GROUP, QUEUE, VOLUME, VOLUME_CLAIM
+from lahar.api.devices.families import inventory_of, shares_of, wants_cards
+from lahar.api.kinds import (
+    CSI_NODE,
+    HYPER_NODE,
+    NODE,
+    NODE_SHARD,
+    POD,
+    POD_GROUP,
+    QUEUE,
+    VOLUME,
+    VOLUME_CLAIM,
+)
 from lahar.api.names import ALL_SCHEDULER_NAMES, DEFAULT_QUEUE, PLACED_AHEAD, ROOT_QUEUE
 from lahar.api.objects import Json, annotations_of, key_of, labels_of
 from lahar.api.pods import (
@@ -22,6 +33,7 @@ from lahar.api.pods import (
 from lahar.api.queues import capability_of, is_open, parent_of
 from lahar.api.resources import Amounts, node_allocatable, pod_request
 from lahar.api.volumes import attach_limits_of, mounts_of, read_claim, read_volume
+from lahar.store.cards import demand_suffix
 
 
 def ledger_entry(obj: Json) -> Json | None:
@@ -31,19 +43,31 @@ def ledger_entry(obj: Json) -> Json | None:
     if kind == NODE:
         spec = obj.get("spec", {})
         constraints = [labels_of(obj), spec.get("taints"), spec.get("unschedulable", False)]
-        digest = blake2b(orjson.dumps(constraints, option=orjson.OPT_SORT_KEYS), digest_size=16)
-        return {"limits": _as_text(node_allocatable(obj)), "constraints": digest.hexdigest()}
+        # The cards and not their annotations, among which locks and handshakes change all the time.
+        if (inventory := inventory_of(obj)).cards:
+            constraints.append(repr((inventory.ids, inventory.cards)))
+        return {"limits": _as_text(node_allocatable(obj)), "constraints": _digest(constraints)}
+    if kind == HYPER_NODE:
+        return {"digest": _digest(obj.get("spec"))}
     if kind == QUEUE:
         entry = {"limits": _as_text(capability_of(obj)), "open": is_open(obj)}
         is_nested = ROOT_QUEUE not in (key_of(obj), parent_of(obj))
         return entry | {"parent": parent_of(obj)} if is_nested else entry
     if kind == POD_GROUP:
-        return {"queue": _as_field(obj.get("spec", {}).get("queue") or DEFAULT_QUEUE)}
+        spec = obj.get("spec", {})
+        return {
+            "queue": _as_field(spec.get("queue") or DEFAULT_QUEUE),
+            "minds_topology": bool(spec.get("networkTopology") or spec.get("subGroupPolicy")),
+        }
     if kind == NODE_SHARD:
         return {"in_use": " ".join(obj.get("status", {}).get("nodesInUse") or ())}
     if kind in (VOLUME_CLAIM, VOLUME, CSI_NODE) and (fact := _storage_fact(obj)):
         return {"storage": fact}
     return None
+
+
+def _digest(value: object) -> str:
+    return blake2b(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), digest_size=16).hexdigest()
 
 
 def _storage_fact(obj: Json) -> str:
@@ -66,19 +90,24 @@ def _pod_entry(pod: Json) -> Json:
     spec = pod["spec"]
     claims = [mount.claim for mount in mounts_of(pod)] if "volumes" in spec else ()
     if claims or "affinity" in spec or "topologySpreadConstraints" in spec:
-        entry = {"demand": _demand(pod, claims)}
+        demand, may_have_shares = _demand(pod, claims)
     else:
-        entry = {"demand": _demand_of_spec(orjson.dumps(spec))}
-    return entry | _payer(pod) if node_of(pod) else entry
+        demand, may_have_shares = _demand_of_spec(orjson.dumps(spec))
+    if not node_of(pod):
+        return {"demand": demand}
+    if may_have_shares and (shares := shares_of(pod)):
+        demand += demand_suffix(shares)
+    return {"demand": demand} | _payer(pod)
 
 
 @lru_cache(maxsize=16)
-def _demand_of_spec(spec: bytes) -> str:
+def _demand_of_spec(spec: bytes) -> tuple[str, bool]:
     """A job's pods come one after another, and most have the same spec."""
     return _demand({"spec": orjson.loads(spec)}, ())
 
 
-def _demand(pod: Json, claims: Sequence[str]) -> str:
+def _demand(pod: Json, claims: Sequence[str]) -> tuple[str, bool]:
+    """With whether it asks for cards."""
     spec = pod["spec"]
     # A pod may not go where a mark that it shuns is held. That is HostPort.clashes_with, for Lua.
     holds, shuns = [], []
@@ -98,7 +127,7 @@ def _demand(pod: Json, claims: Sequence[str]) -> str:
     }
     if claims:
         demand["claims"] = claims
-    return orjson.dumps(demand).decode()
+    return orjson.dumps(demand).decode(), wants_cards(demand["amounts"])
 
 
 def _payer(pod: Json) -> Json:

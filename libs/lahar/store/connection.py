@@ -35,7 +35,7 @@ _IN_FAILOVER = ("UNBLOCKED", "NOREPLICAS")
 _MIRROR_POLL = 0.05
 # Redis runs one script at a time, so an agent pod waits for whichever has begun.
 _ITEMS_BESIDE_AGENTS, _AGENTS_LINGER = 32, 2.0
-_LEDGER = ("objects", "ledger", "queues", "marks", "charges")
+_LEDGER = ("objects", "ledger", "cards", "queues", "marks", "charges")
 _CHECKS = (*_LEDGER, "holds", "checks", "neighbours")
 _SCRIPT_PARTS = {
     "lease": ("objects", "lease"),

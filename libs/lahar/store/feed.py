@@ -161,4 +161,4 @@ async def list_consistently(
 
 def _tombstone(kind: str, key: str, uid: str) -> Record:
     body = orjson.dumps({"metadata": {"uid": uid}})
-    return Record(kind, key, DELETED, "0", uid, "0", "", "", "", b"", body)
+    return Record(b"", body, kind, key, DELETED, "0", uid, "0", "", "", "")

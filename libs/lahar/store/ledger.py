@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from lahar.api.errors import LaharError
 from lahar.api.objects import Json
 from lahar.api.plans import RESERVATION_SECONDS, Conflict, Eviction, NewPods, Plan, Verdict
 from lahar.store.accounts import ledger_entry
+from lahar.store.cards import placement_entries
 from lahar.store.connection import Store
 from lahar.store.errors import UnavailableError
 from lahar.store.holds import check_hold, hold_entry
@@ -85,7 +86,7 @@ class Ledger:
                 {
                     "queue": like.queue,
                     "demand": demand,
-                    "placements": like.placements,
+                    "placements": placement_entries(like.placements, like.cards or {}),
                     "place_by": like.place_by,
                 }
             )
@@ -180,13 +181,12 @@ class Ledger:
             yield batch
 
     async def _commit_at_once(self, proposal: Json, plans: list[Plan]) -> tuple[int, list[Verdict]]:
-        bare = [replace(plan, hold=None) if plan.hold else plan for plan in plans]
-        request = proposal | {"plans": bare, "holds": _holds_in(plans)}
+        request = proposal | {"plans": [*map(_entry_of, plans)], "holds": _holds_in(plans)}
         revision, answers = await self._decide("commit", request)
         return revision, [_verdict(*map(bytes.decode, answer)) for answer in answers]
 
     async def _commit_in_stages(self, proposal: Json, plan: Plan) -> tuple[int, list[Verdict]]:
-        heading = replace(plan, placements=(), evictions=(), hold=None)
+        heading = replace(plan, placements=(), evictions=(), hold=None, cards=None)
         is_claim = bool(plan.hold and plan.hold.is_claim)
         stage = proposal | {"stage": uuid.uuid4().hex, "plan": heading, "is_claim": is_claim}
         for step in self._steps(plan):
@@ -202,7 +202,8 @@ class Ledger:
 
     def _steps(self, plan: Plan) -> Iterator[Json]:
         yield {"step": "open"}
-        for field, items in (("placements", plan.placements), ("evictions", plan.evictions)):
+        placements = placement_entries(plan.placements, plan.cards or {})
+        for field, items in (("placements", placements), ("evictions", plan.evictions)):
             for start in range(0, len(items), self._chunk):
                 yield {"step": "add", field: items[start : start + self._chunk]}
         yield {"step": "commit", "holds": _holds_in([plan])}
@@ -229,8 +230,17 @@ def _pods_in(plan: Plan) -> int:
     return max(1, len(plan.placements) + len(plan.evictions))
 
 
+def _entry_of(plan: Plan) -> Plan | Json:
+    """Its hold goes apart. Most plans go just as they are."""
+    placements = placement_entries(plan.placements, plan.cards or {})
+    if placements is plan.placements and not (plan.hold or plan.cards):
+        return plan
+    whole = {each.name: getattr(plan, each.name) for each in fields(plan)}
+    return whole | {"placements": placements, "hold": None, "cards": None}
+
+
 def _holds_in(plans: Sequence[Plan]) -> Json:
-    return {plan.id: hold_entry(plan.hold) for plan in plans if plan.hold}
+    return {plan.id: hold_entry(plan.hold, plan.cards or {}) for plan in plans if plan.hold}
 
 
 def _verdict(conflict: str, subject: str, node: str = "") -> Verdict:

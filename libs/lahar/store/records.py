@@ -7,7 +7,7 @@ import orjson
 from lahar.api.changes import Change, Intent, Update
 from lahar.api.kinds import POD
 from lahar.api.names import AGENT_SCHEDULER, GROUP_NAME
-from lahar.api.objects import Json
+from lahar.api.objects import Json, annotations_of
 from lahar.api.pods import PodPhase
 
 # The log's other event is "M", for any other modification.
@@ -20,8 +20,10 @@ _FOR_AGENT_SCHEDULER = orjson.dumps({"schedulerName": AGENT_SCHEDULER})[1:-1]
 
 
 class Record(NamedTuple):
-    """One version of one object, not yet decoded. The last eight fields are as they are stored."""
+    """One version of one object, not yet decoded. From `version_text` on it is the stored head."""
 
+    status: bytes
+    body: bytes
     kind: str
     key: str
     event: str
@@ -31,8 +33,7 @@ class Record(NamedTuple):
     node: str  # Where the ledger has placed a pod. Its body may not say so.
     source: str  # In a mirror, the API server's resourceVersion.
     intent: str  # Until the pod is bound: how many were committed with it, or that it is given up.
-    status: bytes
-    body: bytes
+    granted: str = ""  # The annotations of a pod's grant as JSON, until its body has them.
 
     @property
     def version(self) -> int:
@@ -68,6 +69,8 @@ class Record(NamedTuple):
         obj["metadata"]["resourceVersion"] = self.source or self.version_text
         if self.bound_node:
             obj["spec"]["nodeName"] = self.node
+        if self.granted:
+            obj["metadata"]["annotations"] = annotations_of(obj) | orjson.loads(self.granted)
         if self.status:
             obj["status"] = orjson.loads(self.status)
         return obj

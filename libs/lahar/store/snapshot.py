@@ -50,7 +50,7 @@ class Snapshot:
 
     async def get_many(self, kind: str, keys: Sequence[str]) -> dict[str, Json]:
         """Those of the objects that exist, by key."""
-        return {record.key: record.decode() for record in await self._records(kind, keys)}
+        return {record.key: record.decode() for record in await self.records(kind, keys)}
 
     async def page(self, kind: str, prefix: str = "", after: str = "", size: int = 1000) -> Page:
         """The next objects, in key order, whose keys start with `prefix`."""
@@ -59,7 +59,7 @@ class Snapshot:
         index = self._store.key("index", kind)
         found = await self._store.call("ZRANGE", index, start, end, "BYLEX", "LIMIT", 0, size + 1)
         keys = [key.decode() for key in found[:size]]
-        return Page(await self._records(kind, keys), keys[-1] if len(found) > size else None)
+        return Page(await self.records(kind, keys), keys[-1] if len(found) > size else None)
 
     async def scan(self, kind: str, prefix: str = "") -> AsyncIterator[list[Record]]:
         """Every page's records. Writes go on meanwhile, so they are not of one instant."""
@@ -92,19 +92,17 @@ class Snapshot:
                 raise CursorExpiredError
             after = int(entry_id[:-2])
             changes = zip(heads.decode().split("\n"), texts[::2], texts[1::2], strict=True)
-            records = (
-                Record._make((*head.split("\t"), status, body)) for head, status, body in changes
-            )
+            records = (Record(status, body, *head.split("\t")) for head, status, body in changes)
             entries.append(LogEntry(after, [record for record in records if record.kind in kinds]))
         return entries
 
-    async def _records(self, kind: str, keys: Sequence[str]) -> list[Record]:
+    async def records(self, kind: str, keys: Sequence[str]) -> list[Record]:
         if not keys:
             return []
         fields = (key + part for key in keys for part in ("", " status", " body"))
         found = await self._store.call("HMGET", self._store.key("objects", kind), *fields)
         return [
-            Record._make((kind, key, ADDED, *head.decode().split("\t"), status, body))
+            Record(status, body, kind, key, ADDED, *head.decode().split("\t"))
             for key, head, status, body in zip(
                 keys, found[::3], found[1::3], found[2::3], strict=True
             )

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lahar/v1/binder.proto\x12\x08lahar.v1\"u\n\rCommitRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1d\n\x05plans\x18\x05 \x03(\x0b\x32\x0e.lahar.v1.Plan\"h\n\x08Proposal\x12)\n\x06\x63ommit\x18\x01 \x01(\x0b\x32\x17.lahar.v1.CommitRequestH\x00\x12)\n\x06\x63reate\x18\x02 \x01(\x0b\x32\x17.lahar.v1.CreateRequestH\x00\x42\x06\n\x04work\"w\n\rCreateRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1f\n\x04pods\x18\x05 \x03(\x0b\x32\x11.lahar.v1.NewPods\"e\n\x07NewPods\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x10\n\x08template\x18\x02 \x01(\x0c\x12\'\n\nplacements\x18\x03 \x03(\x0b\x32\x13.lahar.v1.Placement\x12\x10\n\x08place_by\x18\x04 \x03(\x01\"*\n\x0eReleaseRequest\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x11\n\x0fReleaseResponse\"\xdb\x01\n\x04Plan\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x11\n\tgroup_uid\x18\x04 \x01(\t\x12\x18\n\x10group_generation\x18\x05 \x01(\x03\x12\'\n\nplacements\x18\x06 \x03(\x0b\x32\x13.lahar.v1.Placement\x12%\n\tevictions\x18\x07 \x03(\x0b\x32\x12.lahar.v1.Eviction\x12\x0e\n\x06holder\x18\x08 \x01(\t\x12\x0c\n\x04hold\x18\t \x01(\x0c\x12\x0e\n\x06passes\x18\n \x03(\t\"K\n\tPlacement\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x16\n\x0e\x66\x61llback_nodes\x18\x04 \x03(\t\"3\n\x08\x45viction\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"G\n\x0e\x43ommitResponse\x12#\n\x08verdicts\x18\x01 \x03(\x0b\x32\x11.lahar.v1.Verdict\x12\x10\n\x08revision\x18\x02 \x01(\x03\":\n\x07Verdict\x12\x10\n\x08\x63onflict\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t2\xc2\x01\n\x06\x42inder\x12;\n\x06\x43ommit\x12\x17.lahar.v1.CommitRequest\x1a\x18.lahar.v1.CommitResponse\x12;\n\x07Propose\x12\x12.lahar.v1.Proposal\x1a\x18.lahar.v1.CommitResponse(\x01\x30\x01\x12>\n\x07Release\x12\x18.lahar.v1.ReleaseRequest\x1a\x19.lahar.v1.ReleaseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lahar/v1/binder.proto\x12\x08lahar.v1\"u\n\rCommitRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1d\n\x05plans\x18\x05 \x03(\x0b\x32\x0e.lahar.v1.Plan\"h\n\x08Proposal\x12)\n\x06\x63ommit\x18\x01 \x01(\x0b\x32\x17.lahar.v1.CommitRequestH\x00\x12)\n\x06\x63reate\x18\x02 \x01(\x0b\x32\x17.lahar.v1.CreateRequestH\x00\x42\x06\n\x04work\"w\n\rCreateRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\r\n\x05lease\x18\x03 \x01(\t\x12\x15\n\rfencing_token\x18\x04 \x01(\x03\x12\x1f\n\x04pods\x18\x05 \x03(\x0b\x32\x11.lahar.v1.NewPods\"t\n\x07NewPods\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x10\n\x08template\x18\x02 \x01(\x0c\x12\'\n\nplacements\x18\x03 \x03(\x0b\x32\x13.lahar.v1.Placement\x12\x10\n\x08place_by\x18\x04 \x03(\x01\x12\r\n\x05\x63\x61rds\x18\x05 \x01(\x0c\"*\n\x0eReleaseRequest\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x11\n\x0fReleaseResponse\"\xea\x01\n\x04Plan\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05queue\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x11\n\tgroup_uid\x18\x04 \x01(\t\x12\x18\n\x10group_generation\x18\x05 \x01(\x03\x12\'\n\nplacements\x18\x06 \x03(\x0b\x32\x13.lahar.v1.Placement\x12%\n\tevictions\x18\x07 \x03(\x0b\x32\x12.lahar.v1.Eviction\x12\x0e\n\x06holder\x18\x08 \x01(\t\x12\x0c\n\x04hold\x18\t \x01(\x0c\x12\x0e\n\x06passes\x18\n \x03(\t\x12\r\n\x05\x63\x61rds\x18\x0b \x01(\x0c\"Z\n\tPlacement\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x16\n\x0e\x66\x61llback_nodes\x18\x04 \x03(\t\x12\r\n\x05grant\x18\x05 \x01(\x0c\"3\n\x08\x45viction\x12\x0b\n\x03pod\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\"G\n\x0e\x43ommitResponse\x12#\n\x08verdicts\x18\x01 \x03(\x0b\x32\x11.lahar.v1.Verdict\x12\x10\n\x08revision\x18\x02 \x01(\x03\":\n\x07Verdict\x12\x10\n\x08\x63onflict\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t2\xc2\x01\n\x06\x42inder\x12;\n\x06\x43ommit\x12\x17.lahar.v1.CommitRequest\x1a\x18.lahar.v1.CommitResponse\x12;\n\x07Propose\x12\x12.lahar.v1.Proposal\x1a\x18.lahar.v1.CommitResponse(\x01\x30\x01\x12>\n\x07Release\x12\x18.lahar.v1.ReleaseRequest\x1a\x19.lahar.v1.ReleaseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,21 +38,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATEREQUEST']._serialized_start=260
   _globals['_CREATEREQUEST']._serialized_end=379
   _globals['_NEWPODS']._serialized_start=381
-  _globals['_NEWPODS']._serialized_end=482
-  _globals['_RELEASEREQUEST']._serialized_start=484
-  _globals['_RELEASEREQUEST']._serialized_end=526
-  _globals['_RELEASERESPONSE']._serialized_start=528
-  _globals['_RELEASERESPONSE']._serialized_end=545
-  _globals['_PLAN']._serialized_start=548
-  _globals['_PLAN']._serialized_end=767
-  _globals['_PLACEMENT']._serialized_start=769
-  _globals['_PLACEMENT']._serialized_end=844
-  _globals['_EVICTION']._serialized_start=846
-  _globals['_EVICTION']._serialized_end=897
-  _globals['_COMMITRESPONSE']._serialized_start=899
-  _globals['_COMMITRESPONSE']._serialized_end=970
-  _globals['_VERDICT']._serialized_start=972
-  _globals['_VERDICT']._serialized_end=1030
-  _globals['_BINDER']._serialized_start=1033
-  _globals['_BINDER']._serialized_end=1227
+  _globals['_NEWPODS']._serialized_end=497
+  _globals['_RELEASEREQUEST']._serialized_start=499
+  _globals['_RELEASEREQUEST']._serialized_end=541
+  _globals['_RELEASERESPONSE']._serialized_start=543
+  _globals['_RELEASERESPONSE']._serialized_end=560
+  _globals['_PLAN']._serialized_start=563
+  _globals['_PLAN']._serialized_end=797
+  _globals['_PLACEMENT']._serialized_start=799
+  _globals['_PLACEMENT']._serialized_end=889
+  _globals['_EVICTION']._serialized_start=891
+  _globals['_EVICTION']._serialized_end=942
+  _globals['_COMMITRESPONSE']._serialized_start=944
+  _globals['_COMMITRESPONSE']._serialized_end=1015
+  _globals['_VERDICT']._serialized_start=1017
+  _globals['_VERDICT']._serialized_end=1075
+  _globals['_BINDER']._serialized_start=1078
+  _globals['_BINDER']._serialized_end=1272
 # @@protoc_insertion_point(module_scope)

@@ -123,9 +123,12 @@ class NewPods(_message.Message):
     TEMPLATE_FIELD_NUMBER: _builtins.int
     PLACEMENTS_FIELD_NUMBER: _builtins.int
     PLACE_BY_FIELD_NUMBER: _builtins.int
+    CARDS_FIELD_NUMBER: _builtins.int
     queue: _builtins.str
     template: _builtins.bytes
     """The admitted pod as JSON, with no name."""
+    cards: _builtins.bytes
+    """As a plan's."""
     @_builtins.property
     def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]: ...
     @_builtins.property
@@ -139,10 +142,11 @@ class NewPods(_message.Message):
         template: _builtins.bytes = ...,
         placements: _abc.Iterable[Global___Placement] | None = ...,
         place_by: _abc.Iterable[_builtins.float] | None = ...,
+        cards: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["place_by", b"place_by", "placements", b"placements", "queue", b"queue", "template", b"template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cards", b"cards", "place_by", b"place_by", "placements", b"placements", "queue", b"queue", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -199,6 +203,7 @@ class Plan(_message.Message):
     HOLDER_FIELD_NUMBER: _builtins.int
     HOLD_FIELD_NUMBER: _builtins.int
     PASSES_FIELD_NUMBER: _builtins.int
+    CARDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     queue: _builtins.str
     group: _builtins.str
@@ -209,6 +214,8 @@ class Plan(_message.Message):
     """The key of the hold that this plan ends, if there is one."""
     hold: _builtins.bytes
     """The hold that takes its place, as JSON. Empty if none does."""
+    cards: _builtins.bytes
+    """By node, the cards that its grants and its claim are on, as JSON. Empty if there are none."""
     @_builtins.property
     def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]: ...
     @_builtins.property
@@ -230,10 +237,11 @@ class Plan(_message.Message):
         holder: _builtins.str = ...,
         hold: _builtins.bytes = ...,
         passes: _abc.Iterable[_builtins.str] | None = ...,
+        cards: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evictions", b"evictions", "group", b"group", "group_generation", b"group_generation", "group_uid", b"group_uid", "hold", b"hold", "holder", b"holder", "id", b"id", "passes", b"passes", "placements", b"placements", "queue", b"queue"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cards", b"cards", "evictions", b"evictions", "group", b"group", "group_generation", b"group_generation", "group_uid", b"group_uid", "hold", b"hold", "holder", b"holder", "id", b"id", "passes", b"passes", "placements", b"placements", "queue", b"queue"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -247,10 +255,13 @@ class Placement(_message.Message):
     UID_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     FALLBACK_NODES_FIELD_NUMBER: _builtins.int
+    GRANT_FIELD_NUMBER: _builtins.int
     pod: _builtins.str
     """"namespace/name"."""
     uid: _builtins.str
     node: _builtins.str
+    grant: _builtins.bytes
+    """Its shares of cards and their annotations, as JSON. With a grant, no other node is tried."""
     @_builtins.property
     def fallback_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Tried in order if the node is refused, for a lone pod with no rule that spans nodes."""
@@ -262,10 +273,11 @@ class Placement(_message.Message):
         uid: _builtins.str = ...,
         node: _builtins.str = ...,
         fallback_nodes: _abc.Iterable[_builtins.str] | None = ...,
+        grant: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback_nodes", b"fallback_nodes", "node", b"node", "pod", b"pod", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback_nodes", b"fallback_nodes", "grant", b"grant", "node", b"node", "pod", b"pod", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -57,6 +57,12 @@ function account.NodeShard(name, entry)
   if now == '' then redis.call('DEL', key) else redis.call('SET', key, now) end
 end
 
+function account.HyperNode(name, entry)
+  if entry and redis.call('HGET', HYPERNODES, name) == entry.digest then return end
+  if entry then redis.call('HSET', HYPERNODES, name, entry.digest) else redis.call('HDEL', HYPERNODES, name) end
+  redis.call('HSET', META, TOPOLOGY, integer(revision))
+end
+
 -- What `add_claims` follows: from a claim that pods may share to its volume, and from that to its
 -- driver, which a node may limit.
 local function storage_account(field_prefix)
@@ -75,6 +81,7 @@ account.CSINode = storage_account('node:')
 
 -- A gang's pods follow it to its queue, as they do in the scheduler. They all have the same one.
 function account.PodGroup(key, entry)
+  redis.call(entry and entry.minds_topology and 'SADD' or 'SREM', TOPOLOGY_GROUPS, key)
   local member = entry and redis.call('SRANDMEMBER', MEMBERS .. key)
   if not member or select(2, charge_of(member)) == entry.queue then return end
   for _, pod_key in ipairs(redis.call('SMEMBERS', MEMBERS .. key)) do
@@ -94,6 +101,8 @@ function account.Pod(pod_key, entry, object, is_new)
   local queue, group = nil, entry.group or ''
   if not is_new then
     local node, _, charged_group, demand_text = charge_of(pod_key)
+    -- Until its Binding lands, only the ledger knows of its cards.
+    if object.granted then entry.demand = entry.demand .. string.match(demand_text, '\t.*') end
     demand_text = demand_text or redis.call('HGET', DEMANDS, pod_key)
     local has_same_payer = not node or not entry.queue or charged_group == group
     if (node or '') == object.node and demand_text == entry.demand and has_same_payer then return end

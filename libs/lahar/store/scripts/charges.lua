@@ -9,6 +9,7 @@ local function adjust_usage(node, queue, demand, sign)
   node_moves(node)
   for resource, amount in pairs(demand.amounts) do adjust(key, 'used:' .. resource, integer(sign * amount)) end
   for _, mark in ipairs(demand.holds) do adjust(key, 'held:' .. mark, sign) end
+  if demand.cards then adjust_cards(node, demand.cards, sign) end
   if queue ~= '' then adjust_queue(queue, demand, sign) end
 end
 

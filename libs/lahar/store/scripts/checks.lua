@@ -7,6 +7,13 @@ local PLAN_MEMORY_SECONDS = 300
 -- its members, and would start the gang below its minimum.
 local refused_groups = request.refused_groups or {}
 
+local topology_changed_at
+
+local function has_missed_topology(group)
+  topology_changed_at = topology_changed_at or tonumber(redis.call('HGET', META, TOPOLOGY) or 0)
+  return topology_changed_at > request.revision and redis.call('SISMEMBER', TOPOLOGY_GROUPS, group) == 1
+end
+
 local function check_work(plan)
   if plan.group == '' then return end
   if refused_groups[plan.group] then return 'group-changed', plan.group end
@@ -14,6 +21,7 @@ local function check_work(plan)
   if not group or group.uid ~= plan.group_uid or group.generation ~= plan.group_generation then
     return 'group-changed', plan.group
   end
+  if has_missed_topology(plan.group) then return 'topology-changed', plan.group end
 end
 
 -- Leaves the pod's record and demand on the placement.
@@ -26,6 +34,7 @@ local function check_pod(placement, seen)
   local demand_text = redis.call('HGET', DEMANDS, key)
   if not demand_text then return 'pod-gone', key end
   seen[key] = true
+  if placement.suffix then demand_text = demand_text .. placement.suffix end
   placement.record, placement.demand_text, placement.demand = pod, demand_text, demand_from(demand_text)
 end
 
@@ -51,11 +60,34 @@ local function add_to_sum(sum, demand)
   return sum
 end
 
+local function add_cards_to_sum(sum, tally, deck)
+  sum.cards, sum.deck = add_tally(sum.cards or {}, tally, 1), sum.deck or {}
+  for name, card in pairs(deck) do sum.deck[name] = card end
+end
+
 local function add_to_sums(sums, placements)
   for _, placement in ipairs(placements) do
     sums[placement.node] = add_to_sum(sums[placement.node], placement.demand)
     if not sums[placement.node] then return 'port-taken', placement.node end
+    if placement.deck then add_cards_to_sum(sums[placement.node], placement.demand.cards, placement.deck) end
   end
+end
+
+-- Returns a conflict, or else the node's tally with the sum in it, packed.
+local function check_cards(key, sum, plan)
+  for name in pairs(sum.cards) do
+    if not (sum.deck[name] and sum.deck[name].is_healthy) then return 'node-changed' end
+  end
+  local stored = redis.call('HMGET', key, 'cards', 'card-holds')
+  local total = add_tally(add_tally(unpacked(stored[1]), sum.freed_cards or {}, -1), sum.cards, 1)
+  if is_overbooked(sum.deck, total, sum.cards) then return 'card-full' end
+  local packed = cmsgpack.pack(total)
+  if not stored[2] then return nil, packed end
+  for holder, tally in pairs(unpacked(stored[2])) do
+    if not passed_by(plan)[holder] then add_tally(total, tally, 1) end
+  end
+  if is_overbooked(sum.deck, total, sum.cards) then return 'node-held' end
+  return nil, packed
 end
 
 -- Leaves on the sum its `usage`: the node's fields as `accept` will set them. Within a node's
@@ -75,6 +107,11 @@ local function check_node(name, sum, plan)
     if spare < 0 then return 'node-full', name end
     is_held = is_held or (kept and spare < (kept[resource] or 0))
     usage[2 * index - 1], usage[2 * index] = fields[2 * index + 2], integer(used)
+  end
+  if sum.cards then
+    local conflict, tally = check_cards(key, sum, plan)
+    if conflict then return conflict, name end
+    usage[2 * #resources + 1], usage[2 * #resources + 2] = 'cards', tally
   end
   if is_held then return 'node-held', name end
   for mark in pairs(sum.shuns) do
@@ -180,8 +217,13 @@ local function accept(plan, sums, totals, lone_node)
 end
 
 -- In a mirror this is only the intent, which notes how many pods were committed together.
-local function bind(pod_key, record, node, plan, demand_text)
+local function bind(pod_key, record, node, plan, demand_text, annotations)
   record.node, record.intent = node, is_mirror and integer(plan.size) or ''
+  if annotations then
+    -- With its body, the log tells readers that more than its node is new.
+    record.granted = annotations
+    record.status, record.body = load_part('Pod', pod_key, 'status'), load_part('Pod', pod_key, 'body')
+  end
   save('Pod', pod_key, record)
   record_charge(pod_key, node, plan.queue, plan.group, demand_text)
 end

@@ -41,7 +41,7 @@ local function commit(plan)
   plan.size = #placements
   for _, placement in ipairs(placements) do
     spoil_stage_of(placement.pod, 'pod-placed')
-    bind(placement.pod, placement.record, placement.node, plan, placement.demand_text)
+    bind(placement.pod, placement.record, placement.node, plan, placement.demand_text, placement.annotations)
   end
   for _, eviction in ipairs(plan.evictions) do evict(eviction) end
   if #plan.evictions > 0 then note_evicting(plan) end

@@ -40,10 +40,10 @@ local function create(pods, like)
   take_room(sums)
   charge_queue(like.queue, totals)
   for _, pod in ipairs(pods) do
-    pod.generation, pod.status = 1, request.status
+    pod.generation, pod.status, pod.granted = 1, request.status, pod.annotations
     save(KIND, pod.pod, pod, true)
-    redis.call('HSET', DEMANDS, pod.pod, like.demand)
-    record_charge(pod.pod, pod.node, like.queue, '', like.demand)
+    redis.call('HSET', DEMANDS, pod.pod, pod.demand_text)
+    record_charge(pod.pod, pod.node, like.queue, '', pod.demand_text)
     if is_mirror then redis.call('ZADD', RESERVED, integer(1000 * now + request.reserve_ms), pod.pod) end
     answer('', pod.node)
   end
@@ -61,9 +61,10 @@ end
 
 if request.epoch == epoch and not is_current() then return false end
 for _, like in ipairs(request.pods) do
-  local demand, pods = demand_from(like.demand), like.placements
+  local pods = like.placements
   for index, pod in ipairs(pods) do
-    pod.demand, pod.body, next_body = demand, ARGV[next_body], next_body + 1
+    pod.demand_text = pod.suffix and like.demand .. pod.suffix or like.demand
+    pod.demand, pod.body, next_body = demand_from(pod.demand_text), ARGV[next_body], next_body + 1
     -- A reservation's caller looks at its own clock, which may not be this one, before it creates.
     pod.is_late = not is_mirror and now >= (tonumber(like.place_by[index]) or math.huge)
   end

@@ -15,10 +15,17 @@ local function check_victims(evictions)
 end
 
 -- `placed` is what the plan itself adds to the node.
-local function check_claimed_node(name, room, freed, placed, plan)
-  local asked = {}
-  for resource, amount in pairs(room) do asked[resource] = amount + (placed[resource] or 0) - (freed[resource] or 0) end
-  local conflict = check_node(name, { amounts = asked, shuns = {} }, plan)
+local function check_claimed_node(name, claim, placed, plan)
+  local sum, freed = { amounts = {}, shuns = {} }, claim.freed_on[name] or {}
+  for resource, amount in pairs(claim.room[name]) do
+    sum.amounts[resource] = amount + (placed.amounts[resource] or 0) - (freed[resource] or 0)
+  end
+  if claim.cards[name] then
+    add_cards_to_sum(sum, claim.cards[name], claim.decks[name])
+    if placed.cards then add_cards_to_sum(sum, placed.cards, placed.deck) end
+    sum.freed_cards = claim.freed_cards[name]
+  end
+  local conflict = check_node(name, sum, plan)
   return conflict == 'node-held' and 'node-full' or conflict
 end
 
@@ -40,9 +47,8 @@ end
 
 -- Invariant: nothing is evicted for a claimant that would not fit once its victims have gone.
 local function check_claim(claim, sums, totals, plan)
-  for name, room in pairs(claim.room) do
-    local placed = sums[name] and sums[name].amounts or {}
-    local conflict = check_claimed_node(name, room, claim.freed_on[name] or {}, placed, plan)
+  for name in pairs(claim.room) do
+    local conflict = check_claimed_node(name, claim, sums[name] or { amounts = {} }, plan)
     if conflict then return conflict, name end
   end
   return check_claimed_quota(claim, totals, plan)

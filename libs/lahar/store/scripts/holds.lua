@@ -53,16 +53,13 @@ local function kept_in_queue(name, resource, sum, plan)
   return billions, units
 end
 
-local function set_room(node, key, room)
-  local packed = redis.call('HGET', NODE .. node, 'holds')
-  local holds = packed and cmsgpack.unpack(packed) or {}
-  holds[key] = room
+local function set_room(node, key, room, tally)
+  local stored = redis.call('HMGET', NODE .. node, 'holds', 'card-holds')
+  local holds, tallies = unpacked(stored[1]), unpacked(stored[2])
+  holds[key], tallies[key] = room, tally
   node_moves(node)
-  if next(holds) then
-    redis.call('HSET', NODE .. node, 'holds', cmsgpack.pack(holds))
-  else
-    redis.call('HDEL', NODE .. node, 'holds')
-  end
+  set_packed(NODE .. node, 'holds', holds)
+  if tally or stored[2] then set_packed(NODE .. node, 'card-holds', tallies) end
 end
 
 local function give_back(key, hold)
@@ -78,7 +75,7 @@ local function keep(key, hold)
   local nodes = {}
   for node, room in pairs(hold.room) do
     nodes[#nodes + 1] = node
-    set_room(node, key, room)
+    set_room(node, key, room, hold.cards[node])
   end
   for resource, amount in pairs(hold.quota) do adjust_line(hold.queue, 'kept:' .. resource, amount) end
   stored_holds[key] = {

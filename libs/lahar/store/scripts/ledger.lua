@@ -7,6 +7,8 @@ local MEMBERS = LEDGER .. 'members:'
 local RESERVATION, RESERVED = 'Reservation', LEDGER .. 'reserved'
 local STAGES, STAGED_PODS = LEDGER .. 'stages', LEDGER .. 'staged-pods'
 local STORAGE, MARKS = LEDGER .. 'storage', LEDGER .. 'marks:'
+-- Each HyperNode's digest, and the PodGroups that mind them. `meta` has when one last changed.
+local HYPERNODES, TOPOLOGY_GROUPS, TOPOLOGY = LEDGER .. 'hypernodes', LEDGER .. 'topology-groups', 'topology'
 local BILLION = 1e9
 
 local decoded_demands = {}
@@ -36,8 +38,18 @@ local function node_moves(name)
   end
 end
 
+-- A pod that has shares of cards has them after a tab, with the amounts that they come to.
+local function decode_demand(text)
+  local tab = string.find(text, '\t', 1, true)
+  if not tab then return cjson.decode(text) end
+  local demand, added = cjson.decode(string.sub(text, 1, tab)), cjson.decode(string.sub(text, tab))
+  for resource, amount in pairs(added.amounts) do demand.amounts[resource] = amount > 0 and amount or nil end
+  demand.cards = added.cards
+  return demand
+end
+
 local function demand_from(text)
-  if not decoded_demands[text] then decoded_demands[text] = cjson.decode(text) end
+  if not decoded_demands[text] then decoded_demands[text] = decode_demand(text) end
   return decoded_demands[text]
 end
 

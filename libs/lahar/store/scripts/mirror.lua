@@ -93,7 +93,7 @@ local function reflect(kind, op)
   end
   if not op.uid then return end
   if op.body == '' then op.body, op.generation = nil, old.generation end
-  if old and keeps_intent(old, op) then op.node, op.intent = old.node, old.intent end
+  if old and keeps_intent(old, op) then op.node, op.intent, op.granted = old.node, old.intent, old.granted end
   local reserved = kind == 'Pod' and not old and end_reservation(op.key)
   save(kind, op.key, op, not old)
   if settle then settle(op.key, op.entry, op, not old) end

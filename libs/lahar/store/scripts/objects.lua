@@ -46,15 +46,15 @@ end
 
 -- An object is three fields: a short head that scripts work with, and its status and body as JSON.
 -- The JSON is only passed along. cjson would turn [] into {} and round numbers, and Lua hashes every
--- byte of each string that it builds.
+-- byte of each string that it builds. So the annotations of a pod's grant go at the end of its head.
 local function load(kind, key)
   local head = redis.call('HGET', OBJECTS .. kind, key)
   if not head then return nil end
-  local version, uid, generation, node, source, intent =
-    string.match(head, '^(%d+)\t([^\t]*)\t(%d+)\t([^\t]*)\t([^\t]*)\t(.*)$')
+  local version, uid, generation, node, source, intent, granted =
+    string.match(head, '^(%d+)\t([^\t]*)\t(%d+)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t?(.*)$')
   return {
     version = version, uid = uid, generation = tonumber(generation), node = node,
-    source = source, intent = intent,
+    source = source, intent = intent, granted = granted ~= '' and granted,
   }
 end
 
@@ -69,6 +69,7 @@ local function log_change(kind, key, event, object)
     '%d\t%s\t%d\t%s\t%s\t%s',
     revision, object.uid, object.generation, object.node, object.source or '', object.intent or ''
   )
+  if object.granted then head = head .. '\t' .. object.granted end
   local status = object.status or load_part(kind, key, 'status')
   local body = object.body or load_part(kind, key, 'body')
   local count = #logged_heads + 1

@@ -83,7 +83,8 @@ function steps.add()
   for _, placement in ipairs(placements) do
     spoil_stage_of(placement.pod, 'pod-placed')
     redis.call('HSET', STAGED_PODS, placement.pod, id)
-    redis.call('RPUSH', PODS, cmsgpack.pack({ placement.pod, placement.uid, placement.node, placement.demand_text }))
+    local staged = { placement.pod, placement.uid, placement.node, placement.demand_text, placement.annotations }
+    redis.call('RPUSH', PODS, cmsgpack.pack(staged))
   end
   for _, eviction in ipairs(evictions) do
     if request.is_claim then watch_victim(eviction.pod) end
@@ -150,12 +151,12 @@ function steps.commit()
   if evicts then note_evicting(request.plan) end
 end
 
-local function settle_pod(plan, key, uid, node, demand_text)
+local function settle_pod(plan, key, uid, node, demand_text, annotations)
   let_go(key)
   if state ~= 'committed' then return end
   local record = load('Pod', key)
   if record and record.uid == uid and record.node == '' and redis.call('HEXISTS', DEMANDS, key) == 1 then
-    bind(key, record, node, plan, demand_text)
+    bind(key, record, node, plan, demand_text, annotations)
   else
     adjust_usage(node, plan.queue, demand_from(demand_text), -1)
   end
