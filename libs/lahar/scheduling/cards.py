@@ -20,6 +20,8 @@ from lahar.api.devices.cards import (
     overbooked,
     with_hand,
 )
+from lahar.api.devices.families import charge_for
+from lahar.api.resources import Amounts
 from lahar.scheduling.arrays import Floats, Rows, padded
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 NO_CARDS = Inventory()
 _MOST_ANSWERS, _SPARE_CODES = 512, 4096
+_ABOVE_ANY_SCORE = 1e6
 
 
 class CardColumns:
@@ -34,6 +37,7 @@ class CardColumns:
 
     def __init__(self) -> None:
         self.dealer: CardDealer | None = None
+        self.is_frugal = False  # Whether the hand with the least memory is the best.
         self.inventories: dict[int, Inventory] = {}
         self._shares: dict[int, Counter[Share]] = {}  # Those that are only held, too.
         self._held: dict[int, Counter[Share]] = {}
@@ -44,6 +48,7 @@ class CardColumns:
         self._decks: list[Deck] = [()]
         self._code_of: dict[Deck, int] = {(): 0}
         self._answers: dict[Hashable, Floats] = {}  # Each has one item a code; NaN if unknown.
+        self._least: dict[Ask, Amounts] = {}
 
     @property
     def codes(self) -> Rows:
@@ -107,16 +112,34 @@ class CardColumns:
         def score(deck: Deck) -> float:
             hand = self.best_hand(ask, deck)
             assert self.dealer
+            if hand and self.is_frugal:
+                return -_ABOVE_ANY_SCORE * _memory_of(hand)
             return -math.inf if hand is None else self.dealer.score_hand(deck, hand)
 
-        return self._by_code(ask, self.codes[rows], score)
+        return self._by_code((ask, "frugal") if self.is_frugal else ask, self.codes[rows], score)
+
+    def least_charge(self, ask: Ask) -> Amounts:
+        """What a percentage, a template or a whole card comes to on the smallest cards."""
+        if ask not in self._least:
+            if len(self._least) >= _MOST_ANSWERS:
+                self._least.clear()
+            decks = [self._decks[code] for code in np.unique(self._idle_codes).tolist()]
+            hands = (hand for deck in decks for hand in self._all_hands(ask, deck))
+            least = min(hands, key=_memory_of, default=())
+            self._least[ask] = charge_for(tuple([share for _, share in least]))
+        return self._least[ask]
+
+    def would_serve(self, ask: Ask, deck: Deck, place: int) -> bool:
+        """Whether that card is one of those that the ask needs, if others like it can be found."""
+        return bool(self.best_hand(ask, (deck[place],) * len(deck)))
 
     def counts(
         self, ask: Ask, most: int, rows: Rows | slice = slice(None), *, if_empty: bool = False
     ) -> Floats:
         """How many such pods the cards of each node would serve, up to `most`."""
         codes = (self._idle_codes if if_empty else self.codes)[rows]
-        return self._by_code((ask, most), codes, lambda deck: self.count_in(ask, deck, most))
+        question = ask, most, self.is_frugal
+        return self._by_code(question, codes, lambda deck: self.count_in(ask, deck, most))
 
     def count_in(self, ask: Ask, deck: Deck, most: int) -> int:
         for count in range(most):
@@ -143,6 +166,7 @@ class CardColumns:
         if inventory == self.inventories.get(row, NO_CARDS):
             return False
         self.inventories[row] = inventory
+        self._least.clear()
         if inventory == NO_CARDS:
             del self.inventories[row]
         self._idle_codes[row] = self._code_for(tuple([(card, IDLE) for card in inventory.cards]))
@@ -172,6 +196,10 @@ class CardColumns:
         self._codes, self._idle_codes = padded(self._codes, rows), padded(self._idle_codes, rows)
 
     def _hands(self, ask: Ask, deck: Deck) -> Iterable[Hand]:
+        hands = self._all_hands(ask, deck)
+        return sorted(hands, key=_memory_of)[:1] if self.is_frugal else hands
+
+    def _all_hands(self, ask: Ask, deck: Deck) -> Iterable[Hand]:
         assert self.dealer
         return self.dealer.hands(ask, deck)
 
@@ -191,3 +219,7 @@ class CardColumns:
         for code in set(codes[np.isnan(known[codes])].tolist()):
             known[code] = answer(self._decks[code])
         return known[codes]
+
+
+def _memory_of(hand: Hand) -> int:
+    return sum(share.memory for _, share in hand)
