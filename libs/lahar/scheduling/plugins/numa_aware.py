@@ -93,7 +93,7 @@ class NumaAware:
         if pod and pod.shape.numa_policy and not pod.shape.pins and not change.update:
             _warn_of_no_effect(pod, change, state)
         if pod and pod.shape.pins and (host := self._columns.hosts.get(pod.row)):
-            host.meet(pod, is_first_sight=not (change.update or change.intent))
+            host.meet(pod, change)
             self._columns.touched.add(pod.row)
         if self._columns.touched:
             self._columns.catch_up(state)

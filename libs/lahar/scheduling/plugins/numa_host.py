@@ -1,8 +1,11 @@
 """One node's book, kept in step with its pods and its Numatopology."""
 
+import math
 from itertools import groupby
 
+from lahar.api.changes import Change
 from lahar.api.cpusets import cpus_kept
+from lahar.api.times import parse_timestamp
 from lahar.scheduling.plugins.numa_book import Book, Member, Outlook, book_from
 from lahar.scheduling.plugins.numa_reports import Report
 from lahar.scheduling.records import Pod, Standing
@@ -47,11 +50,19 @@ class Host:
                 book.note_admitted(member)
         return book.members != known
 
-    def meet(self, pod: Pod, *, is_first_sight: bool) -> None:
+    def meet(self, pod: Pod, change: Change) -> None:
         """Kinds come in no order, so a report may have shown a pod before the pod was seen."""
         book, member = self._book, _member(pod)
-        is_likely = is_first_sight or (pod.bar and cpus_kept(member[1]) == book.unowned)
-        if is_likely and book.unowned and member not in book.members and self._may_be_shown(pod):
+        if not book.unowned or member in book.members or not self._may_be_shown(pod):
+            return
+        is_first_sight = not (change.update or change.intent)
+        if self._report.written < math.inf:
+            created = parse_timestamp(change.object["metadata"]["creationTimestamp"])
+            is_shown = is_first_sight and created <= self._report.written
+        else:
+            is_last_piece = bool(pod.bar) and cpus_kept(pod.shape.pins) == book.unowned
+            is_shown = is_last_piece or (is_first_sight and pod.started is not None)
+        if is_shown:
             book.adopt(member)
 
     def hear(self, report: Report) -> None:
