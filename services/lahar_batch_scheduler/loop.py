@@ -10,11 +10,12 @@ import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from lahar.api.changes import Change, Write
-from lahar.api.plans import Conflict
+from lahar.api.plans import Conflict, Plan
 from lahar.runtime.binder_client import BinderClient
 from lahar.runtime.driver import catch_up
 from lahar.runtime.host import Host, until_first_ends
 from lahar.runtime.reporting import write_reports
+from lahar.scheduling.card_plans import with_cards
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import until_available
@@ -126,7 +127,7 @@ class SchedulingLoop:
 
     async def _schedule(self) -> int:
         with _CYCLE_SECONDS.time():
-            plans = await self.ask(lambda scheduler: scheduler.schedule(time.time()))
+            plans = await self.ask(_run_cycle)
         if not plans:
             return 0
         _PROPOSED.inc(sum(len(plan.placements) for plan in plans))
@@ -168,3 +169,7 @@ class SchedulingLoop:
             return take(scheduler, time.time())
 
         return await self.ask(take_all)
+
+
+def _run_cycle(scheduler: Scheduler) -> list[Plan]:
+    return with_cards(scheduler.schedule(time.time()), scheduler.state.nodes)

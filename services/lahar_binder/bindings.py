@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import TypeVar
 
+import orjson
 import structlog
 from prometheus_client import Counter, Gauge
 
 from lahar.api.changes import Intent
-from lahar.api.kinds import POD
+from lahar.api.kinds import NODE, POD
 from lahar.api.names import BOUND_WITH
 from lahar.api.objects import Json, split_key
 from lahar.api.pods import SCHEDULER_ERROR, fence_condition, unscheduled_condition
@@ -23,8 +24,9 @@ from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.leases import Fence
 from lahar.store.ledger import Ledger
-from lahar.store.records import DELETED
+from lahar.store.records import DELETED, Record
 from lahar.store.snapshot import LONGEST_WAIT, Snapshot
+from lahar_binder.node_locks import NodeLocks
 from lahar_binder.volumes import VolumeGate
 
 T = TypeVar("T")
@@ -53,8 +55,9 @@ class Bindings:
         self._kube = kube
         self._fence = fence
         self._ledger = Ledger(store)
-        self._feed = Feed(Snapshot(store), {POD, *volumes.kinds}, rest=0)
+        self._feed = Feed(Snapshot(store), {POD, NODE, *volumes.kinds}, rest=0)
         self._volumes = volumes
+        self._locks = NodeLocks(kube, store)
         self._bursts = Bursts(store)
         self._slots = asyncio.Semaphore(concurrency)
         self._intents: dict[str, Intent] = {}
@@ -65,43 +68,53 @@ class Bindings:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._bursts.announce_for_ever())
                 group.create_task(self._volumes.run())
+                group.create_task(self._locks.run())
                 while True:
-                    for key, intent in (await self._news()).items():
-                        group.create_task(self._carry_out(key, intent))
+                    for key, pod in (await self._news()).items():
+                        group.create_task(self._carry_out(pod, self._intents[key]))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
             _OPEN.set(0)
 
-    async def _news(self) -> dict[str, Intent]:
-        news: dict[str, Intent] = {}
+    async def _news(self) -> dict[str, Record]:
+        news: dict[str, Record] = {}
         records = await self._feed.read_records(LONGEST_WAIT)
         self._volumes.observe(records, self._feed.revision)
+        self._locks.observe(records)
         for record in (each for each in records if each.kind == POD):
             key = record.key
             if not record.intent or record.event == DELETED:
                 for known in (news, self._intents, self._causes):
                     known.pop(key, None)
             elif (intent := record.as_intent()) != self._intents.get(key):
-                news[key] = self._intents[key] = intent
+                news[key], self._intents[key] = record, intent
         _OPEN.set(len(self._intents))
         return news
 
-    async def _carry_out(self, key: str, intent: Intent) -> None:
+    async def _carry_out(self, pod: Record, intent: Intent) -> None:
         """Ends by itself once the intent is outdated: cancelling a request costs its connection."""
+        key = pod.key
         if intent.is_abandoned:
             await self._move_version(key, intent)
         elif cause := await self._volumes.until_ready(key):
             _BINDINGS.labels("no-volume").inc()
             await self._abandon(key, intent, cause)
-        elif cause := await self._bind(key, intent):
+        elif pod.granted and (cause := await self._lock_node(pod, intent)):
+            _BINDINGS.labels("no-lock").inc()
+            await self._abandon(key, intent, cause)
+        elif cause := await self._bind(pod, intent):
             _BINDINGS.labels("refused").inc()
             log.warning("a Binding was refused", pod=key, node=intent.node, cause=cause)
             await self._abandon(key, intent, f"its Binding to {intent.node} was refused: {cause}")
 
-    async def _bind(self, key: str, intent: Intent) -> str | None:
+    async def _lock_node(self, pod: Record, intent: Intent) -> str | None:
+        return await self._locks.until_locked(pod) if self._intents.get(pod.key) is intent else None
+
+    async def _bind(self, pod: Record, intent: Intent) -> str | None:
         """Returns the server's words if it refuses for good."""
-        path, binding = f"{object_path(POD, key)}/binding", _binding(key, intent)
+        key = pod.key
+        path, binding = f"{object_path(POD, key)}/binding", _binding(pod, intent)
 
         async def send() -> Reply | None:
             if self._intents.get(key) is not intent:
@@ -154,15 +167,19 @@ class Bindings:
             await asyncio.sleep(_MIRROR_PATIENCE)
 
 
-def _binding(key: str, intent: Intent) -> Json:
-    namespace, name = split_key(key)
+def _binding(pod: Record, intent: Intent) -> Json:
+    """The server copies its annotations to the pod, in the write that gives it its node."""
+    namespace, name = split_key(pod.key)
     metadata: Json = {
         "namespace": namespace,
         "name": name,
         "uid": intent.uid,
         "resourceVersion": intent.version,
     }
+    annotations = orjson.loads(pod.granted) if pod.granted else {}
     if intent.together > 1:
-        metadata["annotations"] = {BOUND_WITH: str(intent.together)}
+        annotations[BOUND_WITH] = str(intent.together)
+    if annotations:
+        metadata["annotations"] = annotations
     target = {"kind": "Node", "name": intent.node}
     return {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}

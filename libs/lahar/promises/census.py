@@ -1,15 +1,26 @@
 """Who is where, and what each node and queue has and allows, as of the last change."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from lahar.api import names
 from lahar.api.changes import Change
+from lahar.api.devices.cards import (
+    UNKNOWN_CARD,
+    Card,
+    Inventory,
+    Load,
+    Share,
+    Shares,
+    deck_of,
+    overbooked,
+)
+from lahar.api.devices.families import held_request, inventory_of, shares_of, wants_cards
 from lahar.api.holds import hold_key
 from lahar.api.kinds import NODE, POD_GROUP, QUEUE
-from lahar.api.objects import Json, annotations_of, key_of, make_key
+from lahar.api.objects import Json, annotations_of, key_of, labels_of, make_key
 from lahar.api.pods import (
     ENDED_PHASES,
     HostPort,
@@ -25,6 +36,8 @@ from lahar.api.resources import Amounts, add, node_allocatable, pod_request
 
 Place = tuple[str, str]  # A node or a queue: its kind and its name.
 
+_AMOUNTS = ("memory", "cores", "cpus")  # Of a card.
+
 
 @dataclass(slots=True)
 class Pod:
@@ -35,6 +48,8 @@ class Pod:
     queue: str  # Empty for another scheduler's.
     role: str
     request: Amounts
+    shares: Shares
+    labels: Mapping[str, str]
     ports: tuple[HostPort, ...]
     holds_room: bool
     is_member: bool
@@ -68,9 +83,11 @@ class Census:
         self.queues: dict[str, Terms] = {}
         self.used: dict[Place, Amounts] = defaultdict(dict)
         self.with_ports: dict[str, dict[str, Pod]] = defaultdict(dict)  # By node.
+        self.with_shares: dict[str, dict[str, Pod]] = defaultdict(dict)  # By node.
         self.in_group: dict[str, dict[str, Pod]] = defaultdict(dict)
         self.terminating: dict[str, Pod] = {}  # Those that still hold room.
         self._limits: dict[Place, Amounts] = {}
+        self._inventories: dict[str, Inventory] = {}
         self._lines: dict[str, list[Place]] = {}
         self._is_tree_stale = False
 
@@ -98,6 +115,22 @@ class Census:
             total = used.get(resource, 0) + more.get(resource, 0)
             if (limit := limits.get(resource, if_unset)) is not None and total > limit:
                 yield f"{resource} {total} of {limit}"
+
+    def shares_on(self, node: str, but: Container[str] = ()) -> list[Share]:
+        pods = self.with_shares[node].values()
+        return [share for pod in pods if pod.key not in but for share in pod.shares]
+
+    def card_excesses(self, node: str, asked: Shares, others: Iterable[Share]) -> Iterator[str]:
+        """Each of the asked cards that would not bear all of these shares."""
+        inventory = self._inventories.get(node, Inventory())
+        deck = deck_of(inventory, [*asked, *others])
+        named = [(card.family, name) for name, (card, _) in zip(inventory.ids, deck, strict=True)]
+        over = {named[place]: deck[place] for place in overbooked(deck)}
+        for family, name in dict.fromkeys((share.family, share.card) for share in asked):
+            if (family, name) in over:
+                yield f"the card {name} overbooked ({_describe(*over[family, name])})"
+            elif (family, name) not in named and name != UNKNOWN_CARD:
+                yield f"no card {name}"
 
     def shortfalls(self, key: str, members: Iterable[Pod]) -> Iterator[str]:
         if (group := self.groups.get(key)) is None:
@@ -133,7 +166,9 @@ class Census:
             self._on_queue(change)
         elif change.deleted:
             self._limits.pop((NODE, change.key), None)
+            self._inventories.pop(change.key, None)
         else:
+            self._inventories[change.key] = inventory_of(change.object)
             self._limits[NODE, change.key] = node_allocatable(change.object)
 
     def end_step(self) -> None:
@@ -186,6 +221,10 @@ class Census:
             queue = self.groups[group].queue
         is_ours = group or pod["spec"].get("schedulerName") in names.ALL_SCHEDULER_NAMES
         has_ended, node = phase_of(pod) in ENDED_PHASES, node_of(pod)
+        request = old.request if old else pod_request(pod["spec"])
+        shares: Shares = ()
+        if node and wants_cards(request):
+            request, shares = held_request(pod), shares_of(pod)
         return Pod(
             key=key_of(pod),
             uid=metadata["uid"],
@@ -193,7 +232,9 @@ class Census:
             group=group,
             queue=queue if is_ours else "",
             role=annotations.get(names.TASK_SPEC, ""),
-            request=old.request if old else pod_request(pod["spec"]),
+            request=request,
+            shares=shares,
+            labels=labels_of(pod),
             ports=tuple(host_ports(pod["spec"])),
             holds_room=bool(node) and not has_ended,
             is_member=has_ended or (bool(node) and not is_terminating(pod)),
@@ -207,9 +248,17 @@ class Census:
             for place in self.places_of(pod):
                 add(self.used[place], pod.request, times)
             indexes += [self.with_ports[pod.node]] if pod.ports else []
+            indexes += [self.with_shares[pod.node]] if pod.shares else []
             indexes += [] if pod.is_member else [self.terminating]
         for index in indexes:
             if times > 0:
                 index[pod.key] = pod
             else:
                 del index[pod.key]
+
+
+def _describe(card: Card, load: Load) -> str:
+    parts = [f"{load.users} of {1 if load.is_exclusive else card.slots} shares"]
+    parts += (f"{n} {getattr(load, n)} of {getattr(card, n)}" for n in _AMOUNTS if getattr(load, n))
+    parts += (f"layout {name}" for name in sorted(load.layouts))
+    return ", ".join([*parts, *(f"piece {name}" for name in load.pieces)])

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from lahar.api.changes import Change
 from lahar.api.evictions import eviction_cause
 from lahar.api.holds import Hold, read_hold
-from lahar.api.kinds import HOLD, NODE, POD, POD_GROUP, QUEUE
+from lahar.api.kinds import HOLD, HYPER_NODE, NODE, POD, POD_GROUP, QUEUE
 from lahar.api.objects import Json, key_of
 from lahar.promises.census import Census, Pod
 from lahar.promises.claims import Claims
+from lahar.promises.domains import Domains
 from lahar.promises.held_room import HeldRoom
 
-KINDS_CHECKED = frozenset({NODE, QUEUE, POD_GROUP, POD})
+KINDS_CHECKED = frozenset({NODE, HYPER_NODE, QUEUE, POD_GROUP, POD})
 # Holds are in the store's log, and no client can list them. Without them no claim is judged.
 KINDS_IN_HISTORY = KINDS_CHECKED | {HOLD}
 
@@ -35,6 +36,7 @@ class PromiseChecker:
         self._census = census = Census()
         self._room = HeldRoom(census, live=live)
         self._claims = Claims(census, self._room, live=live or one_by_one)
+        self._domains = Domains()
         self._once_whole: set[str] = set()
 
     @property
@@ -88,7 +90,10 @@ class PromiseChecker:
         return old, new
 
     def _on_other(self, change: Change) -> None:
-        self._census.on_other(change)
+        if change.kind != HYPER_NODE:
+            self._census.on_other(change)
+        if change.kind != QUEUE:
+            self._domains.observe(change)
         if change.deleted and change.kind == POD_GROUP:
             self._once_whole.discard(change.key)
             self._claims.owed.pop(change.key, None)
@@ -97,6 +102,9 @@ class PromiseChecker:
         self.bindings += len(bound)
         for pod in bound:
             self.violations += self._overbookings(pod)
+        for group in filter(self._domains.minds, dict.fromkeys(pod.group for pod in bound)):
+            staying = [pod for pod in self._census.members_of(group) if pod.holds_room]
+            self.violations += self._domains.crossings(group, staying, {pod.key for pod in bound})
         if self._one_by_one:
             return
         for group in dict.fromkeys(pod.group for pod in bound):
@@ -125,13 +133,17 @@ class PromiseChecker:
         for place in filter(census.is_limited, census.places_of(pod)):
             for excess in census.excesses(place, pod.request, {}):
                 yield f"{' '.join(place)} has {excess}, with {pod.key}"
+        if pod.shares:
+            others = census.shares_on(pod.node, but={pod.key})
+            for excess in census.card_excesses(pod.node, pod.shares, others):
+                yield f"{NODE} {pod.node} has {excess}, with {pod.key}"
         for other in census.with_ports[pod.node].values() if pod.ports else ():
             if pod.clashes_with(other):
                 yield f"pods {pod.key} and {other.key} share a host port on {pod.node}"
 
 
 def check_snapshot(objects: Iterable[Json]) -> list[str]:
-    """What is overbooked, and which gangs are partial, in a cluster as it stands."""
+    """What is overbooked, and which gangs are partial or scattered, in a cluster as it stands."""
     checker = PromiseChecker()
     ordered = sorted(objects, key=lambda obj: obj["kind"] == POD)
     checker.observe((Change(obj["kind"], key_of(obj), obj) for obj in ordered), judge_all=True)

@@ -1,13 +1,15 @@
 """Promise 3, at the eviction: the claimant can then start, and each victim may go."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from lahar.api.devices.cards import Shares
+from lahar.api.devices.families import charge_for
 from lahar.api.holds import Hold
 from lahar.api.kinds import NODE
 from lahar.api.resources import Amounts, add, total_of
 from lahar.promises.census import Census, Place, Pod
-from lahar.promises.held_room import HeldRoom
+from lahar.promises.held_room import HeldRoom, shares_held_on
 
 
 class Claims:
@@ -52,6 +54,7 @@ class Claims:
                 add(freed[place], pod.request)
         seated = [pod for pod in map(census.pods.get, claim.seats) if pod and not pod.node]
         faults = [*self._lack_of_room(claim, seated, freed), *self._protections(victims)]
+        faults += self._lack_of_cards(claim, seated, leaving)
         if not self._live:
             faults += self._shortfalls(claim, seated, leaving)
             faults += self._clashes(claim, seated, leaving)
@@ -71,7 +74,7 @@ class Claims:
         asked: dict[Place, Amounts] = defaultdict(dict)
         for pod in seated:
             for place in ((NODE, claim.seats[pod.key]), *census.line_of(claim.queue)):
-                add(asked[place], pod.request)
+                add(asked[place], pod.request | charge_for(claim.shares.get(pod.key, ())))
         for place in filter(census.is_limited, asked):
             given_back = freed[place]
             if self._live:
@@ -86,6 +89,23 @@ class Claims:
             add(more, given_back, -1)
             for excess in census.excesses(place, asked[place], more):
                 yield f"{' '.join(place)} would have {excess}"
+
+    def _lack_of_cards(
+        self, claim: Hold, seated: list[Pod], leaving: dict[str, Pod]
+    ) -> Iterator[str]:
+        asked: dict[str, Shares] = defaultdict(tuple)
+        for pod in (each for each in seated if each.key in claim.shares):
+            asked[claim.seats[pod.key]] += claim.shares[pod.key]
+        for node, shares in asked.items():
+            staying = Counter(self._census.shares_on(node, but=leaving))
+            if self._live:
+                stated = Counter(claim.freed_shares.get(node, ()))
+                staying &= Counter(self._census.shares_on(node)) - stated
+            else:
+                rivals = (hold for hold, _ in self._room.at((NODE, node)) if hold is not claim)
+                staying.update(shares_held_on(node, (hold for hold in rivals if hold.is_claim)))
+            for excess in self._census.card_excesses(node, shares, staying.elements()):
+                yield f"{NODE} {node} would have {excess}"
 
     def _protections(self, victims: list[Pod]) -> Iterator[str]:
         for pod in victims:

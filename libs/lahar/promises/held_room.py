@@ -1,8 +1,9 @@
 """Promise 3, after the eviction: what is held goes to its holder."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from lahar.api.devices.cards import Share
 from lahar.api.holds import Hold
 from lahar.api.kinds import NODE
 from lahar.api.resources import Amounts, total_of
@@ -72,6 +73,14 @@ class HeldRoom:
                     f"{' '.join(place)} has {excess} in use or held for {', '.join(kept)}, "
                     f"with {there[0].key}"
                 )
+            if place[0] == NODE and (shares := tuple(s for pod in there for s in pod.shares)):
+                others = census.shares_on(place[1], but={pod.key for pod in there})
+                others += shares_held_on(place[1], map(self.holds.__getitem__, kept))
+                for excess in census.card_excesses(place[1], shares, others):
+                    yield (
+                        f"{' '.join(place)} has {excess} with what is held for {', '.join(kept)}, "
+                        f"with {there[0].key}"
+                    )
 
     def _may_backfill(self, pod: Pod) -> bool:
         """Objects do not tell when a pod was bound, so any estimate will do."""
@@ -94,3 +103,13 @@ class HeldRoom:
         if self._live:
             return bool(group)  # Its scheduler may not yet have heard that the gang has ended.
         return bool(earlier) and any(self._census.shortfalls(group, earlier))
+
+
+def shares_held_on(node: str, holds: Iterable[Hold]) -> list[Share]:
+    return [
+        share
+        for hold in holds
+        for pod, shares in hold.shares.items()
+        if hold.seats[pod] == node
+        for share in shares
+    ]

@@ -22,7 +22,7 @@ _POLL = 0.2
 # What the chart grants the services between them, with resources named as by kubectl.
 _RIGHTS = {
     "namespaces": "list watch",
-    "nodes": "list watch",
+    "nodes": "list watch patch",
     "pods": "get list watch create patch delete",
     "pods/binding": "create",
     "pods/status": "patch",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import orjson
 
-from lahar.api.devices.cards import Inventory, Share, Shares
+from lahar.api.devices.cards import UNKNOWN_CARD, Inventory, Share, Shares
 from lahar.api.devices.families import charge_for
 from lahar.api.objects import Json
 from lahar.api.plans import Placement
@@ -51,6 +51,7 @@ def deck_entry(inventory: Inventory | None, asked: Collection[str]) -> Json:
             "cpus": min(card.cpus, _LARGEST_SHARE),
             "is_healthy": card.is_healthy,
             "follows_node": card.follows_node,
+            "unknown": _name(card.family, UNKNOWN_CARD),
         }
         for card_id, card in named
         if (name := _name(card.family, card_id)) in asked or card.follows_node

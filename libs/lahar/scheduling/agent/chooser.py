@@ -30,9 +30,10 @@ class Chooser:
         """The rows for some of that many plain pods like this one, and the nodes to fall back on.
 
         There are none if the first would have to wait. Nothing is charged, so the pods must be
-        placed before this is asked again.
+        placed before this is asked again. A pod that is dealt cards has none, and needs a trial.
         """
-        count = min(count, MOST_AT_ONCE) if queue.is_open and not queue.fault else 0
+        is_open = queue.is_open and not queue.fault
+        count = min(count, MOST_AT_ONCE) if is_open and not pod.shape.ask else 0
         for limit in self._state.tree.limits(queue):
             for resource, most in limit.amounts.items():
                 if amount := pod.shape.request.get(resource):

@@ -7,6 +7,8 @@ from lahar.api.plans import NewPods, Placement, Plan
 from lahar.scheduling.agent.chooser import Chooser
 from lahar.scheduling.agent.tickets import Request, Template, Ticket, Waiter
 from lahar.scheduling.agent.waiters import Waiters
+from lahar.scheduling.card_plans import cards_for
+from lahar.scheduling.cycle import grant_of
 from lahar.scheduling.records import NO_ROW, Gang, Pod, Standing
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.waits import Wait
@@ -40,9 +42,9 @@ def place_waiters(
             waiters.refuse(waiter, line, wait)
         if not wait:
             waiter.wait, waiter.is_in_flight = None, True
-            placed.append(
-                (waiter, Placement(pod.key, pod.uid, state.nodes.names[pod.row], fallbacks))
-            )
+            node = state.nodes.names[pod.row]
+            placement = Placement(pod.key, pod.uid, node, fallbacks, grant_of(pod, node, now))
+            placed.append((waiter, placement))
         if next_in_line := waiters.next_after(waiter):
             waiters.sort(next_in_line, now)
     return placed
@@ -61,10 +63,12 @@ def place_requests(
             keys.add(request.key)
             alike.setdefault((not request.conflicts, request.template), []).append(request)
     for (_, template), requests in alike.items():
-        placements, wait = _place_alike(requests, chooser, state)
+        placements, wait = _place_alike(requests, chooser, state, now)
         if placements:
             place_by = [request.place_by for request in requests[: len(placements)]]
-            result.new_pods.append(NewPods(template.queue, template.text, placements, place_by))
+            like = NewPods(template.queue, template.text, placements, place_by)
+            like.cards = cards_for(placements, state.nodes) if template.pod.shape.ask else None
+            result.new_pods.append(like)
             result.proposed += zip(requests, placements, strict=False)
         for request in requests[len(placements) :]:
             request.wait = wait
@@ -73,7 +77,7 @@ def place_requests(
 
 
 def _place_alike(
-    requests: Sequence[Request], chooser: Chooser, state: ClusterState
+    requests: Sequence[Request], chooser: Chooser, state: ClusterState, now: float
 ) -> tuple[list[Placement], Wait | None]:
     """The placements of the first ones, and why the rest would have to wait."""
     template, names = requests[0].template, state.nodes.names
@@ -95,7 +99,8 @@ def _place_alike(
             state.remove_pod(pod)
             state.forget(gang)
             return placements, wait
-        placements.append(Placement(pod.key, pod.uid, state.nodes.names[pod.row]))
+        node = state.nodes.names[pod.row]
+        placements.append(Placement(pod.key, pod.uid, node, (), grant_of(pod, node, now)))
     return placements, None
 
 

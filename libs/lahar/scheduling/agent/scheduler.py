@@ -18,6 +18,7 @@ from lahar.scheduling.agent.gangs import Gangs
 from lahar.scheduling.agent.rounds import Round, place_requests, place_waiters
 from lahar.scheduling.agent.tickets import Request, Template, Ticket, TicketQueue, Waiter, rank_of
 from lahar.scheduling.agent.waiters import Waiters
+from lahar.scheduling.card_plans import with_cards
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.intake import Intake
 from lahar.scheduling.placer import Placer
@@ -61,6 +62,7 @@ class AgentScheduler:
         self._chooser = Chooser(state, policy, placer, config.candidates)
         self._intake = Intake(state, policy, on_kubernetes, for_agents=True)
         self._handlers = self._intake.handlers | {NODE_SHARD: self._shard.observe}
+        self._on_kubernetes = on_kubernetes
         self._arrivals = itertools.count()
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
         self._requests: TicketQueue[Request] = TicketQueue()
@@ -81,7 +83,8 @@ class AgentScheduler:
             return None
         stamped = admitted | {"metadata": admitted["metadata"] | {"uid": "", "generation": 1}}
         pod = self._intake.read_pod("", stamped, Gang("", True, None, "", 0))
-        if pod.bar or pod.mounts:
+        # There only a Binding waits for its node's lock.
+        if pod.bar or pod.mounts or (pod.shape.ask and self._on_kubernetes):
             return None
         rank = rank_of(admitted, self._intake.priority_in(admitted["spec"]))
         return Template(orjson.dumps(admitted), pod, queue_of(admitted), rank)
@@ -178,6 +181,7 @@ class AgentScheduler:
             for waiter, placement in place_waiters(ready, waiters, self._chooser, self.state, now):
                 result.proposed.append((waiter, placement))
                 result.plans.append(self._plan_for(waiter, placement))
+            with_cards(result.plans, self.state.nodes)
         for ticket, _ in result.proposed:
             self._held_back[ticket.key] = (ticket, [])
         if result.proposed:
@@ -276,7 +280,7 @@ class AgentScheduler:
         """Returns whether it is to be tried again."""
         self._end_doubt(ticket, undo=True)
         ticket.conflicts += verdict.conflict is not Conflict.FENCED
-        self.state.rivals_placed |= verdict.conflict is Conflict.NODE_FULL
+        self.state.rivals_placed |= verdict.conflict in (Conflict.NODE_FULL, Conflict.CARD_FULL)
         too_many = ticket.conflicts - _URGENT_RETRIES
         if not isinstance(ticket, Waiter):
             return too_many <= 0 and verdict.conflict not in (

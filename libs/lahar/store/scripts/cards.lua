@@ -46,7 +46,8 @@ local function bears(card, load)
   return not has_several(add_layouts({}, load))
 end
 
--- Whether one of the `asked` cards is overbooked, as api/devices/cards.py has it.
+-- Whether one of the `asked` cards is overbooked, as api/devices/cards.py has it. Any may be, beside
+-- a share of an unknown card of its family.
 local function is_overbooked(deck, total, asked)
   local cut = {}
   for name, card in pairs(deck) do
@@ -54,7 +55,7 @@ local function is_overbooked(deck, total, asked)
   end
   for name in pairs(asked) do
     local card, load = deck[name], total[name]
-    if not bears(card, load) then return true end
+    if not bears(card, load) or total[card.unknown] then return true end
     if card.follows_node and has_several(cut) and next(add_layouts({}, load)) then return true end
   end
   return false
