@@ -1,1 +1,1 @@
-"""The controllers: jobs, queues and garbage."""
+"""The controllers: jobs, queues, garbage and HyperNodes."""

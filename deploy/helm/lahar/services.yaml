@@ -57,6 +57,7 @@ binder:
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}  # For the device plugins' locks.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 
@@ -119,6 +120,14 @@ sharding-controller:
 
 controllers:
   redis: lahar
+  env:
+    LAHAR_CONTROLLER_CONFIGMAP: {{ .Release.Namespace }}/{{ .Release.Name }}-controller-configmap
+    LAHAR_DISCOVERY_SECRET_NAMESPACE: {{ .Values.discovery.secretNamespace | default nil | toJson }}
+  {{- with .Values.discovery.secrets }}
+  rulesNamespace: {{ quote $.Values.discovery.secretNamespace }}
+  rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
+  {{- end }}
   clusterRules:
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}

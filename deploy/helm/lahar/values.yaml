@@ -40,6 +40,14 @@ custom:
   # By default the batch scheduler's mode, and the shard `agent-scheduler`.
   agent_scheduler_sharding_mode: null
   agent_scheduler_sharding_name: null
+  # The text of volcano-controller.conf, for docs/discovery.md. If null, the chart leaves the
+  # ConfigMap RELEASE-controller-configmap to you.
+  controller_config_override: null
+
+discovery:
+  # The only Secrets that the controllers may read, such as ufm-credentials.
+  secrets: []
+  secretNamespace: ""  # The release's if empty.
 
 shardingController:
   # Turn it off if every shard is made by hand.

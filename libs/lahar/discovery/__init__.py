@@ -1,0 +1,1 @@
+"""Finding the network's shape, and keeping HyperNodes in line with it."""

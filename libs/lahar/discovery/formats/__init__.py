@@ -1,0 +1,1 @@
+"""What other programs say of a network. Each reader raises ValueError for a text it cannot use."""
