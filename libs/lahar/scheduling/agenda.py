@@ -304,7 +304,7 @@ class Agenda:
         if gang.queue and has_claim:
             demand: Amounts = {}
             for batch in gang.batches.values():
-                add(demand, batch.shape.request, len(batch.pods))
+                add(demand, self._state.nodes.least_request(batch.shape), len(batch.pods))
             backlog = gang.group.min_resources if gang.group and not gang.members else {}
             if not gang.enqueued:
                 # One that is kept back, because enough wait already, is owed its share like them.

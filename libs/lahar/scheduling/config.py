@@ -26,8 +26,13 @@ actions: enqueue, allocate, backfill
 tiers:
 - plugins: [{name: priority}, {name: gang}, {name: conformance}]
 - plugins:
-    [{name: overcommit}, {name: drf}, {name: predicates}, {name: proportion}, {name: nodeorder},
-     {name: binpack}]
+  - {name: overcommit}
+  - {name: drf}
+  - {name: predicates}
+  - {name: proportion}
+  - {name: nodeorder}
+  - {name: binpack}
+  - {name: network-topology-aware, arguments: {hypernode.binpack.resources: nvidia.com/gpu}}
 """
 
 DEFAULT_AGENT_CONFIG = b"""

@@ -13,9 +13,10 @@ from lahar.scheduling.nodes import NodeUsage
 from lahar.scheduling.placer import Placer, without
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Batch, Pod
-from lahar.scheduling.selection import Selection, Shortage, blame, request_of
+from lahar.scheduling.selection import Selection, Shortage, blame, is_confined, request_of
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.shortfall import Shortfall
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.waits import (
     ForNeighbours,
@@ -40,6 +41,9 @@ class Diagnosis:
 
     def lack_of_nodes(self, selection: Selection) -> Shortage | None:
         """Whether the pods would not fit even if every node were empty."""
+        shortfall = self._shortfall(selection)
+        if shortfall and (shortage := shortfall.lack_of_domains()):
+            return shortage
         for batch, pods in selection.items():
             shape = batch.shape
             if (fitting := self._slots(shape, len(pods), if_empty=True)) < len(pods):
@@ -63,7 +67,7 @@ class Diagnosis:
                 any_node = tuple(ForNode(batch.shape.request) for batch in selection)
                 wait = Wait(Reason.DOES_NOT_FIT_CLUSTER, message, "add nodes", any_node, True)
                 return blame(selection, resource, asked - total, wait)
-        return None
+        return shortfall.lack_of_nodes() if shortfall else None
 
     def lack_of_room(self, selection: Selection) -> Shortage | None:
         """Whether some batch, even taken alone, does not fit in the room that is free."""
@@ -73,25 +77,22 @@ class Diagnosis:
                 trigger = ForRoom(shape.constraints, shape.request, len(pods) - fitting)
                 rejections = self._rejections(shape, if_empty=False)
                 return self._no_room(batch, len(pods), fitting, rejections, [trigger])
-        return None
+        shortfall = self._shortfall(selection)
+        return shortfall.lack_of_room() if shortfall else None
+
+    def no_arrangement(self, selection: Selection) -> Shortage:
+        remedy = "room in more HyperNodes: work there ends, or a higher tier is allowed"
+        wait = Wait(Reason.NOT_ENOUGH_RESOURCES, "", remedy, tuple(self._any_change(selection)))
+        return Shortfall(selection, self._state, self._placer).dead_end(wait)
 
     def dead_end(
         self, selection: Selection, batch: Batch, fitting: int, transaction: Transaction
     ) -> Shortage:
         """Why a pod found no node. Ask inside the trial, while its gang's other pods are placed."""
-        neighbours, pods = self._state.neighbours, selection[batch]
+        pods = selection[batch]
         rejections = self._rejections(batch.shape, if_empty=False)
         rejections += self._placer.rejections_for(pods[fitting], transaction)
-        # With more room anywhere, or other neighbours, the earlier pods might have left it a node.
-        triggers: list[Trigger] = [
-            ForRoom(each.shape.constraints, each.shape.request, 1) for each in selection
-        ]
-        if neighbours.tallies:
-            all_pods = (pod for each in selection.values() for pod in each)
-            triggers += map(ForNeighbours, set().union(*map(neighbours.matchers_around, all_pods)))
-        for each in selection:
-            if each.shape.has_claims:
-                triggers += self._state.volumes.triggers_for(each.pods.values())
+        triggers = self._any_change(selection)
         if batch.shape.has_claims and (wait := self._lack_of_reach(pods[fitting])):
             # Room is of use only to a pod that was passed over, or that went before this one.
             if not fitting and len(pods) == sum(len(each.pods) for each in selection):
@@ -124,6 +125,23 @@ class Diagnosis:
             for name, amount in request.items():
                 room[name] -= taken * amount
         return dead_end
+
+    def _any_change(self, selection: Selection) -> list[Trigger]:
+        """With more room anywhere, or other neighbours, a greedy search might end otherwise."""
+        neighbours = self._state.neighbours
+        triggers: list[Trigger] = [
+            ForRoom(each.shape.constraints, each.shape.request, 1) for each in selection
+        ]
+        if neighbours.tallies:
+            all_pods = (pod for each in selection.values() for pod in each)
+            triggers += map(ForNeighbours, set().union(*map(neighbours.matchers_around, all_pods)))
+        for each in selection:
+            if each.shape.has_claims:
+                triggers += self._state.volumes.triggers_for(each.pods.values())
+        return triggers
+
+    def _shortfall(self, selection: Selection) -> Shortfall | None:
+        return Shortfall(selection, self._state, self._placer) if is_confined(selection) else None
 
     def _lack_of_reach(self, pod: Pod) -> Wait | None:
         """Whether the pod's claims would leave it no node however much other work ended."""

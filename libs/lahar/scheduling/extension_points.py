@@ -214,6 +214,23 @@ class NodeScorer(Protocol):
 
 
 @runtime_checkable
+class NeighbourhoodScorer(Protocol):
+    def score_neighbourhoods(self, shape: Shape, nodes: NodeColumns) -> Floats | None:
+        """A score for each node that depends on other nodes, or None. It is never kept.
+
+        It is asked once for up to 16 like pods, and not for pods that keep to a domain.
+        """
+
+
+@runtime_checkable
+class DomainScorer(Protocol):
+    """With one in the config, the engine enforces `networkTopology`."""
+
+    def score_domains(self, shape: Shape, nodes: NodeColumns) -> Floats | None:
+        """For each of `nodes.domains`, to choose between equally tight fits. None: do not pack."""
+
+
+@runtime_checkable
 class UsageFilter(Protocol):
     def reject_used(self, shape: Shape, nodes: NodeUsage) -> Rejection:
         """As for a NodeScorer, each node's answer must depend on that node alone."""

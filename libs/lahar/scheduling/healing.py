@@ -8,6 +8,7 @@ from lahar.api.times import format_duration
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod, Standing
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.layout import Layout
 from lahar.scheduling.waits import plural
 
 # How long a deleted member's room is kept for a replacement that has yet to be created.
@@ -18,18 +19,40 @@ _MEMBERS = (Standing.PLACED, Standing.SUCCEEDED, Standing.FAILED)
 def update_health(gang: Gang, now: float) -> None:
     if gang.lost_room and gang.broken_since is None:
         gang.lost_room = {}
-    group = gang.group
+    group, layout = gang.group, gang.layout
+    if layout:
+        _watch_parts(gang, layout, now)
     if not group or not gang.counts[Standing.PLACED]:
         gang.whole_at, gang.broken_since = 0, None
         return
     if (strength := _strength(gang)) == group.min_member:
         gang.whole_at = strength
     is_scaled_down = group.is_replenished and not (gang.unplaced or gang.binding or gang.ghosts)
-    if strength < gang.whole_at and not is_scaled_down:
+    if (strength < gang.whole_at or _has_lost_a_part(gang)) and not is_scaled_down:
         gang.broken_since = now if gang.broken_since is None else gang.broken_since
+    elif layout and layout.broken_since and not is_scaled_down:
+        gang.broken_since = min(layout.broken_since.values())
     # Only bound pods heal. Else a member that is always refused would put off the deadline.
     elif not gang.binding:
         gang.broken_since = None
+
+
+def _watch_parts(gang: Gang, layout: Layout, now: float) -> None:
+    layout.settle()
+    if layout.is_new and gang.broken_since is not None:
+        # After a restart, only the PodGroup's status tells a broken part from an adopted one.
+        layout.was_whole, now = True, gang.broken_since
+        for part in layout.begun:
+            part.was_whole = True
+    layout.is_new = False
+    layout.was_whole = bool(layout.rows) and (layout.was_whole or not layout.lacks_a_part())
+    broken = {part: layout.broken_since.get(part, now) for part in layout.broken()}
+    layout.broken_since = layout.broken_since | broken if gang.binding else broken
+
+
+def _has_lost_a_part(gang: Gang) -> bool:
+    """One that its minimum needs."""
+    return bool(gang.layout and gang.layout.was_whole and gang.layout.lacks_a_part())
 
 
 def recall_commit(gang: Gang, together: int) -> None:
@@ -75,11 +98,27 @@ def lay_ghosts(gang: Gang, state: ClusterState) -> None:
         state.remove_pod(ghost)
 
 
-def release(gang: Gang, policy: Policy) -> dict[Pod, str]:
+def release(gang: Gang, policy: Policy, now: float) -> dict[Pod, str]:
     """What is left of a gang that could not be healed in time, with the cause to evict it."""
+    if gang.layout and _strength(gang) >= gang.whole_at and not _has_lost_a_part(gang):
+        return _release_parts(gang, gang.layout, policy, now)
     cause = (
         f"its gang {gang.key} has been short by {plural(policy.need_of(gang).pods, 'pod')} "
         f"for {format_duration(policy.release_after)}"
     )
     members = gang.having(Standing.PLACED)
     return {pod: cause for pod in members if not policy.spares(pod)}
+
+
+def _release_parts(gang: Gang, layout: Layout, policy: Policy, now: float) -> dict[Pod, str]:
+    causes: dict[Pod, str] = {}
+    for part in layout.broken():
+        if now >= layout.broken_since.get(part, now) + policy.release_after:
+            cause = (
+                f"its sub-group {part} of {gang.key} has been short by "
+                f"{plural(part.lacking, 'pod')} for {format_duration(policy.release_after)}"
+            )
+            causes |= {pod: cause for pod in part.placed if not policy.spares(pod)}
+    if causes:
+        gang.broken_since = None  # If the gang needs these, it has the full time to replace them.
+    return causes

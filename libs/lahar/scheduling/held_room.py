@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lahar.api.devices.cards import Shares
+from lahar.api.devices.families import wants_cards
 from lahar.api.holds import Hold
-from lahar.api.resources import Amounts, add, total_of
+from lahar.api.resources import Amounts, add
 from lahar.scheduling.arrays import Floats, Rows
 from lahar.scheduling.neighbours import Neighbours
 from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.queue_tree import QueueTree
 from lahar.scheduling.records import Gang, Pod, Queue, Seats
+from lahar.scheduling.selection import charge_of
 
 
 @dataclass(slots=True, eq=False)
@@ -28,9 +30,13 @@ class Held:
 
 
 def room_of(seats: Seats) -> dict[int, Amounts]:
+    """Shares are held on their own cards. In the node's sums they would close the others too."""
     room: dict[int, Amounts] = {}
     for pod, row, shares in seats:
-        add(room.setdefault(row, {}), pod.shape.given(shares).request)
+        request = pod.shape.request
+        if shares:
+            request = {name: n for name, n in request.items() if not wants_cards([name])}
+        add(room.setdefault(row, {}), request)
     return room
 
 
@@ -39,7 +45,7 @@ def hold_for(gang: Gang, seats: Seats, nodes: NodeColumns, since: float) -> Hold
     room = {nodes.names[row]: amounts for row, amounts in room_of(seats).items()}
     where = {pod.key: nodes.names[row] for pod, row, _ in seats}
     cards = {pod.key: shares for pod, _, shares in seats if shares}
-    quota = total_of(room.values())
+    quota = charge_of(seats)
     return Hold(gang.hold_key, gang.uid, gang.queue.name, since, quota, room, where, shares=cards)
 
 

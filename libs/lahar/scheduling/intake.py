@@ -9,8 +9,10 @@ from lahar.api.changes import Change, Intent
 from lahar.api.devices.cards import Shares
 from lahar.api.devices.families import shares_of
 from lahar.api.holds import read_hold
+from lahar.api.hypernodes import read_hypernode
 from lahar.api.kinds import (
     HOLD,
+    HYPER_NODE,
     NAMESPACE,
     NODE,
     POD,
@@ -58,6 +60,7 @@ from lahar.scheduling.records import NO_ROW, Gang, Pod, Standing
 from lahar.scheduling.shapes import ShapeCatalog
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import restore_progress
+from lahar.scheduling.topology.layout import lay_out
 
 _ENDINGS = {PodPhase.SUCCEEDED.value: Standing.SUCCEEDED, PodPhase.FAILED.value: Standing.FAILED}
 _NOTE_KEYS = (
@@ -86,6 +89,7 @@ class Intake:
         self._on_kubernetes = on_kubernetes
         self._for_agents = for_agents
         self._minds_queues = policy.minds_queues
+        self._enforced_of = policy.enforced_of
         self._shapes = ShapeCatalog(policy.pod_annotations, policy.deals)
         self._note_keys = (*_NOTE_KEYS, *policy.pod_annotations)
         self._arrivals = itertools.count()
@@ -100,6 +104,8 @@ class Intake:
         }
         if on_kubernetes:
             self.handlers |= state.volumes.handlers | {RESERVATION: self._on_pod}
+        if policy.minds_hypernodes:
+            self.handlers[HYPER_NODE] = self._on_hypernode
         for watcher in policy.watchers:
             for kind in watcher.kinds:
                 self._show_also(kind, watcher.observe)
@@ -126,6 +132,11 @@ class Intake:
             openings.changed_rows.add(nodes.set_node(change.key, new))
             openings.nodes_altered |= old is not None
             openings.amounts_moved = True
+
+    def _on_hypernode(self, change: Change) -> None:
+        hypernode = None if change.deleted else read_hypernode(change.object)
+        if self._state.nodes.fabric.set_hypernode(change.key, hypernode):
+            self._state.reconsider_nodes()
 
     def _on_namespace(self, change: Change) -> None:
         neighbours = self._state.neighbours
@@ -205,6 +216,7 @@ class Intake:
         else:
             gang.group = group
             restore_progress(gang, group.status)
+        lay_out(gang, self._enforced_of(group.terms))
         gang.created = metadata["creationTimestamp"]
         gang.priority = self._priority_of(group.priority_class)
         state.join_queue(gang, state.queue_named(spec.get("queue") or names.DEFAULT_QUEUE))
@@ -318,10 +330,13 @@ class Intake:
         was_doomed = pod.uid in state.doomed
         state.doomed.discard(pod.uid)
         if pod.standing in (Standing.SUCCEEDED, Standing.FAILED):
+            if gang.layout:
+                gang.layout.excuse(pod)
             with harmless_change(gang):
                 state.remove_pod(pod)
             return
-        if pod.row != NO_ROW and gang.whole_at and not was_doomed:
+        was_whole = gang.whole_at or (pod.part and pod.part.was_whole)
+        if pod.row != NO_ROW and was_whole and not was_doomed:
             ghost = replace(
                 pod,
                 key=pod.uid,

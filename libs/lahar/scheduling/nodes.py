@@ -1,13 +1,15 @@
 """The nodes, as NumPy columns with one row a node."""
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from zlib import crc32
 
 import numpy as np
 
 from lahar.api.devices.cards import Shares
+from lahar.api.hypernodes import Fabric
 from lahar.api.node_terms import NodeTerm, Reach, labels_and_name
 from lahar.api.objects import Json
 from lahar.api.resources import PODS, Amounts, add, node_allocatable
@@ -16,6 +18,7 @@ from lahar.scheduling.arrays import Floats, Mask, Rows, padded, roomier
 from lahar.scheduling.cards import NO_CARDS, CardColumns
 from lahar.scheduling.categories import Categories
 from lahar.scheduling.shapes import Constraints, Shape, Taint
+from lahar.scheduling.topology.domains import Domains
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,7 @@ class NodeColumns:
         self.cordoned: Mask = np.zeros(0, bool)
         self.taints: Categories[tuple[Taint, ...]] = Categories(0)
         self.cards = CardColumns()
+        self.fabric = Fabric()
         self.image_sizes: dict[str, dict[int, int]] = {}  # By image, then by row.
         self._labels: dict[str, Categories[str]] = {}
         self._allocatable: dict[str, Floats] = {}
@@ -76,6 +80,14 @@ class NodeColumns:
         self._spare_rows: list[int] = []
         self._touched = array("q")
         self._touches_dropped = 0
+        self._domains: Domains | None = None
+
+    @property
+    def domains(self) -> Domains:
+        found, known = self.fabric.domains(), self._domains
+        if not known or known.found is not found or len(known.cell_of) != self.size:
+            known = self._domains = Domains(found, self.size, self.rows_of)
+        return known
 
     def allocatable(self, resource: str) -> Floats:
         return self._allocatable.get(resource, self._zeros)
@@ -121,6 +133,20 @@ class NodeColumns:
             by_cards = self.cards.counts(shape.ask, most, rows, if_empty=if_empty)
             slots[rows] = np.minimum(slots[rows], by_cards)
         return slots
+
+    def least_request(self, shape: Shape) -> Amounts:
+        """The least that the pod's queue would be charged, on whichever cards it were put."""
+        return shape.request | self.cards.least_charge(shape.ask) if shape.ask else shape.request
+
+    @contextmanager
+    def smallest_cards_first(self) -> Iterator[None]:
+        self.cards.is_frugal = True
+        self.outdate()
+        try:
+            yield
+        finally:
+            self.cards.is_frugal = False
+            self.outdate()
 
     def label(self, key: str) -> Categories[str]:
         return self._labels.get(key) or Categories(self.size)
@@ -177,6 +203,7 @@ class NodeColumns:
         self.count += (spec is not None) - bool(self.exists[row])
         self.exists[row], self.cordoned[row] = spec is not None, new.cordoned
         self.taints.set(row, new.taints or None)
+        self.fabric.set_node(name, spec.labels if spec else None)
         add(self.total, old.allocatable, -1)
         add(self.total, new.allocatable)
         for resource in old.allocatable.keys() | new.allocatable.keys():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lahar.api.devices.cards import Shares
-from lahar.scheduling.arrays import Mask
+from lahar.scheduling.arrays import MAX_SCORE, Floats, Mask
 from lahar.scheduling.extension_points import Candidate, Rejection
 from lahar.scheduling.lanes import Lane
 from lahar.scheduling.policy import Policy
@@ -25,15 +25,17 @@ class Placer:
         self._state = state
         self._policy = policy
 
-    def place(self, pods: Sequence[Pod], transaction: Transaction) -> int:
+    def place(
+        self, pods: Sequence[Pod], transaction: Transaction, within: Mask | None = None
+    ) -> int:
         """Place pods of one shape in order, until one finds no node. Returns how many did."""
         shape = pods[0].shape
         if shape.minds_neighbours or shape.has_claims or self._others_have_a_say(pods, transaction):
-            return self._place_one_by_one(pods, transaction)
+            return self._place_one_by_one(pods, transaction, within)
         placed = 0
         while placed < len(pods):
             count = 1 if shape.ask else min(len(pods) - placed, MOST_AT_ONCE)
-            rows = self.rankings.best_rows(shape, count)
+            rows = self.rankings.best_rows(shape, count, within)
             for row in rows:
                 transaction.place(pods[placed], row, self.deal(shape, row) if shape.ask else ())
                 placed += 1
@@ -43,6 +45,13 @@ class Placer:
 
     def eligible_for(self, shape: Shape) -> Mask:
         return self.rankings.eligibility(shape.constraints).mask
+
+    def domain_scores(self, shape: Shape) -> Floats | None:
+        asked = (
+            each.score_domains(shape, self._state.nodes) for each in self._policy.domain_scorers
+        )
+        given = [scores for scores in asked if scores is not None]
+        return rounded(MAX_SCORE * np.sum(given, axis=0)) if given else None
 
     def deal(self, shape: Shape, row: int, wished: Shares = ()) -> Shares:
         """Its shares of the cards of a node that has room for it."""
@@ -106,9 +115,13 @@ class Placer:
             map(self._policy.concerns, pods)
         )
 
-    def _place_one_by_one(self, pods: Sequence[Pod], transaction: Transaction) -> int:
+    def _place_one_by_one(
+        self, pods: Sequence[Pod], transaction: Transaction, within: Mask | None
+    ) -> int:
         for placed, pod in enumerate(pods):
             scores = self.rankings.scores(pod.shape)
+            if (offsets := self.rankings.offsets(pod.shape, within)) is not None:
+                scores = scores + offsets
             feasible = without(scores > INFEASIBLE, self.rejections_for(pod, transaction))
             if not feasible.any():
                 return placed

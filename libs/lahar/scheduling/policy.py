@@ -11,6 +11,7 @@ from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.records import Batch, Gang, Limit, Need, Pod, Queue, index_of
 from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.terms import Terms
 from lahar.scheduling.waits import Reason, Wait
 
 SortKey = tuple[Any, ...]
@@ -62,6 +63,12 @@ class Policy:
         self.scorers: list[points.NodeScorer] = having(points.NodeScorer, "enableNodeOrder")
         self.near_scorers: list[points.NeighbourScorer]
         self.near_scorers = having(points.NeighbourScorer, "enableNodeOrder")
+        self.neighbourhood_scorers: list[points.NeighbourhoodScorer]
+        self.neighbourhood_scorers = having(points.NeighbourhoodScorer, "enableNodeOrder")
+        self.domain_scorers: list[points.DomainScorer]
+        self.domain_scorers = having(points.DomainScorer, "enabledHyperNodeOrder")
+        self.minds_hypernodes = bool(having(points.DomainScorer))
+        self._minds_parts = bool(having(points.Readiness, "enabledSubJobReady"))
         self.hand_choosers: list[points.HandChooser]
         self.hand_choosers = having(points.HandChooser, "enableNodeOrder")
         dealers: list[points.CardDealer] = having(points.CardDealer, "enablePredicate")
@@ -98,6 +105,8 @@ class Policy:
         enforced = {rule for each in enforcers for rule in getattr(each, "enforces", ())}
         # The engine checks these itself, but only if a filter asks for them.
         enforced.update(*(getattr(each, "engine_rules", ()) for each in self.filters))
+        if having(points.DomainScorer, "enabledHyperNodeGradient"):
+            enforced.add(Rule.TOPOLOGY)
         # No dealer enforces CARDS as a whole: each family of cards has its own switch.
         self.unenforced = [rule for rule in Rule if rule not in enforced]
         self.release_after = min((each.release_after for each in self._readiness), default=math.inf)
@@ -110,6 +119,13 @@ class Policy:
 
     def deals(self, ask: Ask) -> bool:
         return bool(self._dealer and self._dealer.deals(ask))
+
+    def enforced_of(self, terms: Terms) -> Terms:
+        if terms.rules and not (self._readiness and self._minds_parts):
+            terms = terms.without_minimums()
+        if Rule.TOPOLOGY in self.unenforced and terms.bounds:
+            terms = terms.without_bounds()
+        return terms
 
     def queue_key(self, queue: Queue) -> SortKey:
         return tuple([order.queue_key(queue) for order in self._queue_orders])

@@ -8,6 +8,7 @@ from lahar.api.resources import Amounts, format_amount
 from lahar.api.unsupported import cannot_honour, unsupported_in_pod
 from lahar.scheduling.records import Gang, Need, Queue, Standing
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.layout import Layout, Part
 from lahar.scheduling.waits import Reason, Wait, plural
 
 
@@ -96,7 +97,41 @@ def check_pods(gang: Gang, need: Need) -> Wait | None:
             f"it needs {plural(count, 'pod')}{of_role} to place together, and has {waiting}",
             f"{plural(count - waiting, 'more pod')} must be created",
         )
+    return _check_parts(gang, gang.layout, need) if gang.layout else None
+
+
+def _check_parts(gang: Gang, layout: Layout, need: Need) -> Wait | None:
+    """A pod can be placed only with the others that its part lacks."""
+    broken = layout.broken()
+    if need.is_for_a_part:
+        is_ready = any(len(part.waiting) >= part.lacking for part in broken)
+        return None if is_ready else _too_few_in(broken[0], gang)
+    for tally in layout.tallies:
+        if len(tally.ready) < (rule := tally.rule).minimum:
+            if part := next((each for each in layout.short if each.rule is rule), None):
+                return _too_few_in(part, gang)
+            message = (
+                f"it needs {plural(rule.minimum, 'sub-group')} of {rule.name} with "
+                f"{plural(rule.size, 'pod')} each, and has {len(tally.ready)}"
+            )
+            return stall(Reason.NOT_ENOUGH_TASKS, message, "their pods must be created")
+    for role, count in ((None, max(need.pods, 1)), *need.by_role) if layout.short else ():
+        stuck = [pod for part in layout.short for pod in part.waiting if role in (None, pod.role)]
+        counts = gang.counts if role is None else gang.role_counts[role]
+        if counts[Standing.WAITING] - len(stuck) < count and stuck[0].part:
+            return _too_few_in(stuck[0].part, gang)
     return None
+
+
+def _too_few_in(part: Part, gang: Gang) -> Wait | None:
+    if part.counts[Standing.BARRED]:
+        return next(pod.bar for pod in gang.having(Standing.BARRED) if pod.part is part)
+    lacking, waiting = part.lacking, len(part.waiting)
+    return stall(
+        Reason.NOT_ENOUGH_TASKS,
+        f"its sub-group {part} needs {plural(lacking, 'pod')} to place together, and has {waiting}",
+        f"{plural(lacking - waiting, 'more pod')} must be created",
+    )
 
 
 def stall(reason: Reason, message: str, remedy: str) -> Wait:

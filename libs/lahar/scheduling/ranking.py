@@ -62,21 +62,35 @@ class Rankings:
         """For one more such pod, leaving its neighbours aside. Do not modify the result."""
         return self._refreshed(shape).scores
 
-    def best_rows(self, shape: Shape, count: int) -> list[int]:
+    def offsets(self, shape: Shape, within: Mask | None = None) -> Floats | None:
+        """What is added to the `scores` when a node is chosen, and cannot be kept."""
+        if within is not None:
+            return np.where(within, 0.0, INFEASIBLE)
+        offsets = None
+        for scorer in self._policy.neighbourhood_scorers:
+            if (scores := scorer.score_neighbourhoods(shape, self._nodes)) is not None:
+                offsets = rounded(scores) if offsets is None else offsets + rounded(scores)
+        return offsets
+
+    def best_rows(self, shape: Shape, count: int, within: Mask | None = None) -> list[int]:
         """Where `count` such pods go, each to the best node once those before it are placed."""
-        ranking = self._refreshed(shape)
-        return self._deal(shape, ranking, _top_rows(ranking.scores, count), count)
+        ranking, offsets = self._refreshed(shape), self.offsets(shape, within)
+        top = _top_rows(ranking.scores if offsets is None else ranking.scores + offsets, count)
+        return self._deal(shape, ranking, offsets, top, count)
 
     def best_rows_and_next(
         self, shape: Shape, count: int, more: int
     ) -> tuple[list[int], list[int]]:
         """The same, and the `more` best nodes that none of the pods takes."""
-        ranking = self._refreshed(shape)
-        top = _top_rows(ranking.scores, count + more)
-        rows = self._deal(shape, ranking, top[:count], count)
+        ranking, offsets = self._refreshed(shape), self.offsets(shape)
+        scores = ranking.scores if offsets is None else ranking.scores + offsets
+        top = _top_rows(scores, count + more)
+        rows = self._deal(shape, ranking, offsets, top[:count], count)
         return rows, [row for row in top if row not in rows][:more]
 
-    def _deal(self, shape: Shape, ranking: _Ranking, top: list[int], count: int) -> list[int]:
+    def _deal(
+        self, shape: Shape, ranking: _Ranking, offsets: Floats | None, top: list[int], count: int
+    ) -> list[int]:
         """They can only go to the `count` nodes that are best now, as no other node's score moves.
 
         So one pass scores each of those with 1, 2, 3... of the pods, and the rest is look-ups.
@@ -84,7 +98,8 @@ class Rankings:
         if count == 1 or not top:
             return top
         rows = np.array(top).repeat(count)
-        table = (-self._score(shape, ranking, rows, _copies(len(top), count))).tolist()
+        scores = self._score(shape, ranking, rows, _copies(len(top), count))
+        table = (-(scores if offsets is None else scores + offsets[rows])).tolist()
         heap = [(table[index * count], row, index * count) for index, row in enumerate(top)]
         chosen: list[int] = []
         while heap[0][0] != -INFEASIBLE:

@@ -24,6 +24,7 @@ from lahar.api.resources import amounts_of
 from lahar.api.selectors import is_integer
 from lahar.api.times import parse_duration, parse_timestamp
 from lahar.scheduling.records import Gang, Group, Queue
+from lahar.scheduling.topology.terms import read_terms
 
 # minResources is keyed like a ResourceQuota, and only its plain resource names are requests.
 _QUOTA_PREFIXES = ("requests.", "limits.", "count/")
@@ -93,6 +94,7 @@ def read_group(obj: Json) -> Group:
         priority_class=spec.get("priorityClassName", ""),
         problem=annotations_of(obj).get(names.INVALID),
         status=obj.get("status", {}),
+        terms=read_terms(spec),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.api.devices.cards import Shares
 from lahar.api.holds import hold_key
@@ -16,7 +16,11 @@ from lahar.api.times import parse_timestamp
 from lahar.api.volumes import Mount
 from lahar.scheduling.holding.tenure import Tenure
 from lahar.scheduling.shapes import Shape
+from lahar.scheduling.topology.terms import NO_TERMS, Terms
 from lahar.scheduling.waits import Wait
+
+if TYPE_CHECKING:
+    from lahar.scheduling.topology.layout import Layout, Part
 
 NO_ROW = -1
 NOBODY: Mapping["Pod", int] = MappingProxyType({})
@@ -57,10 +61,22 @@ class Pod:
     is_permanent: bool = False  # It lasts as long as its node.
     is_gone: bool = False  # It has had room, and has given it back.
     shares: Shares = ()  # Of the cards where it holds room.
+    part: "Part | None" = None
 
 
 Seat = tuple[Pod, int, Shares]  # A pod, its node's row, and its shares of the cards there.
 Seats = list[Seat]
+
+
+def missing_of(minimum: int, counts: list[int], has_started: bool) -> int:
+    """How many more pods a minimum calls for, given how many there are of each standing."""
+    missing = minimum - counts[Standing.PLACED] - counts[Standing.SUCCEEDED]
+    unplaced = counts[Standing.WAITING] + counts[Standing.BARRED]
+    # A failed member is not waited for, unless there is a pod to take its place. When all have
+    # failed, their replacements are a new gang, which must not start piecemeal as they appear.
+    if has_started or not unplaced:
+        missing = min(missing, max(missing - counts[Standing.FAILED], unplaced))
+    return max(missing, 0)
 
 
 def index_of(pod: Pod) -> int:
@@ -94,6 +110,7 @@ class Group:
     priority_class: str
     problem: str | None  # What is wrong with one that came in past admission.
     status: Json
+    terms: Terms = NO_TERMS
 
 
 @dataclass(slots=True, eq=False)
@@ -156,6 +173,7 @@ class Need(NamedTuple):
 
     pods: int
     by_role: tuple[tuple[str, int], ...] = ()
+    is_for_a_part: bool = False  # The gang has its minimum, but a part of it is broken.
 
 
 class Claim(NamedTuple):
@@ -181,6 +199,7 @@ class Gang:
     created: str
     arrival: int  # Orders the gangs that were created in the same second.
     group: Group | None = None
+    layout: "Layout | None" = None  # If its PodGroup has terms that the config enforces.
     priority: int = 0
     enqueued: bool = False
     # From the metadata of its PodGroup, or of its one pod.

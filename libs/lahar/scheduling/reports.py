@@ -16,6 +16,8 @@ from lahar.scheduling.records import Gang, Pod
 from lahar.scheduling.shards import Shard
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.status import group_status
+from lahar.scheduling.topology.shortfall import why_unmet
+from lahar.scheduling.waits import Reason
 
 T = TypeVar("T")
 
@@ -74,6 +76,11 @@ class Reports:
                 gang.warned_of += (rule,)
                 message = f"the scheduler's config has nothing that enforces {rule}"
                 self.warn(gang, "NotEnforced", message, now)
+        if gang.layout and not gang.layout.is_warned:
+            gang.layout.is_warned = True
+            for bound in (each for each in gang.layout.terms.bounds if not each.is_hard):
+                if unmet := why_unmet(bound, self._state.nodes.domains):
+                    self.warn(gang, Reason.NETWORK_TOPOLOGY, unmet[0], now)
 
     def take_enqueued(self, now: float) -> list[Write]:
         """The statuses that others wait for: controllers to make pods, and shards for nodes."""
@@ -155,6 +162,8 @@ def _uses(gang: Gang, plan: Plan, rule: Rule) -> bool:
             return any(shape.has_claims for shape in shapes)
         case Rule.NUMA:
             return any(shape.numa_policy for shape in shapes)
+        case Rule.TOPOLOGY:
+            return bool(gang.group and gang.group.terms.bounds)
         case Rule.CARDS:
             return any(shape.wants_cards and not shape.ask for shape in shapes)
     return False

@@ -121,7 +121,7 @@ class Scheduler:
             action(cycle)
         while self._agenda.overdue:
             gang, _ = self._agenda.overdue.popitem()
-            if causes := healing.release(gang, self._policy):
+            if causes := healing.release(gang, self._policy, now):
                 cycle.evict(causes)
         self._proposed = cycle.proposals
         return [proposal.plan for proposal in cycle.proposals]

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lahar.api.resources import Amounts, add, total_of
+from lahar.scheduling.nodes import NodeColumns
 from lahar.scheduling.records import Batch, Gang, Pod, Seats
 from lahar.scheduling.shapes import Shape
+from lahar.scheduling.topology.layout import Part
 from lahar.scheduling.waits import Wait
 
 Selection = Mapping[Batch, Sequence[Pod]]
@@ -18,10 +20,17 @@ class Shortage(NamedTuple):
     fitting: int
     wait: Wait
     may_be_waived: bool = False  # Only a soft limit is in the way, of which nothing is used.
+    part: Part | None = None  # If only this one is stuck, beside its own placed pods.
 
 
 def gang_of(selection: Selection) -> Gang:
     return next(iter(selection.values()))[0].gang
+
+
+def is_confined(selection: Selection) -> bool:
+    """Whether its gang has a hard bound."""
+    layout = gang_of(selection).layout
+    return bool(layout and layout.is_hard)
 
 
 def charge_of(seats: Seats) -> Amounts:
@@ -33,6 +42,14 @@ def request_of(selection: Selection) -> Amounts:
     total: Amounts = {}
     for batch, pods in selection.items():
         add(total, batch.shape.request, len(pods))
+    return total
+
+
+def least_charge_of(selection: Selection, nodes: NodeColumns) -> Amounts:
+    """As `charge_of`, before the pods have seats."""
+    total: Amounts = {}
+    for batch, pods in selection.items():
+        add(total, nodes.least_request(batch.shape), len(pods))
     return total
 
 

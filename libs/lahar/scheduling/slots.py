@@ -47,12 +47,17 @@ class Slots:
     def for_pods(
         cls, pods: Sequence[Pod], eligible: Mask, nodes: NodeColumns, neighbours: Neighbours
     ) -> Self:
-        shape, most = pods[0].shape, _most_a_node(pods, neighbours)
+        shape, most = pods[0].shape, most_a_node(pods, neighbours)
         return cls(nodes, shape.request, eligible, len(pods), most, shape.ask)
 
     @property
     def missing(self) -> int:
         return self.wanted - self.total
+
+    def as_if_all_missing(self) -> Self:
+        """For pricing room in every domain, since what is free in one is no use in another."""
+        self.total = 0
+        return self
 
     def recount(self, rows: Iterable[int]) -> None:
         for row in rows:
@@ -73,6 +78,9 @@ class Slots:
             return self.wanted
         return int(self.nodes.cards.counts(self.ask, self.wanted, slice(row, row + 1)).item())
 
+    def lacks_cards(self, row: int, count: int) -> bool:
+        return bool(self.ask) and self._by_cards(row) < count
+
     def lacking_on(self, row: int, count: int) -> Amounts:
         """What the node lacks for that many."""
         lacking = {
@@ -80,7 +88,7 @@ class Slots:
             for name, allocatable, used, amount in self._columns
             if (lack := count * amount + used.item(row) - allocatable.item(row)) > 0
         }
-        return lacking | {CARDS: 1} if self.ask and self._by_cards(row) < count else lacking
+        return lacking | {CARDS: 1} if self.lacks_cards(row, count) else lacking
 
     def short_of(self, tenants: Tenants) -> Mask:
         """The pods that hold something of which their node has too little for more of these."""
@@ -98,7 +106,7 @@ class Slots:
         return helpful
 
 
-def _most_a_node(pods: Sequence[Pod], neighbours: Neighbours) -> int:
+def most_a_node(pods: Sequence[Pod], neighbours: Neighbours) -> int:
     """Of like pods: one, if their ports or their anti-affinity keep them apart."""
     pod = pods[0]
     repels_its_like = any(
@@ -126,6 +134,13 @@ class Runs:
         sums = values.cumsum(dtype=np.float64)
         within: Floats = sums - (sums - values)[self._starts][self._run]
         return within
+
+    def by_step(self, values: Floats | Mask, at: Rows) -> Floats:
+        """For each of some positions, the sum since the one before it in its run."""
+        sums = self.summed(values)[at]
+        is_later = np.diff(self._run[at], prepend=-1) == 0
+        own: Floats = sums - np.roll(sums, 1) * is_later
+        return own
 
     def freed(self, resource: str) -> Floats:
         return self.summed(self._tenants.request(resource)[self.order])

@@ -232,6 +232,8 @@ class ClusterState:
             self.neighbours.use(pod.shape, 1)
         if pod.mounts:
             self.volumes.add_pod(pod)
+        if pod.gang.layout:
+            pod.part = pod.gang.layout.part_for(pod)
         self.pods[pod.key] = pod.gang.pods[pod.key] = pod
         self._count(pod, 1)
         if pod.row != NO_ROW:
@@ -325,6 +327,8 @@ class ClusterState:
         gang, standing = pod.gang, pod.standing
         if self.moved_pods is not None and standing is not Standing.WAITING:
             self.moved_pods[pod] = None
+        if gang.layout:
+            gang.layout.count(pod, times)
         gang.counts[standing] += times
         gang.running += times * pod.running
         gang.binding += times * pod.is_binding

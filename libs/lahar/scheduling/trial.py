@@ -1,12 +1,11 @@
 """One attempt to place what a gang needs: all of it, or none."""
 
-import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 from lahar.api.resources import Amounts
+from lahar.scheduling.choices import Choices
 from lahar.scheduling.diagnosis import Diagnosis
 from lahar.scheduling.held_room import Held
 from lahar.scheduling.placer import Placer
@@ -15,13 +14,25 @@ from lahar.scheduling.preconditions import check_capability
 from lahar.scheduling.quota import Excess, Quota, Shares
 from lahar.scheduling.ranking import MOST_AT_ONCE
 from lahar.scheduling.records import Batch, Gang, Need, Queue, Seats, Standing
-from lahar.scheduling.selection import Selection, Shortage, blame, charge_of, request_of
+from lahar.scheduling.selection import (
+    Selection,
+    Shortage,
+    blame,
+    charge_of,
+    gang_of,
+    is_confined,
+    least_charge_of,
+)
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.arranger import Arranger, Site
+from lahar.scheduling.topology.brief import Brief
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.waits import ForNode, Reason, Wait, plural
 
-_MOST_SELECTIONS = 8
 _MOST_ORDERS = 4
+
+Vet = Callable[[Seats], Shortage | None]
+_FOR_QUOTA = (Reason.QUEUE_LIMIT, Reason.EXCEEDS_CAPABILITY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +95,7 @@ class Trials:
         """Of one pod, when no node is vacant enough. Lifting many holds would cost time."""
         is_simple = need.pods == len(gang.batches) == 1 and not self._state.neighbours.tallies
         is_for_room = refusal.wait.reason == Reason.NOT_ENOUGH_RESOURCES
-        return is_simple and is_for_room and not self._policy.usage_filters
+        return is_simple and is_for_room and not (self._policy.usage_filters or gang.layout)
 
     def passed_by(self, gang: Gang, passes: Sequence[Held]) -> Sequence[Held]:
         """On its own seats a claimant waits for no hold: the victims there leave room for all."""
@@ -96,17 +107,17 @@ class Trials:
     def selection_for(self, gang: Gang) -> Selection | None:
         """The first pods that meet its need, and could run if no other work did."""
         assert gang.queue
-        need = max(self._policy.need_of(gang), Need(1))
-        allowed = {batch: len(batch.pods) for batch in gang.batches.values()}
-        first = self._select(need, allowed)
-        for _ in range(_MOST_SELECTIONS if len(allowed) > 1 else 0):
-            if not (selection := self._select(need, allowed)):
-                break
-            shortage = self._diagnosis.lack_of_nodes(selection)
-            if not shortage:
+        choices = Choices(gang, max(self._policy.need_of(gang), Need(1)), self._policy)
+        selection = first = choices.best()
+        while selection and (len(gang.batches) > 1 or gang.layout):
+            if not (shortage := self._diagnosis.lack_of_nodes(selection)):
                 return selection
-            allowed[shortage.batch] = shortage.fitting
+            choices.rule_out(shortage)
+            selection = choices.best()
         return first
+
+    def brief_for(self, selection: Selection) -> Brief:
+        return Brief(selection, self.largest_first(selection), self._state.nodes)
 
     def is_plain(self, selection: Selection) -> bool:
         """Whether only the nodes' labels, taints and resources decide where the pods may go."""
@@ -126,7 +137,7 @@ class Trials:
         """Where the pods would go, whatever their queue's limits. Nothing is kept."""
         if self._refusal_by_judges(gang, selection):
             return None
-        result = self._try_orders(selection, keep=False)
+        result = self._try(selection, keep=False)
         return result if isinstance(result, list) else None
 
     def held_seats(self, gang: Gang, held: Held, selection: Selection) -> Seats | None:
@@ -139,6 +150,8 @@ class Trials:
             if len(rows) < len(pods) or not eligible[rows].all():
                 return None
             seats += ((p, row, cards.get(p.key, ())) for p, row in zip(pods, rows, strict=True))
+        if is_confined(selection) and not self.brief_for(selection).is_met_by(seats):
+            return None
         order = {key: index for index, key in enumerate(where)}
         return sorted(seats, key=lambda seat: order[seat[0].key])
 
@@ -183,24 +196,27 @@ class Trials:
         assert gang.queue
         if gang.broken_since is not None and shares is not Shares.CLAIMED:
             shares = Shares.IGNORED
-        allowed = {batch: len(batch.pods) for batch in gang.batches.values()}
-        with_claims = [batch for batch in allowed if batch.shape.has_claims]
+        choices = Choices(gang, need, self._policy)
+        with_claims = [batch for batch in gang.batches.values() if batch.shape.has_claims]
         for batch in with_claims if gang.counts[Standing.WAITING] > need.pods else ():
             self._placer.pass_over_stuck(batch, need.pods)
         waits: list[Wait] = []
         might_be_waived = False
-        while len(waits) < _MOST_SELECTIONS and (selection := self._select(need, allowed)):
+        while selection := choices.best():
             if wait := self._refusal_by_judges(gang, selection):
                 waits.append(wait)
                 break
             if not (shortage := self._check_totals(gang.queue, selection, shares)):
                 vet = partial(self._check_cards, gang.queue, selection, shares)
-                result = self._try_orders(selection, keep, vet)
+                result = self._try(selection, keep, vet)
+                if isinstance(result, Shortage) and result.wait.reason in _FOR_QUOTA:
+                    with self._state.nodes.smallest_cards_first():
+                        result = self._try(selection, keep, vet)
                 if isinstance(result, list):
                     return result
                 shortage = result
             might_be_waived |= shortage.may_be_waived
-            allowed[shortage.batch] = shortage.fitting
+            choices.rule_out(shortage)
             waits.append(shortage.wait)
         for batch in with_claims:
             batch.is_sorted = False  # Those that were passed over have their places back.
@@ -213,33 +229,9 @@ class Trials:
                 return wait
         return None
 
-    def _select(self, need: Need, allowed: dict[Batch, int]) -> Selection | None:
-        """Each role's minimum and then the rest, in pod order, within each batch's allowance."""
-        taken = dict.fromkeys(allowed, 0)
-        rest = need.pods - sum(count for _, count in need.by_role)
-        for role, count in (*need.by_role, (None, rest)):
-            if count <= 0:
-                continue
-            offering = [batch for batch in allowed if role in (None, batch.role)]
-            if sum(allowed[batch] - taken[batch] for batch in offering) < count:
-                return None
-            if len(offering) == 1:
-                taken[offering[0]] += count
-                continue
-            offers = [self._offers(batch, taken[batch], allowed[batch]) for batch in offering]
-            for _, batch in islice(heapq.merge(*offers), count):
-                taken[batch] += 1
-        return {
-            batch: list(islice(self._policy.in_order(batch), n)) for batch, n in taken.items() if n
-        }
-
-    def _offers(self, batch: Batch, start: int, stop: int) -> Iterator[tuple[object, Batch]]:
-        for pod in islice(self._policy.in_order(batch), start, stop):
-            yield self._policy.pod_key(pod), batch
-
     def _check_totals(self, queue: Queue, selection: Selection, shares: Shares) -> Shortage | None:
         """What can be told without placing anything."""
-        asked = request_of(selection)
+        asked = least_charge_of(selection, self._state.nodes)
         excess = self._quota.excess(queue, asked, shares)
         if not excess or (excess.may_be_waived and shares is Shares.WAIVED_IF_IDLE):
             is_large = sum(map(len, selection.values())) > MOST_AT_ONCE
@@ -282,12 +274,20 @@ class Trials:
     def _lack_of_room(self, selection: Selection) -> Shortage | None:
         return self._diagnosis.lack_of_nodes(selection) or self._diagnosis.lack_of_room(selection)
 
-    def _try_orders(
-        self,
-        selection: Selection,
-        keep: bool,
-        vet: Callable[[Seats], Shortage | None] | None = None,
-    ) -> Seats | Shortage:
+    def _try(self, selection: Selection, keep: bool, vet: Vet | None = None) -> Seats | Shortage:
+        layout = gang_of(selection).layout
+        if not (layout and layout.has_bounds):
+            return self._try_orders(selection, keep, vet)
+        with Transaction(self._state, selection) as transaction:
+            site = Site(self._placer, transaction)
+            if Arranger(self.brief_for(selection), self._state, site).run():
+                return (vet and vet(transaction.seats)) or transaction.end(keep=keep)
+        if not layout.is_hard:
+            return self._try_orders(selection, keep, vet)
+        result = self._lack_of_room(selection) or self._try_orders(selection, False, None)
+        return self._diagnosis.no_arrangement(selection) if isinstance(result, list) else result
+
+    def _try_orders(self, selection: Selection, keep: bool, vet: Vet | None) -> Seats | Shortage:
         """Largest first. A batch that finds no node then goes first, in case it was crowded out."""
         order, leaders = self.largest_first(selection), set()
         for batch, pods in selection.items():

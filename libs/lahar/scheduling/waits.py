@@ -14,6 +14,7 @@ from lahar.scheduling.shapes import Constraints
 class Reason(StrEnum):
     NOT_ENOUGH_RESOURCES = "NotEnoughResources"
     DOES_NOT_FIT_CLUSTER = "DoesNotFitCluster"
+    NETWORK_TOPOLOGY = "NetworkTopology"
     ROOM_HELD = "RoomHeld"
     AWAITING_EVICTIONS = "AwaitingEvictions"
     NAMESPACE_QUOTA = "NamespaceQuota"

@@ -8,7 +8,7 @@ from lahar.scheduling.config import ALLOCATE, BACKFILL
 from lahar.scheduling.cycle import Cycle
 from lahar.scheduling.held_room import Held
 from lahar.scheduling.quota import Shares
-from lahar.scheduling.records import Gang, Need
+from lahar.scheduling.records import Gang, Need, Standing
 from lahar.scheduling.trial import Refusal
 from lahar.scheduling.waits import ForAmounts, Reason, Wait
 
@@ -57,7 +57,7 @@ def _place(cycle: Cycle, gang: Gang, shares: Shares, *, has_rivals: bool) -> Non
             return
 
     result = None
-    if not minimum.pods and not has_rivals and len(gang.batches) == 1:
+    if not minimum.pods and not has_rivals and len(gang.batches) == 1 and not gang.layout:
         # With nobody to take turns with, a run of pods lands just as they would one by one.
         (batch,) = gang.batches.values()
         # But pods that are committed together wait for each other's volumes.
@@ -88,7 +88,8 @@ def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> _Line
     telling = need.pods if state.neighbours.tallies else 1
     batches = gang.batches.values()
     firsts = [pod for batch in batches for pod in islice(policy.in_order(batch), telling)]
-    is_special = gang.broken_since is not None or policy.start_judges
+    is_anchored = gang.layout and (gang.members or gang.counts[Standing.LEAVING])
+    is_special = gang.broken_since is not None or policy.start_judges or is_anchored
     has_claims = state.volumes.uses and any(shape.has_claims for _, shape in gang.batches)
     # Room held for a single pod is of no use until the pod fits there, and then it is woken.
     has_a_start = own and (need.pods > 1 or own.hold.is_claim)
@@ -96,7 +97,8 @@ def _line_key(cycle: Cycle, gang: Gang, need: Need, passes: list[Held]) -> _Line
         return _LineKey(gang, None)
     offers = [(*key, min(len(batch.pods), need.pods)) for key, batch in gang.batches.items()]
     passed = () if own and gang.estimate is None else [each for each in passes if each is not own]
-    on_nodes = need, frozenset(offers), tuple([held.hold.key for held in passed])
+    layout = gang.layout and gang.layout.signature(gang.having(Standing.WAITING))
+    on_nodes = need, frozenset(offers), tuple([held.hold.key for held in passed]), layout
     if own or not policy.evicts:
         return _LineKey(on_nodes, gang if own else gang.queue)
     rights = gang.priority, state.may_evict(gang), gang.was_evicted, gang.claims_from

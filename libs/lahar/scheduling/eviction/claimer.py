@@ -25,7 +25,7 @@ from lahar.scheduling.policy import Policy
 from lahar.scheduling.quota import Shares
 from lahar.scheduling.ranking import Rankings
 from lahar.scheduling.records import Gang, Pod
-from lahar.scheduling.selection import Selection, request_of
+from lahar.scheduling.selection import Selection, least_charge_of, request_of
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.trial import Trials
 
@@ -92,7 +92,7 @@ class Claimer:
         """What a queue is owed comes first: a gang that it preempted would only reclaim that."""
         plain = Rights(self._state, self._policy, gang)
         scarce = scarce_for(selection, self._state.nodes, self._placer.rankings)
-        bid = self._bid(gang, request_of(selection), scarce)
+        bid = self._bid(gang, least_charge_of(selection, self._state.nodes), scarce)
         is_entitled = replace(plain, bid=bid).is_entitled()
         if not (self._policy.is_below_minimum(gang) or self._policy.evicts_for_surplus):
             # A pod that its gang can do without is worth another's gang only under a guarantee.
@@ -207,7 +207,7 @@ def scarce_for(selection: Selection, nodes: NodeColumns, rankings: Rankings) -> 
         if batch.shape.ask and nodes.cards.counts(batch.shape.ask, len(pods))[eligible].sum() < len(
             pods
         ):
-            scarce.update(name for name in batch.shape.request if wants_cards({name: 1}))
+            scarce.update(name for name in nodes.least_request(batch.shape) if wants_cards([name]))
         for name, amount in batch.shape.request.items():
             if nodes.slots({name: amount})[eligible].sum() < len(pods):
                 scarce.add(name)

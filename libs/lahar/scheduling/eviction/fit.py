@@ -6,13 +6,16 @@ from functools import reduce
 from operator import or_
 
 from lahar.api.resources import Amounts, add, total_of
+from lahar.scheduling.arrays import Mask
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.quota import Excess, Quota, Shares
-from lahar.scheduling.records import Batch, Gang, Pod, Seats
-from lahar.scheduling.selection import Selection, charge_of, request_of
+from lahar.scheduling.records import Gang, Pod, Seats
+from lahar.scheduling.selection import Selection, charge_of, is_confined, least_charge_of
+from lahar.scheduling.shapes import Shape
 from lahar.scheduling.slots import Slots
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.brief import Brief
 from lahar.scheduling.trial import Trials
 
 
@@ -30,9 +33,10 @@ class Fit:
     ) -> None:
         assert gang.queue
         self.selection = selection
-        self.asked = request_of(selection)
+        self.asked = least_charge_of(selection, state.nodes)
+        self.brief = trials.brief_for(selection) if is_confined(selection) else None
         # Then slots tell exactly whether it fits on the nodes.
-        self.is_plain = trials.is_plain(selection) and len(selection) == 1
+        self.is_plain = trials.is_plain(selection) and len(selection) == 1 and not self.brief
         self._state = state
         self._placer = placer
         self._trials = trials
@@ -40,10 +44,11 @@ class Fit:
         self._quota = Quota(policy)
         self._used_before = Counter(total_of([gang.queue.allocated, gang.queue.below]))
         self._bounds: list[Slots] = []
+        self._by_shape: dict[Shape, Slots] = {}  # For a gang that is confined to domains.
 
-    def slots_for(self, batch: Batch) -> Slots:
-        state, eligible = self._state, self._placer.eligible_for(batch.shape)
-        return Slots.for_pods(self.selection[batch], eligible, state.nodes, state.neighbours)
+    def slots_for(self, pods: Sequence[Pod], within: Mask | bool = True) -> Slots:
+        state, eligible = self._state, self._placer.eligible_for(pods[0].shape) & within
+        return Slots.for_pods(pods, eligible, state.nodes, state.neighbours)
 
     def learn_charge(self) -> None:
         """Once there is room, it is known what the claimant's shares of cards would come to."""
@@ -62,7 +67,9 @@ class Fit:
 
     def start_counting(self) -> None:
         """From here on, tell it of every change with `recount`."""
-        self._bounds = [self.slots_for(batch) for batch in self.selection]
+        self._bounds = [self.slots_for(pods) for pods in self.selection.values()]
+        if self.brief:
+            self._by_shape = {s: self.slots_for(pods) for s, pods in self.brief.whole.pods.items()}
         for batch in self.selection:
             request = batch.shape.request
             larger = [each for each in self.selection if _covers(each.shape.request, request)]
@@ -76,7 +83,7 @@ class Fit:
 
     def recount(self, pods: Iterable[Pod]) -> None:
         rows = {pod.row for pod in pods}
-        for slots in self._bounds:
+        for slots in (*self._bounds, *self._by_shape.values()):
             slots.recount(rows)
 
     def surely_needs(self, absent: Sequence[Pod]) -> bool:
@@ -88,7 +95,15 @@ class Fit:
             lost = sum(slots.counts.item(row) - slots.count_on(row, n) for row, n in by_row.items())
             if slots.missing + lost > 0:
                 return True
-        return False
+        return bool(self.brief and not self._has_a_home(self.brief, by_row))
+
+    def _has_a_home(self, brief: Brief, beside: dict[int, Amounts]) -> bool:
+        domains, rooms = brief.domains, {}
+        for shape, slots in self._by_shape.items():
+            room = rooms[shape] = domains.by_cell(slots.counts)
+            for row, amounts in beside.items():
+                room[domains.cell_of[row]] -= slots.counts[row] - slots.count_on(row, amounts)
+        return bool(brief.homes(rooms).any())
 
 
 def _covers(larger: Amounts, smaller: Amounts) -> bool:

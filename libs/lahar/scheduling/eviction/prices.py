@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.scheduling.arrays import Floats, Mask, Rows
+from lahar.scheduling.eviction.card_order import by_cards
 from lahar.scheduling.eviction.victims import Victims
 from lahar.scheduling.records import Pod
 from lahar.scheduling.slots import Runs, Slots
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.prospects import Steps
 
 # A pod that has just started has lost this many seconds, so that the smaller of two such goes.
 _LEAST_LOSS = 1.0
@@ -35,6 +37,13 @@ class Offer(NamedTuple):
     pods: list[tuple[Pod, bool]]  # Each with whether it is offered only as a spare pod.
 
 
+class _Ladder(NamedTuple):
+    runs: Runs
+    is_spare: Mask  # For each pod in the runs.
+    at: Rows  # Where each step is in the runs.
+    steps: Steps
+
+
 class Prices:
     """It only orders the candidates. `Victims` decides whether one may go."""
 
@@ -56,32 +65,57 @@ class Prices:
 
     def offers(self, wanted: Slots, pricing: Pricing) -> Iterator[Offer]:
         """The cheapest first: by their victims' highest level, and then the loss for each slot."""
+        if not (ladder := self._ladder(wanted, pricing)):
+            return
+        runs, is_spare = ladder.runs, ladder.is_spare
+        for position, count in zip(ladder.at.tolist(), ladder.steps.counts.tolist(), strict=True):
+            run = runs.run_at(position)
+            pods = zip(self._tenants.pods_at(runs.order[run]), is_spare[run].tolist(), strict=True)
+            yield Offer(runs.rows.item(position), int(count), list(pods))
+
+    def steps(self, wanted: Slots) -> Steps | None:
+        """The offers as columns, to compare domains by."""
+        ladder = self._ladder(wanted, Pricing.SOME_SPARES)
+        return ladder.steps if ladder else None
+
+    def _ladder(self, wanted: Slots, pricing: Pricing) -> _Ladder | None:
         tenants = self._tenants
         slots, is_spare = self._left(wanted.short_of(tenants), pricing)
         if not len(slots):
-            return
+            return None
         levels, losses = self._levels(slots, is_spare), self._losses(slots, is_spare)
         rates = losses / self._uses(slots, is_spare, wanted)
         # By node, level and rate: one key for three is several times as quick to sort by.
         key = tenants.row[slots] * (levels.max() + 1) + levels + rates / (2 * rates.max())
         order = np.lexsort((self._ties(slots), key))
+        if wanted.ask:
+            order = order[
+                by_cards(wanted, tenants.pods_at(slots[order]), levels[order], losses[order])
+            ]
         runs = Runs(tenants, slots[order])
         gangs, is_spare = tenants.gang[runs.order], is_spare[order]
         levels, losses = levels[order], losses[order]
+        if wanted.ask:  # Each then stands for the highest level so far on its node.
+            floors = runs.is_first.cumsum() * (levels.max() + 1)
+            levels = np.maximum.accumulate(levels + floors) - floors
         # A whole gang is paid for once on each node, and its loss is shared by the nodes it frees.
         is_new = runs.is_first | (gangs != np.roll(gangs, 1)) | np.roll(is_spare, 1)
         spans = np.clip(np.bincount(gangs, is_new & ~is_spare)[gangs], 1, wanted.missing)
         losses = np.where(is_spare, losses, is_new * losses / spans)
 
-        at, counts, _ = runs.steps(wanted)
-        each_slot = runs.summed(losses)[at] / (counts - wanted.counts[runs.rows[at]])
-        ties = self._ties(runs.order[at])
+        at, counts, gains = runs.steps(wanted)
+        rows = runs.rows[at]
+        each_slot = runs.summed(losses)[at] / (counts - wanted.counts[rows])
         # Rounded, so that the sums' errors break no tie.
-        for index in np.lexsort((ties, each_slot.astype(np.float32), levels[at])).tolist():
-            position = at.item(index)
-            run = runs.run_at(position)
-            pods = list(zip(tenants.pods_at(runs.order[run]), is_spare[run].tolist(), strict=True))
-            yield Offer(runs.rows.item(position), int(counts.item(index)), pods)
+        best = np.lexsort((self._ties(runs.order[at]), each_slot.astype(np.float32), levels[at]))
+        columns = (
+            counts,
+            gains,
+            levels[at].astype(float),
+            runs.by_step(losses, at),
+            np.zeros(len(at)),
+        )
+        return _Ladder(runs, is_spare, at[best], Steps(rows[best], *(c[best] for c in columns)))
 
     def _left(self, among: Mask | bool, pricing: Pricing) -> tuple[Rows, Mask]:
         """The slots of the candidates that have not been taken, and whether each is a spare pod."""

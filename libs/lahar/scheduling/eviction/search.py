@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from lahar.scheduling.absences import Absences
 from lahar.scheduling.arrays import Mask
+from lahar.scheduling.eviction.clearing import ClearedSite, Clearer
 from lahar.scheduling.eviction.fit import Fit
-from lahar.scheduling.eviction.prices import Offer, Prices, Pricing
 from lahar.scheduling.eviction.rights import Ground, Rights
 from lahar.scheduling.eviction.victims import Unit, Victims
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.quota import Excess, Shares
 from lahar.scheduling.records import Pod, Seats
-from lahar.scheduling.slots import CARDS, Slots
+from lahar.scheduling.topology.arranger import Arranger
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.trial import Trials
 
@@ -45,7 +45,7 @@ class Search:
         self.victims = Victims(
             state, rights.policy, absences, rights, spared, spares_gangs=rights.spares_gangs
         )
-        self._prices = Prices(state, self.victims, *rights.candidates())
+        self._clearer = Clearer(rights, self.victims)
         is_broken = rights.claimant.broken_since is not None
         self._shares = Shares.IGNORED if rights.bid or is_broken else Shares.KEPT
 
@@ -70,7 +70,7 @@ class Search:
         if not self._take_until(rights.is_entitled, own, lambda: True):
             return False
         # Only now can it be told who has borrowed from it.
-        self._prices = Prices(self._state, self.victims, *rights.candidates())
+        self._clearer.reprice()
         return True
 
     def _gather(self) -> bool:
@@ -91,62 +91,29 @@ class Search:
 
     def _seats_without_all(self, *, spares_only: bool = False) -> Seats | None:
         victims, before = self.victims, len(self.victims.units)
-        for pod in self._prices.in_order(True, spares_only=spares_only):
+        for pod in self._clearer.prices.in_order(True, spares_only=spares_only):
             if not victims.has(pod):
                 victims.take(pod, may_be_whole=not spares_only)
         return self._fit.seats() if len(victims.units) > before else None
 
     def _clear_nodes(self) -> bool:
         """By resources alone. Each batch takes its room before the next looks for some."""
-        selection = self._fit.selection
+        fit, selection = self._fit, self._fit.selection
         order = self._trials.largest_first(selection)
         with Transaction(self._state, selection) as transaction:
+            if fit.brief:
+                site = ClearedSite(self._placer, transaction, fit, self._clearer)
+                arranger = Arranger(fit.brief, self._state, site)
+                return arranger.run() or (
+                    arranger.has_tried and not self._trials.is_plain(selection)
+                )
             for batch in order:
-                slots = self._fit.slots_for(batch)
-                self._clear_slots(slots)
-                if slots.missing > 0:
+                if not self._clearer.clear(fit.slots_for(selection[batch])):
                     # An earlier batch may have taken the wrong room, which a real trial can mend.
                     return batch is not order[0]
                 if batch is not order[-1]:
                     self._placer.place(selection[batch], transaction)
         return True
-
-    def _clear_slots(self, slots: Slots) -> None:
-        """What a near relative gives back may earn its ancestors a right against farther ones."""
-        rights = self._rights
-        for round_ in range(1 + len(rights.bid.queue.ancestors) if rights.bid else 1):
-            if round_ and slots.missing > 0:
-                self._prices = Prices(self._state, self.victims, *rights.candidates())
-            for pricing in Pricing:
-                self._accept_offers(slots, pricing)
-
-    def _accept_offers(self, slots: Slots, pricing: Pricing) -> None:
-        if slots.missing <= 0:
-            return
-        stuck: set[int] = set()
-        for offer in self._prices.offers(slots, pricing):
-            while offer.row not in stuck and slots.counts.item(offer.row) < offer.slots:
-                if not self._free_a_slot(slots, offer):
-                    stuck.add(offer.row)
-                elif slots.missing <= 0:
-                    return
-
-    def _free_a_slot(self, slots: Slots, offer: Offer) -> bool:
-        victims, row, taken = self.victims, offer.row, []
-        count = int(slots.counts.item(row)) + 1
-        lacking = slots.lacking_on(row, count)
-        for pod, is_spare in offer.pods:
-            has_some = (pod.shares and CARDS in lacking) or lacking.keys() & pod.shape.request
-            if victims.has(pod) or not has_some:
-                continue
-            if unit := victims.take(pod, may_be_whole=not is_spare):
-                taken.append(unit)
-                if not (lacking := slots.lacking_on(row, count)):
-                    slots.recount({pod.row for pod in _pods_of(taken)})
-                    return True
-        for unit in reversed(taken):
-            victims.drop(unit)
-        return False
 
     def _clear_quota(self) -> bool:
         while first := self._fit.excess(self._shares):
@@ -175,7 +142,9 @@ class Search:
     ) -> bool:
         victims = self.victims
         for spares_only in (True, False):
-            for pod in () if is_enough() else self._prices.in_order(among, spares_only=spares_only):
+            for pod in (
+                () if is_enough() else self._clearer.prices.in_order(among, spares_only=spares_only)
+            ):
                 unit = None if victims.has(pod) else victims.take(pod, may_be_whole=not spares_only)
                 if unit and not has_helped():
                     victims.drop(unit)
@@ -199,8 +168,9 @@ class Search:
     def _likeness(self, bundle: list[Unit]) -> Hashable:
         """If one lone victim is needed, so is its like on the same node."""
         pod, *others = _pods_of(bundle)
-        is_special = others or pod.mounts or pod.shares or self._state.neighbours.matched_by(pod)
-        is_special = is_special or self._state.neighbours.is_pinned(pod)
+        neighbours = self._state.neighbours
+        has_ties = neighbours.matched_by(pod) or neighbours.is_pinned(pod)
+        is_special = others or pod.mounts or pod.shares or has_ties
         return pod if is_special else (pod.row, pod.shape, pod.gang.queue, bundle[0].ground)
 
     def _spare(self, bundle: list[Unit]) -> bool:
@@ -227,7 +197,8 @@ class Search:
         needed = [unit for unit in singles if not self._spare([unit])]
         for unit in needed:
             victims.drop(unit)
-        spares = [victims.take(unit.pods[0], may_be_whole=False) for unit in needed]
+        left = (unit.pods[0] for unit in needed if not victims.has(unit.pods[0]))
+        spares = [victims.take(pod, may_be_whole=False) for pod in left]
         if not all(spares):
             for spare in filter(None, spares):
                 victims.drop(spare)

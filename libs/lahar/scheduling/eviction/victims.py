@@ -12,6 +12,7 @@ from lahar.scheduling.extension_points import Budget, Rule
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod, Standing
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.layout import Layout, Part
 
 _MEMBERS = (Standing.PLACED, Standing.SUCCEEDED, Standing.FAILED)
 
@@ -23,7 +24,7 @@ class Grounds(Protocol):
 
 
 class Unit(NamedTuple):
-    """Pods that go together: one that its gang can spare, or all that is left of a gang."""
+    """Pods that go together: one that can be spared, or all that is left of a part or a gang."""
 
     pods: tuple[Pod, ...]
     ground: Ground
@@ -54,15 +55,17 @@ class Victims:
         self._spares_gangs = spares_gangs
         self._minds_gangs = Rule.GANG not in policy.unenforced
         self._spares_taken: dict[Gang, Counter[str]] = {}  # By role.
+        self._parts_taken: Counter[Part] = Counter()  # How many spare pods of each.
         self._spent: Counter[str] = Counter()
 
     def has(self, pod: Pod) -> bool:
         return pod in self._absences.pods
 
     def take(self, pod: Pod, *, may_be_whole: bool) -> Unit | None:
-        """Take the pod alone if its gang can spare it, and else its whole gang."""
-        gang, pods = pod.gang, (pod,)
-        is_whole = not self._is_spare(pod)
+        """Take the pod alone if it can be spared; else its part, if that can; else its gang."""
+        gang = pod.gang
+        pods = self._spare_with(pod)
+        is_whole = not pods
         if is_whole and not may_be_whole:
             return None
         if is_whole and not gang.is_lone and gang.counts[Standing.PLACED] > 1:
@@ -71,8 +74,10 @@ class Victims:
             others = (each for each in gang.having(Standing.PLACED) if each is not pod)
             together = (pod, *(each for each in others if not self.has(each)))
             request = total_of(each.shape.request for each in together)
+        elif len(pods) > 1:
+            together, request = pods, total_of(each.shape.request for each in pods)
         else:
-            together, request = pods, pod.shape.request
+            together, request = (pod,), pod.shape.request
         if not (ground := self._grounds.ground_against(pod, request)):
             return None
         if (budgets := self._budgets_for(together, self._grounds.action_for(ground))) is None:
@@ -100,33 +105,55 @@ class Victims:
     def bundles(self) -> list[list[Unit]]:
         """What can be spared by itself, the last taken first. A whole gang's spares go with it."""
         bundles: list[list[Unit]] = []
-        of_whole: dict[Gang, list[Unit]] = {}
+        of_whole: dict[Gang | Part | None, list[Unit]] = {}
         for pod, unit in reversed(self.units.items()):
-            if not unit.is_whole and pod.gang in of_whole:
-                of_whole[pod.gang].append(unit)
+            if not unit.is_whole and (bundle := of_whole.get(pod.gang) or of_whole.get(pod.part)):
+                bundle.append(unit)
                 continue
             bundles.append([unit])
             if unit.is_whole:
                 of_whole[pod.gang] = bundles[-1]
+            elif pod.part and len(unit.pods) > 1:
+                of_whole[pod.part] = bundles[-1]
         return bundles
 
     def _count(self, unit: Unit, times: int) -> None:
         for name in unit.budgets:
             self._spent[name] += times
-        if not unit.is_whole:
-            (pod,) = unit.pods
+        for pod in () if unit.is_whole else unit.pods:
             self._spares_taken.setdefault(pod.gang, Counter())[pod.role] += times
+            if pod.part:
+                self._parts_taken[pod.part] += times
 
-    def _is_spare(self, pod: Pod) -> bool:
-        gang = pod.gang
+    def _spare_with(self, pod: Pod) -> tuple[Pod, ...]:
+        """It and those that cannot run without it, if its gang can spare them all."""
+        gang, part = pod.gang, pod.part
         if gang.is_lone or not gang.group or not self._minds_gangs:
-            return not gang.is_lone
+            return () if gang.is_lone else (pod,)
         if gang.members <= gang.group.min_member:
-            return False
-        taken = self._spares_taken.get(gang) or Counter()
-        in_role = sum(gang.role_counts[pod.role][each] for each in _MEMBERS) - taken[pod.role]
-        is_above_minimum = gang.members - taken.total() > gang.group.min_member
-        return is_above_minimum and in_role > gang.group.role_minimums.get(pod.role, 0)
+            return ()
+        pods: tuple[Pod, ...] = (pod,)
+        if part and gang.layout and self._left_in(part) <= part.rule.size:
+            if not self._can_do_without(part, gang.layout):
+                return ()
+            pods += tuple([each for each in part.placed if each is not pod and not self.has(each)])
+        taken = Counter(self._spares_taken.get(gang, ()))
+        taken.update(each.role for each in pods)
+        is_spare = gang.members - taken.total() >= gang.group.min_member and all(
+            sum(gang.role_counts[each.role][standing] for standing in _MEMBERS) - taken[each.role]
+            >= gang.group.role_minimums.get(each.role, 0)
+            for each in pods
+        )
+        return pods if is_spare else ()
+
+    def _left_in(self, part: Part) -> int:
+        return part.members - self._parts_taken[part]
+
+    def _can_do_without(self, part: Part, layout: Layout) -> bool:
+        layout.settle()
+        rule, intact = part.rule, layout.tallies[part.key[0]].intact
+        lost = sum(each in intact and self._left_in(each) < rule.size for each in self._parts_taken)
+        return part not in intact or len(intact) - lost > rule.minimum
 
     def _budgets_for(self, pods: tuple[Pod, ...], action: str) -> tuple[str, ...] | None:
         """None if any protection covers any of them."""

@@ -9,7 +9,7 @@ from lahar.scheduling.held_room import Held
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Queue
-from lahar.scheduling.selection import Selection, request_of
+from lahar.scheduling.selection import Selection, least_charge_of
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
 from lahar.scheduling.trial import Trials
@@ -40,7 +40,8 @@ class Inquiry:
 def inquire(engine: Engine, gang: Gang) -> Inquiry:
     assert gang.queue
     selection = engine.trials.selection_for(gang) or {}
-    asked = request_of(selection) or (gang.group.min_resources if gang.group else {})
+    stated = gang.group.min_resources if gang.group else {}
+    asked = least_charge_of(selection, engine.state.nodes) or stated
     passes = engine.state.holds.open_to(gang, engine.state.now)
     return Inquiry(engine, gang, gang.queue, selection, asked, passes)
 

@@ -20,6 +20,7 @@ class GangSketch:
         self.cuts: dict[str, int] = {}  # Of its minimum, by task. "" is no task in particular.
         self.caps: Amounts = {}  # On each pod's request.
         self._trials = inquiry.engine.trials
+        self._nodes = inquiry.engine.state.nodes
         self._gang = gang = inquiry.gang
         self._queue = inquiry.queue
         self._group, self._batches = gang.group, gang.batches
@@ -30,7 +31,7 @@ class GangSketch:
         gang = self._gang
         self._reshape()
         # A gang that cannot run has no part in its queue's demand, but this one would.
-        self._count_as_demand(_demand_of(gang))
+        self._count_as_demand(_demand_of(gang, self._nodes))
         gang.group = self._group
         if self._group and (any(self.cuts.values()) or self.caps):
             gang.group = group = self._lowered(self._group)
@@ -115,8 +116,8 @@ def _name_of(number: int) -> str:
     return f"new node {number}"
 
 
-def _demand_of(gang: Gang) -> Amounts:
+def _demand_of(gang: Gang, nodes: NodeColumns) -> Amounts:
     demand: Amounts = {}
     for batch in gang.batches.values():
-        add(demand, batch.shape.request, len(batch.pods))
+        add(demand, nodes.least_request(batch.shape), len(batch.pods))
     return demand

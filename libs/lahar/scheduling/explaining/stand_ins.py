@@ -35,6 +35,8 @@ def _imagined(gang: Gang, samples: Sequence[Sample], read: PodReader) -> list[Po
     firsts = [(read(key_of(obj), obj, gang), min(replicas, most)) for obj, replicas in samples]
     # Each pod's claims would be its own, and do not exist yet.
     is_unknowable = any(pod.bar or pod.mounts for pod, _ in firsts)
+    # A task's first pod does not tell which parts the others would be in.
+    is_unknowable |= bool(gang.layout and any(rule.keys for rule in gang.layout.terms.rules))
     if is_unknowable or sum(count for _, count in firsts) > _MOST_PODS:
         return []
     # No real pod has a colon in its name.

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.api.devices.cards import Share, Shares
+from lahar.api.devices.cards import Shares
 from lahar.scheduling.absences import Absences
-from lahar.scheduling.arrays import Floats, Mask, Rows
+from lahar.scheduling.arrays import Mask, Rows
 from lahar.scheduling.held_room import room_of
+from lahar.scheduling.holding.soonest import Marks, SoonestSite, in_order_of_ending
 from lahar.scheduling.placer import Placer
 from lahar.scheduling.records import Gang, Pod, Queue, Seats
-from lahar.scheduling.selection import Selection
-from lahar.scheduling.shapes import Shape
-from lahar.scheduling.slots import Runs, Slots
+from lahar.scheduling.selection import Selection, is_confined
+from lahar.scheduling.slots import Runs
 from lahar.scheduling.state import ClusterState
+from lahar.scheduling.topology.arranger import Arranger
 from lahar.scheduling.transaction import Transaction
 from lahar.scheduling.trial import Trials
 
@@ -61,7 +62,8 @@ class Planner:
         with Absences(state) as absences:
             absences.take(bound_to_end)
             is_present = ~self._marked(bound_to_end)
-            seats = self._by_resources(selection, is_present, self._marked(stubborn), kept)
+            marks = Marks(is_present, self._marked(stubborn), ~self._mask_of(kept))
+            seats = self._by_resources(selection, marks)
             if seats and trials.is_plain(selection):
                 return seats
             tenants = state.tenants()
@@ -82,7 +84,7 @@ class Planner:
     def outlook(self, seats: Seats, stubborn: Collection[Pod]) -> Outlook:
         state, tenants, room = self._state, self._state.tenants(), room_of(seats)
         rows, is_stubborn = list(room), self._marked(stubborn)
-        runs = self._in_order_of_ending(tenants.on(self._mask_of(rows)), is_stubborn)
+        runs = in_order_of_ending(tenants, tenants.on(self._mask_of(rows)), is_stubborn)
         is_in_the_way, is_clearable = np.zeros(len(runs.order), bool), True
         for name in {name for amounts in room.values() for name in amounts}:
             wanted = np.zeros(state.nodes.size)
@@ -132,59 +134,16 @@ class Planner:
             is_clearable,
         )
 
-    def _by_resources(
-        self, selection: Selection, is_present: Mask, is_stubborn: Mask, kept: Sequence[int]
-    ) -> Seats | None:
-        state = self._state
-        is_new = ~self._mask_of(kept)
+    def _by_resources(self, selection: Selection, marks: Marks) -> Seats | None:
+        state, trials = self._state, self._trials
         with Transaction(state, selection) as transaction:
-            for batch in self._trials.largest_first(selection):
-                pods, eligible = selection[batch], self._placer.eligible_for(batch.shape)
-                slots = Slots.for_pods(pods, eligible, state.nodes, state.neighbours)
-                rows = self._soonest(slots, is_present, is_stubborn, is_new)
-                if len(rows) < len(pods):
-                    return None
-                for pod, row in zip(pods, rows, strict=False):
-                    shares = self._soonest_shares(pod.shape, row, is_present, is_stubborn)
-                    transaction.place(pod, row, shares)
-            return transaction.end(keep=False)
-
-    def _soonest_shares(
-        self, shape: Shape, row: int, is_present: Mask, is_stubborn: Mask
-    ) -> Shares:
-        if not shape.ask:
-            return ()
-        cards, tenants = self._state.nodes.cards, self._state.tenants()
-        there = is_present & tenants.has_cards & (tenants.row == row)
-        gone: list[Share] = []
-        for pod in tenants.pods_at(self._in_order_of_ending(there, is_stubborn).order):
-            if shares := cards.deal(shape.ask, row, gone):
-                return shares
-            gone += pod.shares
-        return cards.deal(shape.ask, row, gone)
-
-    def _soonest(
-        self, slots: Slots, is_present: Mask, is_stubborn: Mask, is_new: Mask
-    ) -> list[int]:
-        """One row for each pod. The free room that fits most tightly goes first."""
-        free = np.flatnonzero(slots.counts)
-        free = free[np.lexsort((slots.counts[free], is_new[free]))]
-        rows = _repeated(free, slots.counts[free], slots.wanted)
-        if slots.missing <= 0:
-            return rows
-        tenants = self._state.tenants()
-        runs = self._in_order_of_ending(slots.short_of(tenants) & is_present, is_stubborn)
-        at, _, gains = runs.steps(slots)
-        ends = tenants.ends[runs.order]
-        keys = (is_new[runs.rows], ends, runs.summed(ends == np.inf), is_stubborn[runs.order])
-        best = np.lexsort([key[at] for key in keys])
-        return rows + _repeated(runs.rows[at[best]], gains[best], slots.missing)
-
-    def _in_order_of_ending(self, among: Mask, is_stubborn: Mask) -> Runs:
-        tenants = self._state.tenants()
-        slots = np.flatnonzero(among & ~tenants.is_permanent)
-        order = np.lexsort((tenants.ends[slots], 2 * tenants.row[slots] + is_stubborn[slots]))
-        return Runs(tenants, slots[order])
+            site = SoonestSite(self._placer, transaction, state, marks)
+            if is_confined(selection):
+                is_seated = Arranger(trials.brief_for(selection), state, site).run()
+            else:
+                order = trials.largest_first(selection)
+                is_seated = all(site.fill(selection[batch], None) for batch in order)
+            return transaction.end(keep=False) if is_seated else None
 
     def _marked(self, pods: Collection[Pod]) -> Mask:
         tenants = self._state.tenants()
@@ -204,8 +163,3 @@ def _shares_by_row(seats: Seats) -> dict[int, Shares]:
         if shares:
             by_row[row] = by_row.get(row, ()) + shares
     return by_row
-
-
-def _repeated(rows: Rows, times: Floats, most: int) -> list[int]:
-    repeated: list[int] = np.repeat(rows[:most], times[:most].astype(np.intp))[:most].tolist()
-    return repeated

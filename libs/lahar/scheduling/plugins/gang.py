@@ -1,8 +1,8 @@
-"""gang: a PodGroup's minimum, and each of its tasks', is placed at once or not at all."""
+"""gang: a PodGroup's minimum, and its tasks' and sub-groups', is placed at once or not at all."""
 
 from lahar.scheduling.arguments import Arguments
 from lahar.scheduling.extension_points import Rule
-from lahar.scheduling.records import Gang, Need, Standing
+from lahar.scheduling.records import Gang, Need, Standing, missing_of
 from lahar.scheduling.state import ClusterState
 
 _NO_PODS = [0] * len(Standing)
@@ -23,20 +23,15 @@ class WholeGangs:
         if not group:
             return Need(0)
         has_started = bool(gang.counts[Standing.PLACED] or gang.counts[Standing.SUCCEEDED])
-        pods = _missing(group.min_member, gang.counts, has_started)
+        pods = missing_of(group.min_member, gang.counts, has_started)
         by_role = [
             (role, missing)
             for role, minimum in group.role_minimums.items()
-            if (missing := _missing(minimum, gang.role_counts.get(role, _NO_PODS), has_started))
+            if (missing := missing_of(minimum, gang.role_counts.get(role, _NO_PODS), has_started))
         ]
-        return Need(max(pods, sum([missing for _, missing in by_role])), tuple(by_role))
-
-
-def _missing(minimum: int, counts: list[int], has_started: bool) -> int:
-    missing = minimum - counts[Standing.PLACED] - counts[Standing.SUCCEEDED]
-    unplaced = counts[Standing.WAITING] + counts[Standing.BARRED]
-    # A failed member is not waited for, unless there is a pod to take its place. When all have
-    # failed, their replacements are a new gang, which must not start piecemeal as they appear.
-    if has_started or not unplaced:
-        missing = min(missing, max(missing - counts[Standing.FAILED], unplaced))
-    return max(missing, 0)
+        pods = max(pods, sum([missing for _, missing in by_role]))
+        if layout := gang.layout:
+            pods = max(pods, layout.least_for_minimums())
+            if not pods and (broken := layout.broken()):
+                return Need(min(part.lacking for part in broken), is_for_a_part=True)
+        return Need(pods, tuple(by_role))
