@@ -65,6 +65,7 @@ class Scenario:
         self.checker = PromiseChecker()
         self.history = []
         self.world = World(self.config, [self.checker.observe, self.history.extend])
+        self.checker.minds_topology = self.world.scheduler.enforces_topology
         self.apply(*objects)
 
     def apply(self, *objects):

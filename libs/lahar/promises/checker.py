@@ -31,6 +31,7 @@ class PromiseChecker:
     def __init__(self, *, live: bool = False, one_by_one: bool = False) -> None:
         self.violations: list[str] = []
         self.bindings = 0
+        self.minds_topology = True  # A config may leave it out, which breaks no promise.
         self._live = live
         self._one_by_one = one_by_one
         self._census = census = Census()
@@ -102,12 +103,13 @@ class PromiseChecker:
         self.bindings += len(bound)
         for pod in bound:
             self.violations += self._overbookings(pod)
-        for group in filter(self._domains.minds, dict.fromkeys(pod.group for pod in bound)):
+        groups = dict.fromkeys(pod.group for pod in bound)
+        for group in filter(self._domains.minds, groups) if self.minds_topology else ():
             staying = [pod for pod in self._census.members_of(group) if pod.holds_room]
             self.violations += self._domains.crossings(group, staying, {pod.key for pod in bound})
         if self._one_by_one:
             return
-        for group in dict.fromkeys(pod.group for pod in bound):
+        for group in groups:
             self._judge_gang(group)
         by_holder: dict[str, list[Pod]] = defaultdict(list)
         for pod in bound if self._room.holds else ():

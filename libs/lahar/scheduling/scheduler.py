@@ -21,6 +21,7 @@ from lahar.scheduling.eviction.claims import Claims
 from lahar.scheduling.explaining.explainer import Explainer
 from lahar.scheduling.explaining.inquiry import Engine
 from lahar.scheduling.explaining.stand_ins import Sample
+from lahar.scheduling.extension_points import Rule
 from lahar.scheduling.holding.drafter import Drafter
 from lahar.scheduling.holding.keeper import Keeper
 from lahar.scheduling.holding.planner import Planner
@@ -83,6 +84,7 @@ class Scheduler:
         self._plan_ids = (f"{plan_prefix}-{number}" for number in itertools.count())
         self._proposed: list[Proposal] = []
         self.kinds = frozenset(self._handlers)
+        self.enforces_topology = Rule.TOPOLOGY not in policy.unenforced
 
     def observe(self, change: Change) -> None:
         self._handlers[change.kind](change)

@@ -51,6 +51,7 @@ def simulate(
     world: World = World(
         config, [checker.observe, aftermath.observe, lambda step: lives.observe(step, world.now)]
     )
+    checker.minds_topology = world.scheduler.enforces_topology
     nodes = world.scheduler.state.nodes
     while True:
         arrived = []
