@@ -9,6 +9,7 @@ import pytest
 from lahar import client as lahar
 from lahar.client import Task
 from tests.kubernetes.gateway_users import RBAC, READ, WRITE, grant, names
+from tests.support.hypernodes import leaf
 from tests.support.kube_site import Site
 from tests.support.objects import job, manifest, node, pod, queue, task
 from tests.support.waiting import eventually
@@ -126,3 +127,23 @@ def test_a_watch_of_the_mirror_ends_when_its_right_is_taken_away(tenant, site):
         drained = pool.submit(list, islice(events, 1000))
         eventually(has_ended_after_a_change)
     assert isinstance(drained.exception(), lahar.AccessDeniedError)
+
+
+def test_the_topology_shows_no_more_than_its_caller_may_list(admin, tenant, site):
+    name = site.namespace
+    site.create(node("a"), leaf(name, "a"), pod("p", nodeName="a"))
+
+    def shown_to(user):
+        result = user.run_outside("topology", name, check=False)
+        return result.stdout.split()[12:14], result.stderr
+
+    try:
+        eventually(lambda: shown_to(admin) == (["0", "1/8"], ""))
+        assert "hypernodes" in shown_to(tenant)[1]
+
+        site.kubectl("create", "clusterrole", name, "--verb=list", "--resource=hypernodes,nodes")
+        flags = f"--clusterrole={name}", f"--serviceaccount={name}:tenant"
+        site.kubectl("create", "clusterrolebinding", name, *flags)
+        eventually(lambda: shown_to(tenant)[0] == ["?", "?/8"])
+    finally:
+        site.remove("HyperNode", name)
