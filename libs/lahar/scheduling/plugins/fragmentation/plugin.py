@@ -1,0 +1,110 @@
+"""The plugin: it counts the pods that arrive, and scores a node by the change in its loss."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lahar.api.changes import Change
+from lahar.api.devices.cards import Ask, Hand, with_hand
+from lahar.api.kinds import POD
+from lahar.api.resources import GPU
+from lahar.scheduling.arguments import Arguments
+from lahar.scheduling.arrays import MAX_SCORE, Floats, Rows
+from lahar.scheduling.nodes import NodeColumns, NodeUsage
+from lahar.scheduling.plugins.fragmentation.cells import CELLS, room_on
+from lahar.scheduling.plugins.fragmentation.mix import COMPANIONS, Kind, Mix, Whole
+from lahar.scheduling.plugins.fragmentation.survey import Survey
+from lahar.scheduling.shapes import Shape
+from lahar.scheduling.state import ClusterState
+
+
+class Fragmentation:
+    kinds = frozenset({POD})
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._weight = arguments.number("fragmentation.weight", 10)
+        self._resources = arguments.names("fragmentation.resources") or [GPU]
+        self._mix = Mix(arguments.count("fragmentation.half-life", 10_000, most=10**9))
+        self._survey = Survey(self._mix, self._resources)
+        self._counted: dict[str, str] = {}  # The UIDs of the pods that exist, by key.
+
+    def observe(self, change: Change, state: ClusterState) -> None:
+        if not (pod := state.pods.get(change.key)):
+            self._counted.pop(change.key, None)
+        elif self._counted.get(change.key) != pod.uid and (wish := self._wish_of(pod.shape)):
+            self._counted[change.key] = pod.uid
+            if self._mix.add(Kind(pod.shape.constraints, wish), pod.shape.request):
+                self._survey.is_outdated = True
+                state.nodes.outdate()
+
+    def score(self, shape: Shape, nodes: NodeUsage) -> Floats:
+        survey = self._survey
+        survey.catch_up(nodes.columns)
+        pools, after = survey.pools[nodes.rows], survey.outlooks[nodes.rows]
+        before = after
+        for resource, is_judged in survey.whole.items():
+            idle_card = survey.forecast.outlooks[pools, CELLS] * is_judged[nodes.rows, None]
+            left = (nodes.allocatable(resource) - nodes.used(resource))[:, None]
+            before = before + idle_card * np.maximum(left + shape.request.get(resource, 0), 0)
+            after = after + idle_card * np.maximum(left, 0)
+        # Each way to seat the pod has the place of its node in `ways`, in rising order.
+        ways = np.arange(len(pools))
+        if shape.ask:
+            ways, changes = self._seatings(shape.ask, pools, nodes)
+            after = after.take(ways, 0) + changes
+        free = np.stack([nodes.allocatable(name) - nodes.used(name) for name in COMPANIONS], axis=1)
+        losses = survey.forecast.loss(
+            np.concatenate([pools, pools[ways]]),
+            np.concatenate([before, after]),
+            np.concatenate([free + _companions_of(shape), free.take(ways, 0)]),
+        )
+        least = np.full(len(pools), np.inf)
+        np.minimum.at(least, ways, losses[len(pools) :])
+        gain = np.where(least < np.inf, losses[: len(pools)] - least, 0)
+        return gain * (MAX_SCORE * self._weight)
+
+    def choose_hand(
+        self, shape: Shape, row: int, hands: Sequence[Hand], nodes: NodeColumns
+    ) -> Hand:
+        survey, deck = self._survey, nodes.cards.deck(nodes.cards.codes.item(row))
+        survey.catch_up(nodes)
+        rooms = np.array([[room_on(*each) for each in with_hand(deck, hand)] for hand in hands])
+        free = np.array(
+            [nodes.allocatable(name)[row] - nodes.used(name)[row] for name in COMPANIONS]
+        )
+        losses = survey.forecast.loss(
+            survey.pools[[row] * len(hands)],
+            survey.outlook_of(row, rooms),
+            free - _companions_of(shape),
+        )
+        return hands[int(losses.round(9).argmin())]
+
+    def _wish_of(self, shape: Shape) -> Ask | Whole | None:
+        whole = (Whole(name, n) for name in self._resources if (n := shape.request.get(name)))
+        return shape.ask or next(whole, None)
+
+    def _seatings(self, ask: Ask, pools: Rows, nodes: NodeUsage) -> tuple[Rows, Floats]:
+        """With what each adds to its node's outlook.
+
+        A share of one card is tried on every card, and one of several on the fullest that it fits.
+        """
+        survey = self._survey
+        bites = survey.bites(ask, nodes.columns)
+        cards, cells = bites.take(pools, 0).T
+        rooms = survey.rooms[nodes.rows]
+        fits = rooms >= cells[:, None]
+        if is_single := bites[:, 0].max() <= 1:
+            fits[:, 1:] &= rooms[:, 1:] != rooms[:, :-1]
+        else:
+            fits &= fits.cumsum(axis=1) <= cards[:, None]
+        ways, _ = fits.nonzero()
+        outlooks, on, room = survey.forecast.outlooks, pools[ways], rooms[fits]
+        changes = outlooks[on, room - cells[ways]] - outlooks[on, room]
+        if is_single or not len(ways):
+            return ways, changes
+        ways, starts = np.unique(ways, return_index=True)
+        return ways, np.add.reduceat(changes, starts)
+
+
+def _companions_of(shape: Shape) -> Floats:
+    return np.array([shape.request.get(name, 0) for name in COMPANIONS], np.float64)
