@@ -22,6 +22,7 @@ tiers:
   - name: priority
   - {name: gang, arguments: {gang.release-after: 4s}}
 - plugins: [{name: predicates}, {name: proportion}, {name: nodeorder}]
+- plugins: [{name: deviceshare, arguments: {deviceshare.VGPUEnable: true}}]
 """
 
 

@@ -1,9 +1,11 @@
 """Those who race each other in one store. Each `act` is one short move, at a virtual time."""
 
 import itertools
+import json
 import math
 
 from lahar.api.changes import Create, Delete, Replace, SetStatus
+from lahar.api.devices.families import ask_of, inventory_of
 from lahar.api.names import GROUP_NAME, HOSTNAME, QUEUE_NAME
 from lahar.api.objects import annotations_of, key_of, labels_of, version_of
 from lahar.api.plans import Placement, Plan
@@ -12,19 +14,25 @@ from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.driver import catch_up, write
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.agent.tickets import Request
-from lahar.scheduling.config import load_agent_config, load_config
+from lahar.scheduling.card_plans import with_cards
+from lahar.scheduling.config import load_agent_config
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.feed import Feed
 from lahar.store.ledger import Ledger
 from lahar.store.snapshot import Snapshot
 from lahar_binder.intents import Intents
+from tests.store.granting import grant, share
+from tests.support.devices import REGISTER, annotated, deviceshare, vgpu, vgpu_node
 from tests.support.objects import agent_pod, host_port, node, pod, pod_group, queue, required, term
+from tests.support.scenario import default_but, plugin
 
 NODES = [f"n{index}" for index in range(8)]
 QUEUES = ["default", "team"]
 CAPS = ["3", "6", "12", "24"]
 ZONE = "zone"
 APPS = ["web", "web", "db"]
+DEALER = deviceshare("VGPU")
+AGENT_PLUGINS = [*map(plugin, ["predicates", "nodeorder", "binpack"]), DEALER]
 
 
 class Actor:
@@ -74,9 +82,12 @@ class Proposer(Actor):
 
 class Engine(Proposer):
     def __init__(self, store, random, fence, pods_per_script):
-        self._scheduler = Scheduler(load_config(), plan_prefix=fence.lease)
-        self.observe, self.plan = self._scheduler.observe, self._scheduler.schedule
+        self._scheduler = Scheduler(default_but(DEALER), plan_prefix=fence.lease)
+        self.observe = self._scheduler.observe
         super().__init__(store, random, fence, pods_per_script, kinds=self._scheduler.kinds)
+
+    def plan(self, now):
+        return with_cards(self._scheduler.schedule(now), self._scheduler.state.nodes)
 
     async def hear(self, verdicts, now):
         self._scheduler.settle(verdicts, now)
@@ -87,7 +98,8 @@ class AgentWorker(Actor):
     """Takes requests, and vies with its like for every stored agent pod. Commits as a Proposer."""
 
     def __init__(self, store, random, fence, pods_per_script):
-        self._engine = AgentScheduler(load_agent_config(), plan_prefix=fence.lease)
+        config = json.dumps({"actions": "allocate", "tiers": [{"plugins": AGENT_PLUGINS}]})
+        self._engine = AgentScheduler(load_agent_config(config.encode()), plan_prefix=fence.lease)
         super().__init__(store, random, self._engine.kinds)
         self.observe = self._engine.observe
         self.answers = []
@@ -120,7 +132,7 @@ class AgentWorker(Actor):
 
 
 class Gambler(Proposer):
-    """Heeds no sum, port or queue. It keeps to whole gangs, and off pods with labels or rules."""
+    """Heeds no sum, card, port or queue. It keeps to whole gangs, and off pods with labels."""
 
     def plan(self, now):
         nodes = self.objects["Node"]
@@ -133,12 +145,16 @@ class Gambler(Proposer):
             if len(pods) >= spec["minMember"] and self.random.random() < 0.5:
                 plan = Plan(f"gamble-{now}-{key}", spec["queue"], key, metadata["uid"], 1)
                 plan.placements = [self._gamble(each, nodes) for each in pods]
+                plan.cards = {name: inventory_of(n) for name, n in self.objects["Node"].items()}
                 plans.append(plan)
         return plans
 
     def _gamble(self, pod, nodes):
         first, *fallbacks = self.random.choices(nodes, k=3)
-        return Placement(key_of(pod), pod["metadata"]["uid"], first, fallbacks)
+        placement = Placement(key_of(pod), pod["metadata"]["uid"], first, fallbacks)
+        if ask := ask_of(pod):
+            placement.grant = grant(first, share(f"{first}-0", ask.wants[0].memory or 400))
+        return placement
 
 
 class Users(Actor):
@@ -204,7 +220,12 @@ class Operator(Actor):
 
     def _node(self, name):
         cpu, cordoned = self.random.randint(2, 6), self.random.random() < 0.2
-        return node(name, cpu, gpus=2, pods=4, labels={ZONE: zone_of(name)}, unschedulable=cordoned)
+        labels, cards = (
+            {ZONE: zone_of(name)},
+            vgpu_node(name, self.random.choice([700, 1000]), 1000),
+        )
+        plain = node(name, cpu, gpus=2, pods=4, labels=labels, unschedulable=cordoned)
+        return annotated(plain, {REGISTER: annotations_of(cards)[REGISTER]})
 
 
 def traits_by_chance(random):
@@ -214,6 +235,8 @@ def traits_by_chance(random):
         [
             {},
             {"gpus": 1},
+            vgpu(600),
+            vgpu(percent=40),
             {"container": host_port(80, choice([None, "10.0.0.1", "10.0.0.2"]))},
             {"labels": {"app": choice(APPS)}},
             {"labels": {"app": choice(APPS)}},

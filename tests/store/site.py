@@ -6,6 +6,7 @@ from collections import Counter
 import orjson
 
 from lahar.api.changes import Create, Delete, Outcome, Replace, SetStatus
+from lahar.api.devices.families import held_request, shares_of
 from lahar.api.holds import Hold, read_hold
 from lahar.api.kinds import HOLD, KINDS
 from lahar.api.names import GROUP_NAME, ROOT_QUEUE
@@ -13,7 +14,7 @@ from lahar.api.objects import annotations_of, key_of, version_of
 from lahar.api.plans import Eviction, NewPods, Placement, Plan, Verdict
 from lahar.api.pods import ENDED_PHASES, host_ports, node_of, phase_of, queue_of
 from lahar.api.queues import parent_of
-from lahar.api.resources import pod_request, total_of
+from lahar.api.resources import total_of
 from lahar.cluster.standalone import StandaloneCluster
 from lahar.store.feed import list_consistently
 from lahar.store.ledger import Ledger
@@ -169,6 +170,7 @@ class Site:
         queues = {key_of(g): g["spec"]["queue"] for g in await self.all("PodGroup")}
         parents = {key_of(each): parent_of(each) for each in await self.all("Queue")}
         expected, holders, holds = Counter(), set(), await self.holds()
+        carded = set()
 
         def count_in_line(queue, kind, amounts):
             expected.update({(f"queue:{queue}", f"{kind}:{r}"): n for r, n in amounts.items()})
@@ -183,9 +185,10 @@ class Site:
             holders.add(key_of(pod))
             node = f"node:{node_of(pod)}"
             group = f"default/{annotations_of(pod).get(GROUP_NAME)}"
-            for resource, amount in pod_request(pod["spec"]).items():
+            for resource, amount in held_request(pod).items():
                 expected[node, f"used:{resource}"] += amount
-            count_in_line(queues.get(group, queue_of(pod)), "used", pod_request(pod["spec"]))
+            count_in_line(queues.get(group, queue_of(pod)), "used", held_request(pod))
+            carded.update([node] if shares_of(pod) else [])
             for port, address in host_ports(pod["spec"]):
                 expected.update([(node, f"held:{port}"), (node, f"held:{port}@{address}")])
 
@@ -201,4 +204,9 @@ class Site:
         assert set(ledger.get("holds", ())) == set(ledger.get("held-nodes", ())) == set(holds)
         held = {key for key in ledger if key.startswith("node:") and "holds" in ledger[key]}
         assert held == {f"node:{name}" for each in holds.values() for name in each.room}
+        assert carded == {
+            key for key in ledger if key.startswith("node:") and "cards" in ledger[key]
+        }
+        held = {key for key in ledger if key.startswith("node:") and "card-holds" in ledger[key]}
+        assert held == {f"node:{each.seats[pod]}" for each in holds.values() for pod in each.shares}
         assert not [key for key in ledger if key.startswith("stage")]

@@ -105,7 +105,8 @@ def answers_to(proposers):
 def is_wild(by_engines, by_workers, by_gambler):
     met = {verdict.conflict for _, verdict in by_engines + by_workers + by_gambler}
     return (
-        len(met - {None}) >= 9
+        len(met - {None}) >= 10
+        and Conflict.CARD_FULL in met
         and {None, Conflict.POD_PLACED} <= {verdict.conflict for _, verdict in by_engines}
         and sum(not verdict.conflict for _, verdict in by_workers) > 20
     )
