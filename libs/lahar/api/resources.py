@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
-from lahar.api.devices.sums import over_all_cards, with_cards
+from lahar.api.devices.registers import has_register
+from lahar.api.devices.sums import is_of_each_card, over_all_cards, with_cards
 from lahar.api.objects import Json
 from lahar.api.quantity import LONGEST_QUANTITY, format_bytes, parse_quantity
 
@@ -69,19 +70,21 @@ def total_of(parts: Iterable[Mapping[str, int]]) -> Amounts:
 def node_allocatable(node: Json) -> Amounts:
     status = node.get("status", {})
     amounts = amounts_of(status.get("allocatable") or status.get("capacity"))
-    if annotations := node.get("metadata", {}).get("annotations"):
+    if (annotations := node.get("metadata", {}).get("annotations")) and has_register(annotations):
         amounts = with_cards(amounts, annotations)
     return {name: min(amount, MAX_NODE_AMOUNT) for name, amount in amounts.items()}
 
 
 def pod_request(spec: Json) -> Amounts:
     """What a pod takes from its node, by the kubelet's formula, with its one pod slot."""
-    return _pod_total(spec, _container_request)
+    request = _pod_total(spec, _container_request)
+    is_plain = USUAL_RESOURCES.issuperset(request) or not any(map(is_of_each_card, request))
+    return request if is_plain else _pod_total(spec, _with_all_cards)
 
 
 def stated_request(spec: Json) -> Amounts:
     """As Kubernetes adds it up, which takes an amount of each card for an amount in all."""
-    return _pod_total(spec, _stated_by)
+    return _pod_total(spec, _container_request)
 
 
 def _pod_total(spec: Json, request_of: Callable[[Json], Amounts]) -> Amounts:
@@ -111,12 +114,11 @@ def is_sidecar(init_container: Json) -> bool:
     return init_container.get("restartPolicy") == "Always"
 
 
+def _with_all_cards(container: Json) -> Amounts:
+    return over_all_cards(_container_request(container))
+
+
 def _container_request(container: Json) -> Amounts:
-    amounts = _stated_by(container)
-    return amounts if USUAL_RESOURCES.issuperset(amounts) else over_all_cards(amounts)
-
-
-def _stated_by(container: Json) -> Amounts:
     resources = container.get("resources", {})
     # A limit with no request stands for both.
     return amounts_of(resources.get("limits", {}) | resources.get("requests", {}))

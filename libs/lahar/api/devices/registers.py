@@ -26,6 +26,11 @@ _LARGEST = 2**31 - 1  # The plugins keep amounts in 32 bits.
 _CARD_ID = re.compile(r"[^,:;*\[\]]+")
 
 
+def has_register(annotations: Mapping[str, str]) -> bool:
+    """A quick test, for the many nodes that have none."""
+    return VGPU_REGISTER in annotations or _ASCEND_REGISTER in " ".join(annotations)
+
+
 def registers_in(annotations: Mapping[str, str]) -> Iterator[tuple[str, Inventory]]:
     """Each with its family."""
     for key in sorted([key for key in annotations if key.startswith(_REGISTERS)]):

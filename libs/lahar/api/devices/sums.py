@@ -28,6 +28,10 @@ def ascend_word_in(resource: str) -> str:
     return match[1] if match else ""
 
 
+def is_of_each_card(resource: str) -> bool:
+    return resource in VGPU_RESOURCES or bool(ascend_word_in(resource))
+
+
 def over_all_cards(amounts: dict[str, int]) -> dict[str, int]:
     """A container states what it wants of each card. The result is the least that it is given."""
     total = dict(amounts)

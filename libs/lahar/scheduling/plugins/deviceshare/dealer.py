@@ -80,7 +80,9 @@ class Dealer:
                 fitting = (cut for cut in cuts if cut.memory >= least)
                 if cut := next((cut for cut in fitting if cut.name not in load.pieces), None):
                     # Their nominal sizes may add up to a little more than the card has.
-                    yield group, Cut(min(cut.memory, free), cut.name)
+                    nominal = max(sum(each.memory for each in cuts), card.memory)
+                    real = cut.memory * card.memory // nominal
+                    yield group, Cut(min(max(real, least), free), cut.name)
 
     def _cut_ascend(self, want: Want, container: int, card: Card, load: Load) -> Sequence[Share]:
         capacity, templates = self.settings.ascend.get(card.family, AscendModel())

@@ -80,7 +80,8 @@ class Search:
         Three cards with room for two shares each serve three pods of two cards, but only two if the
         second pod is packed onto the cards of the first.
         """
-        count, room = self.wants[0].cards, {}
+        count = self.wants[0].cards
+        room: dict[int, int] = {}
         for group in groups:
             room |= dict.fromkeys(dict(group), self._room_on(*deck[group[0][0]]))
         pods = sum(room.values()) // count

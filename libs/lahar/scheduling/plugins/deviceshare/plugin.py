@@ -38,7 +38,8 @@ class DeviceShare:
             MINDCLUSTER: is_on("AscendMindClusterVNPU"),
         }
         self._deals_ascend = is_on("AscendHAMiVNPU")
-        self.locks_nodes = is_on("NodeLock")
+        why = "the binder always locks a node while a pod gets its cards"
+        arguments.no_effect("deviceshare.NodeLockEnable", why, unless=True)
         is_given = arguments.text(_POLICY)
         self._policy = CardPolicy(is_given and arguments.choice(_POLICY, ("binpack", "spread")))
         self._weight = arguments.number("deviceshare.ScheduleWeight", 0)
