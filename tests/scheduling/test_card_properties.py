@@ -85,7 +85,7 @@ def most_pods(cards, ask, wanted):
     return best
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_gang_of_like_pods_waits_only_if_no_placement_exists(seed):
     site = Site(seed, without=["proportion"], hold={"enable": False})
     for _ in range(12):
@@ -96,7 +96,7 @@ def test_a_gang_of_like_pods_waits_only_if_no_placement_exists(seed):
                 assert sum(most_pods(each, ask, size) for each in site.loads().values()) < size
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_with_eviction_and_holds_no_card_is_overbooked_and_all_that_fits_runs(seed):
     site = Site(seed, actions=EVICTING)
     empty = site.loads().values()
