@@ -122,6 +122,11 @@ def test_pods_come_together_only_if_every_order_of_admission_works():
     assert cluster.placed() == {"safe": 3}
 
 
+def test_a_gang_with_too_many_orders_to_try_starts_where_there_is_room_to_spare():
+    tasks = (task(f"t{cpu}", 4, container=guaranteed(cpu)) for cpu in range(1, 7))
+    assert cluster_of(*Machine("a", size=48), job("mixed", *tasks)).placed() == {"mixed": 24}
+
+
 @pytest.mark.parametrize("spoil", ["allocatable", "stray", "detail", "reserved", "policy"])
 def test_a_malformed_report_takes_the_node_from_pinned_pods_until_it_is_mended(spoil):
     changed, words = {

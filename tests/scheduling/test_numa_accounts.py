@@ -5,13 +5,14 @@ from itertools import permutations
 import pytest
 
 from lahar.api.changes import Change
+from lahar.api.names import POD_QUEUE_NAME
 from lahar.api.objects import key_of
 from lahar.api.plans import Conflict, Verdict
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.config import load_agent_config
 from lahar.scheduling.scheduler import Scheduler
 from tests.scheduling.numa_machines import SINGLE, Machine, numa_config, pinned
-from tests.support.objects import manifest, node
+from tests.support.objects import manifest, node, queue
 from tests.support.scenario import EVICTING, Scenario
 
 HIGH = manifest("PriorityClass", "high", value=100)
@@ -164,6 +165,20 @@ def test_preemption_frees_a_cell_on_a_node_that_has_enough_cpus_in_all():
     cluster.apply(pinned("urgent", 6, policy=SINGLE, priorityClassName="high"))
     cluster.advance(40)
     assert cluster.placed().keys() == {"kept", "urgent"}
+
+
+def test_reclaim_takes_back_one_cell():
+    queues = queue("ours"), queue("theirs")
+    cluster = cluster_of(*(machine := Machine("a")), *queues, actions=EVICTING)
+
+    def in_queue(name, obj):
+        obj["metadata"]["annotations"] = {POD_QUEUE_NAME: name}
+        return obj
+
+    start(cluster, machine, *(in_queue("theirs", pinned(f"p{n}", 4)) for n in range(4)))
+    cluster.apply(in_queue("ours", pinned("owed", 8)))
+    cluster.advance(40)
+    assert cluster.placed().keys() in ({"owed", "p0", "p1"}, {"owed", "p2", "p3"})
 
 
 def test_nothing_is_evicted_where_no_cell_could_be_cleared():

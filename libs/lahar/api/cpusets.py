@@ -47,7 +47,7 @@ def pins_of(spec: Json) -> Pins | None:
 
 
 def cpus_kept(pins: Pins) -> int:
-    """An init container's CPUs stay with the pod, even those that no other container needs."""
+    """At least. An init container's CPUs stay with the pod, even if no other container has them."""
     kept = spare = 0
     for cpus, is_passed_on in pins:
         kept += max(cpus - spare, 0)

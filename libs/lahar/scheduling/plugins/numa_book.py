@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
-from lahar.api.cpusets import Pins, cpus_kept
+from lahar.api.cpusets import BEST_EFFORT, Pins, cpus_kept
 from lahar.scheduling.plugins import numa_kubelet as kubelet
 from lahar.scheduling.plugins.numa_kubelet import MOST_CASES, minus, plus
 from lahar.scheduling.plugins.numa_reports import Cpus, Layout
@@ -19,7 +20,7 @@ from lahar.scheduling.plugins.numa_reports import Cpus, Layout
 Member = tuple[str, Pins]  # A pod's UID, and its pins, which a resize changes.
 Line = tuple[Pins, ...]  # The pods that the kubelet has yet to admit, sorted.
 
-_MOST_STEPS = 64
+_MOST_STEPS, _MOST_STATES = 64, 4 * MOST_CASES
 
 
 class _Case(NamedTuple):
@@ -42,7 +43,7 @@ class Book:
     """A party is pods whose CPUs are known only as a sum: those that came together.
 
     The first party has the pods that the book began with, and the CPUs that no known pod explains.
-    Only the last can have pods in the line.
+    Only the last can have pods in the line. A case stands also for all that it may have led to.
     """
 
     def __init__(self, layout: Layout, taken: Cpus) -> None:
@@ -56,7 +57,7 @@ class Book:
 
     @property
     def is_certain(self) -> bool:
-        return len(self._cases) == 1
+        return len(self._cases) == 1 and not next(iter(self._cases)).line
 
     def outlook(self, absent: Collection[Member] = (), coming: Iterable[Pins] = ()) -> Outlook:
         book, room, more = self._without(absent) if absent else self, self.layout.room, (*coming,)
@@ -80,16 +81,20 @@ class Book:
             cases = {_Case((*case.taken, nothing)) for case in cases}
         self._parties[-1] += (member,)
         self.members[member] = False
-        self._become(_Case(case.taken, _lined((*case.line, member[1]))) for case in cases)
+        self._become({_Case(case.taken, _lined((*case.line, member[1]))) for case in cases})
 
     def note_admitted(self, member: Member) -> None:
         self.members[member], pins = True, member[1]
         most = self._unadmitted(pins)
+        if all(case.line.count(pins) <= most for case in self._cases):
+            return
+        self._unfold()
         fitting = {case for case in self._cases if case.line.count(pins) <= most}
         self._note_past(self._cases - fitting)
         self._become(fitting or {self._forced(case, pins) for case in self._cases})
 
     def leave(self, member: Member, *, was_never_sent: bool = False) -> None:
+        self._unfold()
         self._note_past(self._cases)
         self._remove(member, was_never_sent)
 
@@ -104,7 +109,8 @@ class Book:
 
     def hear_as_current(self, taken: Cpus) -> bool:
         self._past.clear()
-        if fitting := [case for case in self._cases if case.total == taken]:
+        self._unfold()
+        if fitting := {case for case in self._cases if case.total == taken}:
             self._become(fitting)
         return bool(fitting)
 
@@ -115,6 +121,7 @@ class Book:
             book._cases = {_Case(((0,) * len(self.layout.room),))}
             return book
         for member in absent:
+            book._unfold()
             book._remove(member, was_never_sent=False)
         return book
 
@@ -129,7 +136,7 @@ class Book:
             most = self._unadmitted(pins)
             admitted = [case for case in self._cases if case.line.count(pins) <= most]
             after = {each for case in admitted for each in self._vacated(case, index, pins)}
-            if len(after) > MOST_CASES:
+            if len(after) > _MOST_STATES:
                 after = {each for case in admitted for each in self._vacated(case, index, None)}
             cases |= after
         if index and not self._parties[index]:
@@ -150,14 +157,24 @@ class Book:
         for left in lefts:
             yield _Case((*case.taken[:index], left, *case.taken[index + 1 :]), case.line)
 
-    def _become(self, cases: Iterable[_Case]) -> None:
-        """Those, and all that the kubelet may have made of them by now."""
-        unseen = sorted(set(cases), key=lambda case: (len(case.line), case))[:MOST_CASES]
-        self._cases = found = set(unseen)
-        while unseen and len(found) < 4 * MOST_CASES:
+    def _become(self, cases: set[_Case]) -> None:
+        if len(cases) > MOST_CASES and len(self._parties) > 2:
+            # Forgetting who has what makes fewer cases, and rules none out.
+            *earlier, last = self._parties
+            self._parties = [tuple(chain(*earlier)), last]
+            cases = {_Case((_Case(c.taken[:-1]).total, c.taken[-1]), c.line) for c in cases}
+        if len(cases) > _MOST_STATES:
+            cases = set(sorted(cases, key=lambda case: (-len(case.line), case))[:_MOST_STATES])
+        self._cases = cases
+
+    def _unfold(self) -> None:
+        """Add all that the kubelet may have made of the cases by now."""
+        unseen = sorted(case for case in self._cases if case.line)
+        self._cases = found = set(self._cases)
+        while unseen and len(found) < 2 * _MOST_STATES:
             case = unseen.pop()
             free = minus(self.layout.room, case.total)
-            for pins in dict.fromkeys(case.line):
+            for pins in _next_in(case.line, self.layout):
                 for kept in kubelet.admit(self.layout, free, pins):
                     if (after := _admitted(case, pins, kept)) not in found:
                         found.add(after)
@@ -192,10 +209,15 @@ def book_from(layout: Layout, taken: Cpus, shown: Mapping[Member, bool]) -> Book
 def cells_for(outlook: Outlook, pins: Pins) -> int:
     """The most cells that the pod would span. 0 if it, or one in the line, might be rejected."""
     unseen = sorted({(free, _lined((*line, pins))) for free, line in outlook.cases})
+    is_roomy = all(_suits_any_order(*case) for case in unseen)
+    if is_roomy and len(pins) == 1:
+        return 1
     found, cells = set(unseen), 0
-    while unseen and (len(found) < 8 * MOST_CASES or not cells):
+    while unseen:
+        if len(found) > _MOST_STATES:
+            return max(cells, 1) if is_roomy else 0
         free, line = unseen.pop()
-        for first in dict.fromkeys(line):
+        for first in _next_in(line, outlook.layout):
             if not (ways := kubelet.admit(outlook.layout, free, first)):
                 return 0
             for kept in ways:
@@ -205,6 +227,20 @@ def cells_for(outlook: Outlook, pins: Pins) -> int:
                     found.add(after)
                     unseen.append(after)
     return cells
+
+
+def _suits_any_order(free: Cpus, line: Line) -> bool:
+    """Whether some cell must be left for the largest container, however the others are spread."""
+    pins = list(chain(*line))
+    largest, total = max(pin.cpus for pin in pins), sum(pin.cpus for pin in pins)
+    to_shut_it_out = sum(max(count - largest + 1, 0) for count in free)
+    return total - largest < to_shut_it_out and not any(pin.is_passed_on for pin in pins)
+
+
+def _next_in(line: Line, layout: Layout) -> Iterable[Pins]:
+    """Under best-effort, order decides only how many of an init container's CPUs are used again."""
+    minds_order = layout.policy != BEST_EFFORT or any(pin.is_passed_on for pin in chain(*line))
+    return dict.fromkeys(line) if minds_order else line[:1]
 
 
 def _admitted(case: _Case, pins: Pins, kept: Cpus) -> _Case:

@@ -30,7 +30,8 @@ def admit(layout: Layout, free: Cpus, pins: Pins) -> tuple[Cpus, ...]:
             usable = plus(left, spare)
             if not (cells := _best_hint(layout, usable, spare, cpus)):
                 return ()
-            for taken in _takes(layout, usable, cells, cpus):
+            most = 1 if layout.policy == BEST_EFFORT and not any(spare) else MOST_CASES
+            for taken in islice(_takes(layout, usable, cells, cpus), most):
                 fresh = minus(taken, spare)
                 passed = plus(spare, fresh) if is_passed_on else minus(spare, taken)
                 after[minus(left, fresh), passed] = None
@@ -143,8 +144,7 @@ def _takes(layout: Layout, usable: Cpus, cells: list[int], cpus: int) -> Iterato
     whole = tuple([count * (cell in idle) for cell, count in enumerate(usable)])
     if sum(whole) > cpus:
         whole = (0,) * len(usable)
-    most = 1 if layout.policy == BEST_EFFORT else MOST_CASES
-    for rest in islice(_splits(minus(within, whole), cpus - sum(whole)), most):
+    for rest in _splits(minus(within, whole), cpus - sum(whole)):
         yield plus(whole, rest)
 
 
