@@ -51,6 +51,7 @@ VARIANTS = {
                 "caSecret": "redis-ca",
             },
         },
+        discovery={"secrets": ["ufm-credentials"]},
         gateway={"serviceType": "LoadBalancer", "extraNames": ["lahar.example"]},
         networkPolicy={"gatewayFrom": [{"podSelector": {}}], "metricsFrom": MONITORING},
         defaults={

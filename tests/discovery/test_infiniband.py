@@ -3,6 +3,8 @@
 import gzip
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from lahar.discovery.formats.ufm import read_ports
 from lahar.discovery.hosts import Directory
@@ -16,13 +18,13 @@ THREE_TIERS = "(((n0 n1) (n2 n3)) ((n4 n5) (n6 n7)))"
 SCAN = source("ibnetdiscover", configMaps=[{"name": "fabric"}])
 
 
-def asked_ufm(cables, *given):
-    return World(*NODES, *given).configure(ufm()).hear_from_ufm(cables)
+def asked_ufm(cables, *others):
+    return World(*NODES, *others).configure(ufm()).hear_from_ufm(cables)
 
 
-def scanned(cables, *given):
+def scanned(cables, *others):
     fabric = reports("fabric", {"scan": ibnetdiscover(cables)})
-    return World(*NODES, *given, fabric).configure(SCAN)
+    return World(*NODES, *others, fabric).configure(SCAN)
 
 
 @pytest.fixture(params=[asked_ufm, scanned])
@@ -156,3 +158,22 @@ def test_a_spoiled_scan_changes_nothing(spoil, said):
     world.fetch(reports("fabric", {"scan": spoil(ibnetdiscover(fat_tree()))}))
     assert world.delete("Node", "n0").settle().shape == THREE_TIERS
     assert said in world.events("DiscoveryFailed")[0]
+
+
+_SWITCHES = st.sampled_from("abcdefg")
+_CABLES = st.builds(
+    lambda hosts, links: [*hosts, *links, *((each, each) for each in "abcdefg")],
+    st.lists(st.tuples(st.sampled_from(NODES), _SWITCHES), min_size=1),
+    st.lists(st.tuples(_SWITCHES, _SWITCHES), max_size=8),
+)
+
+
+@settings(max_examples=20)
+@given(st.lists(_CABLES, max_size=3))
+def test_any_recabling_ends_as_a_fresh_start_would_and_then_rests(rounds):
+    world = asked_ufm(fat_tree())
+    for cables in rounds:
+        assert world.hear_from_ufm(cables).shape == asked_ufm(cables).shape
+        world.writes.clear()
+        world.restart()
+        assert world.configure(ufm()).hear_from_ufm(cables).writes == []

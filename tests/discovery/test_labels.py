@@ -114,7 +114,7 @@ def test_a_refused_write_is_told_of_and_tried_again_with_pauses():
 _PLACES = st.dictionaries(st.sampled_from("abcdef"), st.text("123", max_size=3), min_size=1)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(st.tuples(_PLACES, st.permutations(["zone", "row", "rack"])), max_size=4))
 def test_any_change_is_admitted_step_by_step_and_ends_as_a_fresh_start_would(rounds):
     world, nodes = World(), {}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
@@ -48,7 +48,8 @@ def overlaps(wanted: Tree, stored: Tree) -> Claims:
 
 def _groups_above(tree: Tree) -> dict[str, list[str]]:
     """By node. A stored tree may have been given a cycle."""
-    parents, above = parents_in(tree), defaultdict(list)
+    parents = parents_in(tree)
+    above: dict[str, list[str]] = defaultdict(list)
     for name, group in tree.items():
         line = [name]
         while (parent := parents.get(line[-1])) and parent not in line:
@@ -76,16 +77,16 @@ def with_stored_names(wanted: Tree, stored: Tree, claims: Claims) -> Tree:
     }
 
 
-def with_nodes_kept(wanted: Tree, stored: Tree, nodes: Collection[str]) -> Tree:
+def with_nodes_kept(wanted: Tree, stored: Tree, nodes: Set[str]) -> Tree:
     """These nodes stay where they are stored, and so do the HyperNodes that they need."""
     tree, parents = dict(wanted), parents_in(stored)
     for name in sorted(stored):
-        extra = replace(stored[name], nodes=stored[name].nodes.intersection(nodes))
-        extra = replace(extra, children=frozenset())
+        staying = stored[name].nodes & nodes
+        extra = replace(stored[name], nodes=frozenset(staying), children=frozenset())
         while extra.nodes or extra.children:
             if group := tree.get(name):
-                members = group.nodes | extra.nodes, group.children | extra.children
-                tree[name] = replace(group, nodes=members[0], children=members[1])
+                children = group.children | extra.children
+                tree[name] = replace(group, nodes=group.nodes | extra.nodes, children=children)
                 break
             tree[name] = extra
             parent = parents.get(name)

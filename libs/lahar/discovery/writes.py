@@ -104,9 +104,9 @@ def _write(source: str, name: str, group: Group, stored: Stored | None) -> Write
         for kind, names in ((NODE, group.nodes), (HYPER_NODE, group.children))
         for member in sorted(names)
     ]
-    metadata = stored.object["metadata"] if stored else {"name": name}
+    metadata: Json = stored.object["metadata"] if stored else {"name": name}
     labels = {**(metadata.get("labels") or {}), **group.labels, SOURCE_LABEL: source}
-    obj = {
+    obj: Json = {
         "apiVersion": KINDS[HYPER_NODE].api_version,
         "kind": HYPER_NODE,
         "metadata": metadata | {"labels": labels},
