@@ -20,8 +20,8 @@ from lahar.workloads.job_plugins import HOSTS_MAP_SUFFIX
 _IDENTITY = ("name", "namespace", "uid", "creationTimestamp", "ownerReferences")
 _BUDGET_STATUS = ("observedGeneration", "disruptionsAllowed", "desiredHealthy", "disruptedPods")
 _NO_WORK = {"queue": DEFAULT_QUEUE, "minAvailable": 0, "tasks": []}
-# The ConfigMaps of deviceshare and of discovery can have any name, so their keys tell them.
-_SETTINGS_KEYS = frozenset({"device-config.yaml", "volcano-controller.conf"})
+# deviceshare's ConfigMap can have any name, so its key tells it.
+_DEVICE_SETTINGS = "device-config.yaml"
 _DEVICE_INVENTORIES = ("mindx-dl/cluster-info-device-", "kube-system/mindx-dl-deviceinfo-")
 
 log = structlog.get_logger()
@@ -83,20 +83,20 @@ def _owner(obj: Json) -> Json:
     return owner
 
 
-def _has_settings(config_map: Json) -> bool:
+def _is_about_devices(config_map: Json) -> bool:
     is_inventory = key_of(config_map).startswith(_DEVICE_INVENTORIES)
-    return is_inventory or not _SETTINGS_KEYS.isdisjoint(config_map.get("data") or ())
+    return is_inventory or _DEVICE_SETTINGS in (config_map.get("data") or ())
 
 
 def _is_read(config_map: Json) -> bool:
-    return key_of(config_map).endswith(HOSTS_MAP_SUFFIX) or _has_settings(config_map)
+    return key_of(config_map).endswith(HOSTS_MAP_SUFFIX) or _is_about_devices(config_map)
 
 
 def _config_map(obj: Json) -> Json:
     """Of someone else's ConfigMap with the name of a job's, only that the name is taken."""
     if job_of(obj):
         return obj
-    return _identity(obj) | ({"data": obj.get("data") or {}} if _has_settings(obj) else {})
+    return _identity(obj) | ({"data": obj.get("data") or {}} if _is_about_devices(obj) else {})
 
 
 SOURCES = (

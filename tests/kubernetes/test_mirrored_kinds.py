@@ -44,7 +44,7 @@ def test_a_config_map_is_mirrored_for_as_long_as_it_has_settings(site, mirrored)
 @pytest.mark.parametrize(
     ("namespace", "name", "field", "is_read"),
     [
-        ("volcano-system", "volcano-controller-configmap", "volcano-controller.conf", True),
+        ("kube-system", "volcano-vgpu-device-config", "device-config.yaml", True),
         ("mindx-dl", "cluster-info-device-0", "cluster-info-device-0", True),
         ("kube-system", "mindx-dl-deviceinfo-a", "DeviceInfoCfg", True),
         ("team", "mindx-dl-deviceinfo-a", "DeviceInfoCfg", False),
