@@ -95,3 +95,29 @@ def test_a_refused_binding_leaves_no_lock_and_no_annotation_and_frees_the_card(s
         site.create(card_pod("next", "a", 1000))
         eventually(lambda: site.placements() == {"next": "a"})
         assert GIVEN not in annotations_of(site.get("Pod", "refused"))
+
+
+def test_a_pod_whose_node_cannot_be_locked_says_so_and_is_bound_once_it_can(site):
+    path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+    metadata = {"name": site.namespace}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"]}
+    check = (
+        f"object.metadata.name != '{site.namespace}' || !('{LOCK}' in object.metadata.annotations)"
+    )
+    policy = {
+        "matchConstraints": {"resourceRules": [rule | {"operations": ["UPDATE"]}]},
+        "validations": [{"expression": check, "message": "no locks here"}],
+    }
+    binding = {"policyName": site.namespace, "validationActions": ["Deny"]}
+    site.create(vgpu_node(site.namespace, 1000))
+    site.plane.request("POST", f"{path}ies", {"metadata": metadata, "spec": policy})
+    site.plane.request("POST", f"{path}ybindings", {"metadata": metadata, "spec": binding})
+    probe = ("annotate", "node", site.namespace, f"{LOCK}=probe", "--dry-run=server")
+    eventually(lambda: "no locks here" in site.kubectl(*probe, check=False).stderr)
+
+    site.create(card_pod("p", site.namespace))
+    eventually(lambda: "could not be locked" in site.why_unscheduled("p")["message"])
+    assert not site.placements()
+    for plural in ("ybindings", "ies"):
+        site.plane.request("DELETE", f"{path}{plural}/{site.namespace}")
+    eventually(lambda: site.placements())
