@@ -1,4 +1,5 @@
 import csv
+import json
 from collections import Counter
 
 import pytest
@@ -33,11 +34,11 @@ def small_trace(saved):
     return "--openb-nodes", saved("nodes.csv", NODES), "--openb-pods", saved("pods.csv", PODS)
 
 
-def test_pods_arrive_take_whole_cards_of_their_model_and_run_for_their_time(result_of, small_trace):
+def test_pods_arrive_share_cards_of_their_model_and_run_for_their_time(result_of, small_trace):
     pods = result_of(*small_trace)["pods"]
     assert [(pod["name"], pod["started"], pod["ended"]) for pod in pods] == [
         ("half", 0, 100),
-        ("quarter", 100, 130),
+        ("quarter", 10, 40),
         ("wide", 20, None),
         ("plain", 30, 30),
     ]
@@ -74,6 +75,39 @@ def test_fill_packs_copies_that_never_leave_and_reports_the_share_placed(result_
     assert 10_000 - 2000 < asked.total() <= 10_000
     assert result["summary"]["gpuAllocationPercent"] == 100 * asked["running"] / 5000
     assert [pod["name"] for pod in result["pods"]] == names_in(trace_of()[0].filled(2, seed=3))
+
+
+CARDS = "sn,cpu_milli,memory_mib,gpu\na,64000,262144,2\n"
+HEADER = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\n"
+
+
+def test_a_fraction_sits_on_one_card(result_of, saved):
+    nodes, pods = saved("nodes.csv", CARDS), saved("pods.csv", HEADER + "p,1000,1024,1,600")
+    result = result_of("--openb-nodes", nodes, "--openb-pods", pods, "--fill", "1")
+    assert [pod["outcome"] for pod in result["pods"]] == ["running", "running", "pending"]
+    assert result["summary"]["gpuAllocationPercent"] == 60
+
+
+def test_under_any_config_a_fill_deals_cards_and_holds_no_room(command, saved):
+    config = """
+        actions: enqueue, allocate, preempt
+        configurations: [{name: allocate, arguments: {hold.after: 0s}}]
+        tiers: [{plugins: [{name: gang}, {name: deviceshare}, {name: binpack}]}]
+    """
+    pods = HEADER + "small,1000,1024,1,300\nlarge,1000,1024,1,800"
+    ran = command(
+        *("--openb-nodes", saved("nodes.csv", CARDS), "--openb-pods", saved("pods.csv", pods)),
+        *("--fill", "3", "--seed", "4", "--config", saved("config.yaml", config), "-o", "json"),
+    )
+    assert "the action preempt has no effect" in ran.stderr
+    assert "deviceshare deals vGPU all the same" in ran.stderr
+    result = json.loads(ran.stdout)
+    outcomes = [pod["outcome"] for pod in result["pods"]]
+    assert "running" in outcomes[outcomes.index("pending") :]
+    assert all(pod["started"] in (None, pod["arrived"]) for pod in result["pods"])
+    assert [row["job"] for row in result["waiting"]] == [
+        pod["name"] for pod in result["pods"] if pod["outcome"] == "pending"
+    ]
 
 
 def names_in(trace):
@@ -143,6 +177,7 @@ def test_a_column_of_the_users_own_is_skipped_with_a_warning():
         ("12000", "1.25e1", ", line 4: cpu_milli: '1.25e1' is not a whole number"),
         ("10,40", "10,9", ", line 3: deletion_time: is before creation_time"),
         ("1,250", "1,2500", ", line 3: gpu_milli: is a share of one card"),
+        ("1,250", "1,0", ", line 3: gpu_milli: is 0, though num_gpu asks for a card"),
         ("30,30", "30,30,30", ", line 5: has 9 values under 8 columns"),
     ],
     ids=lambda text: text[:20],

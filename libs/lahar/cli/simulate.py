@@ -1,5 +1,6 @@
 """`lahar simulate`: the real scheduler and controllers in virtual time."""
 
+import gc
 import math
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -19,11 +20,14 @@ from lahar.standalone.terminal import tell
 
 if TYPE_CHECKING:
     from lahar.api.manifests import Manifest
+    from lahar.scheduling.config import SchedulerConfig
     from lahar.simulation.openb import Trace
     from lahar.simulation.simulate import Outcome
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_WAITING_SHOWN = 20
+# Nearly all that a run makes is either kept to its end or freed at once.
+_GC_THRESHOLDS = (200_000, 50, 100)
 
 
 class Format(StrEnum):
@@ -54,10 +58,11 @@ def simulate(
         end = math.inf if until is None else parse_duration(until)
     except ValueError as error:
         raise LaharError(f"--until: {error}") from None
+    gc.set_threshold(*_GC_THRESHOLDS)
     trace = _read_trace(openb_nodes, openb_pods, fill, seed)
     manifests = (read_manifest_files(files) if files else []) + (trace.manifests() if trace else [])
 
-    outcome = _run(manifests, config, end)
+    outcome = _run(manifests, _read_config(config, trace, fill), end, fills=bool(fill))
     result = outcome.result
     if trace and fill:
         running = {pod["name"] for pod in result["pods"] if pod["outcome"] == "running"}
@@ -92,21 +97,37 @@ def _read_trace(
     return trace.filled(fill, seed or 0) if fill else trace
 
 
-def _run(manifests: Sequence["Manifest"], config_path: Path | None, until: float) -> "Outcome":
+def _read_config(path: Path | None, trace: "Trace | None", fill: float | None) -> "SchedulerConfig":
+    from lahar.cli.files import read_file
+    from lahar.scheduling.config import load_config
+    from lahar.simulation.trace_config import for_trace, packing_config
+
+    if path:
+        config = load_config(*read_file(str(path)))
+    else:
+        config = packing_config() if fill else load_config()
+    if trace:
+        config = for_trace(config, fills=bool(fill))
+    _warn(config.warnings)
+    return config
+
+
+def _run(
+    manifests: Sequence["Manifest"], config: "SchedulerConfig", until: float, *, fills: bool
+) -> "Outcome":
     from rich.console import Console
     from rich.progress import Progress
 
-    from lahar.cli.files import read_file
-    from lahar.scheduling.config import load_config
     from lahar.simulation import simulate as simulator
+    from lahar.simulation.waiting import MOST_IN_FULL
 
-    config = load_config(*read_file(str(config_path))) if config_path else load_config()
-    _warn(config.warnings)
+    # A fill is meant to leave pods over, so nobody needs to know what would start them.
+    in_full = 0 if fills else MOST_IN_FULL
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Simulating", total=len(manifests))
         outcome = simulator.simulate(
-            manifests, config, until, lambda n: bar.update(task, completed=n)
+            manifests, config, until, lambda n: bar.update(task, completed=n), in_full
         )
     _warn(outcome.warnings)
     return outcome
@@ -132,7 +153,7 @@ def _report(result: Json, speed: str) -> Iterator[str]:
         )
     yield f"Decisions:  {speed}"
     if "gpuAllocationPercent" in summary:
-        yield f"Packed:     {summary['gpuAllocationPercent']}% of the GPUs, by the shares asked for"
+        yield f"Packed:     {summary['gpuAllocationPercent']}% of the GPUs"
 
     rows = [
         (

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 from lahar.api import names
 from lahar.api.affinity import REQUIRED
+from lahar.api.devices.registers import HAMI_CORE, MOST_CARDS, VGPU_REGISTER
+from lahar.api.devices.sums import VGPU_MEMORY, VGPU_NUMBER
 from lahar.api.errors import LaharError
 from lahar.api.kinds import NODE, POD
 from lahar.api.manifests import Manifest
 from lahar.api.objects import Json
-from lahar.api.resources import CPU, GPU, MEMORY, PODS
+from lahar.api.resources import CPU, MEMORY, PODS
 from lahar.simulation.tables import Row, read_table
 
 _MODEL_LABEL = "nvidia.com/gpu.product"
@@ -18,7 +20,8 @@ _NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu")
 _POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu")
 _OTHER_POD_COLUMNS = ("gpu_milli", "gpu_spec", "creation_time", "deletion_time")
 _UNUSED_POD_COLUMNS = ("qos", "pod_phase", "scheduled_time")
-_WHOLE_CARD = 1000
+_WHOLE_CARD = 1000  # Also a card's memory, so that a pod's share is its vgpu-memory.
+_MOST_PODS = 1000  # On a node, and on a card. The trace knows no such limit.
 _MOST_FILLED_PODS = 1_000_000
 
 
@@ -27,7 +30,7 @@ class TracePod:
     name: str
     source: str
     spec: Json
-    gpu_milli: int  # What it would use of its cards, were they shared.
+    gpu_milli: int  # Over all of its cards.
     arrives: int
     runs_for: int | None
 
@@ -36,11 +39,7 @@ class TracePod:
 class Trace:
     nodes: list[Manifest]
     pods: list[TracePod]
-
-    @property
-    def gpu_milli(self) -> int:
-        cards = (node.object["status"]["allocatable"].get(GPU, 0) for node in self.nodes)
-        return _WHOLE_CARD * sum(map(int, cards))
+    gpu_milli: int  # What the nodes have.
 
     def manifests(self) -> list[Manifest]:
         return self.nodes + [_pod_manifest(pod) for pod in self.pods]
@@ -63,10 +62,9 @@ class Trace:
         while demand > target:
             demand -= pods.pop().gpu_milli
         in_turn = [replace(pod, arrives=turn, runs_for=None) for turn, pod in enumerate(pods)]
-        return Trace(self.nodes, in_turn)
+        return replace(self, pods=in_turn)
 
     def gpu_allocation_percent(self, running: Collection[str]) -> float:
-        """The card shares that these pods use, not the whole cards that they are given."""
         used = sum(pod.gpu_milli for pod in self.pods if pod.name in running)
         return round(100 * used / max(self.gpu_milli, 1), 2)
 
@@ -76,40 +74,51 @@ def read_trace(nodes: tuple[bytes, str], pods: tuple[bytes, str]) -> tuple[Trace
     node_table = read_table(*nodes, _NODE_COLUMNS, ("model",))
     pod_table = read_table(*pods, _POD_COLUMNS, _OTHER_POD_COLUMNS + _UNUSED_POD_COLUMNS)
     manifests = [Manifest(_node(row), row.source) for row in node_table.rows]
-    trace = Trace(manifests, [_pod(row) for row in pod_table.rows])
+    cards = sum(row.whole("gpu") for row in node_table.rows)
+    trace = Trace(manifests, [_pod(row) for row in pod_table.rows], cards * _WHOLE_CARD)
     return trace, node_table.warnings + pod_table.warnings
 
 
-def _amounts(row: Row, gpus: int) -> dict[str, str]:
-    amounts = {CPU: f"{row.whole('cpu_milli')}m", MEMORY: f"{row.whole('memory_mib')}Mi"}
-    return amounts | ({GPU: str(gpus)} if gpus else {})
+def _amounts(row: Row) -> dict[str, str]:
+    return {CPU: f"{row.whole('cpu_milli')}m", MEMORY: f"{row.whole('memory_mib')}Mi"}
 
 
 def _node(row: Row) -> Json:
     labels = {names.HOSTNAME: row.filled("sn")}
     if model := row.text("model"):
         labels[_MODEL_LABEL] = model
-    amounts = _amounts(row, row.whole("gpu")) | {PODS: "110"}
+    metadata: Json = {"name": row.text("sn"), "labels": labels}
+    amounts = _amounts(row) | {PODS: str(_MOST_PODS)}
+    if (cards := row.whole("gpu")) > MOST_CARDS:
+        raise row.error("gpu", f"a node can have at most {MOST_CARDS} cards")
+    if cards:
+        card = f"{_MOST_PODS},{_WHOLE_CARD},NVIDIA,true,{HAMI_CORE}:"
+        register = "".join(f"GPU-{index},{card}" for index in range(cards))
+        metadata["annotations"] = {VGPU_REGISTER: register}
     return {
         "apiVersion": "v1",
         "kind": NODE,
-        "metadata": {"name": row.text("sn"), "labels": labels},
+        "metadata": metadata,
         "status": {"capacity": amounts, "allocatable": amounts},
     }
 
 
 def _pod(row: Row) -> TracePod:
-    cards = row.whole("num_gpu")
-    container = {"name": "main", "resources": {"requests": _amounts(row, cards)}}
+    cards, share = row.whole("num_gpu"), row.whole("gpu_milli", _WHOLE_CARD)
+    if share > _WHOLE_CARD:
+        raise row.error("gpu_milli", f"is a share of one card, so at most {_WHOLE_CARD}")
+    if cards and not share:
+        raise row.error("gpu_milli", "is 0, though num_gpu asks for a card")
+    resources = {"requests": _amounts(row)}
+    if cards:
+        resources["limits"] = {VGPU_NUMBER: str(cards), VGPU_MEMORY: str(share)}
+    container = {"name": "main", "resources": resources}
     spec: Json = {"restartPolicy": "Never", "containers": [container]}
     if models := row.text("gpu_spec"):
         spec["affinity"] = _on_models(models.split("|"))
     arrives, runs_for = row.whole("creation_time", 0), None
     if row.text("deletion_time") and (runs_for := row.whole("deletion_time") - arrives) < 0:
         raise row.error("deletion_time", "is before creation_time")
-    share = row.whole("gpu_milli", _WHOLE_CARD)
-    if share > _WHOLE_CARD:
-        raise row.error("gpu_milli", f"is a share of one card, so at most {_WHOLE_CARD}")
     return TracePod(row.filled("name"), row.source, spec, cards * share, arrives, runs_for)
 
 

@@ -17,7 +17,7 @@ from lahar.api.resources import Amounts
 _SLICES = 20
 
 
-@dataclass(slots=True)
+@dataclass
 class PodLife:
     """One incarnation of a pod. `arrived` is when its job did, if it is one of the job's first."""
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from lahar.api import names
 from lahar.api.admission import Admitted, admit
@@ -17,7 +17,7 @@ from lahar.api.work_queue import earliest
 from lahar.promises import PromiseChecker
 from lahar.scheduling.config import SchedulerConfig
 from lahar.simulation.record import Aftermath, Allocation, PodLives, wait_statistics
-from lahar.simulation.waiting import waiting_rows
+from lahar.simulation.waiting import MOST_IN_FULL, waiting_rows
 from lahar.simulation.world import World
 
 _OUTCOMES = ("pending", "running", "succeeded", "failed", "evicted")
@@ -39,6 +39,7 @@ def simulate(
     config: SchedulerConfig,
     until: float = math.inf,
     on_progress: Callable[[int], None] = lambda _: None,
+    most_in_full: int = MOST_IN_FULL,
 ) -> Outcome:
     """Run until nothing more can happen. `on_progress` is told how many manifests have arrived."""
     admitted = admit(manifests, {kind: {} for kind in KINDS})
@@ -81,8 +82,8 @@ def simulate(
         "allocationPercent": allocation.summary(end),
         "promiseViolations": checker.violations,
     }
-    waiting = waiting_rows(world, max(world.now, end))
-    result = {"summary": summary, "waiting": waiting, "pods": list(map(asdict, pods))}
+    waiting = waiting_rows(world, max(world.now, end), most_in_full)
+    result = {"summary": summary, "waiting": waiting, "pods": [vars(life) for life in pods]}
     warnings = [f"{each.source}: {text}" for each in admitted for text in each.warnings]
     warnings += aftermath.warnings
     return Outcome(result, warnings, world.placements / max(world.engine_seconds, 1e-9))

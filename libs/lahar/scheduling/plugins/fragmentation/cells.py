@@ -29,9 +29,9 @@ def room_on(card: Card, load: Load) -> int:
         return 0
     if not load.users:
         return CELLS
-    amounts = (load.memory, card.memory), (load.cores, card.cores)
-    free = [CELLS * (had - used) // had for used, had in amounts if had]
-    return max(min([CELLS - 1, *free]), 0)
+    by_memory = CELLS * (card.memory - load.memory) // card.memory if card.memory else CELLS
+    by_cores = CELLS * (card.cores - load.cores) // card.cores if card.cores else CELLS
+    return max(min(by_memory, by_cores, CELLS - 1), 0)
 
 
 def bite_of(wish: Ask | Whole | None, stock: Stock, cards: CardColumns) -> Bite:

@@ -72,7 +72,7 @@ def _fitted(sizes: Rows, shares: Floats) -> Floats:
         curvature = covariance + _DOUBT * np.diag(shares)
         downhill, aside = np.linalg.solve(curvature, np.stack([-slope, shares], axis=1)).T
         step = downhill - aside * (shares @ downhill) / (shares @ aside)
-        if -(slope @ step) < _CLOSE_ENOUGH:
+        if not -(slope @ step) > _CLOSE_ENOUGH:
             break
         step *= min(1, _LONGEST_STEP / np.abs(step).max())
         while not (tried := judged(tilts + step))[0] <= value:

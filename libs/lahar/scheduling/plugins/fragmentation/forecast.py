@@ -16,6 +16,7 @@ WASTE, ROOM, IDLE_CARDS = range(3)
 NEEDS = slice(3, 3 + len(COMPANIONS))
 VARIANCES = slice(NEEDS.stop, NEEDS.stop + len(COMPANIONS))
 FEATURES = VARIANCES.stop
+SLOTS = CELLS + 1
 MOST_IDLE = 64  # More idle cards than this count as that many.
 
 # A shortfall is not all lost, as lean pods can still be sent there. A large one mostly is.
@@ -32,26 +33,28 @@ class PoolForecast(NamedTuple):
 
 
 BLANK = PoolForecast(
-    np.zeros((CELLS + 1, FEATURES)), np.zeros(len(COMPANIONS)), np.zeros(MOST_IDLE + 1)
+    np.zeros((SLOTS, FEATURES)), np.zeros(len(COMPANIONS)), np.zeros(MOST_IDLE + 1)
 )
 
 
 class Forecast:
-    """Those of all pools, as arrays."""
+    """Those of all pools. Outlooks have one row a feature, and one column a card or a node."""
 
     def __init__(self, pools: Sequence[PoolForecast]) -> None:
-        self.outlooks = np.stack([each.outlooks for each in pools])
-        self._cards_per_unit = np.stack([each.cards_per_unit for each in pools])
+        # By slot, which is a card's room plus SLOTS times its pool.
+        self.outlooks = np.concatenate([each.outlooks for each in pools]).T.copy()
+        self._cards_per_unit = np.stack([each.cards_per_unit for each in pools], axis=1)
         self._odd_cards = np.stack([each.odd_cards for each in pools])
 
     def loss(self, pools: Rows, outlooks: Floats, free: Floats) -> Floats:
-        """In cards, for some nodes. `free` is what each has of COMPANIONS."""
-        lack = outlooks[:, NEEDS] - free * self._cards_per_unit.take(pools, 0)
+        """In cards, for some nodes. `free` has a row for each of COMPANIONS."""
+        lack = outlooks[NEEDS] - free * self._cards_per_unit.take(pools, 1)
         # Scarf's bound on the mean shortfall. Sums that should be 0 can be a hair below it.
-        short = (lack + np.sqrt(lack**2 + _CAUTION * np.abs(outlooks[:, VARIANCES]))) / 2
-        stranded = short * (_SHORTFALL + _DEEP_SHORTFALL * short / (outlooks[:, ROOM, None] + 0.1))
-        idle = np.minimum(outlooks[:, IDLE_CARDS], MOST_IDLE).astype(np.intp)
-        return np.asarray(outlooks[:, WASTE] + sum(stranded.T) + self._odd_cards[pools, idle])
+        short = (lack + np.sqrt(lack * lack + _CAUTION * np.abs(outlooks[VARIANCES]))) / 2
+        stranded = short * (_SHORTFALL + _DEEP_SHORTFALL * short / (outlooks[ROOM] + 0.1))
+        idle = np.minimum(outlooks[IDLE_CARDS], MOST_IDLE).astype(np.intp)
+        loss: Floats = outlooks[WASTE] + np.add.reduce(stranded) + self._odd_cards[pools, idle]
+        return loss
 
 
 def forecasts(
@@ -111,7 +114,7 @@ def _of_pool(arrivals: _Arrivals, appeal: float, solved: dict[bytes, Fillings]) 
     pods, cards, cells, means, squares = (each[comes] for each in arrivals)
 
     def by_size(amounts: Floats) -> Floats:
-        return np.bincount(cells, amounts, CELLS + 1).astype(np.float64)
+        return np.bincount(cells, amounts, SLOTS).astype(np.float64)
 
     shares = by_size(pods * cards)
     proportions = (shares / shares.sum()).round(6)
@@ -119,7 +122,7 @@ def _of_pool(arrivals: _Arrivals, appeal: float, solved: dict[bytes, Fillings]) 
         solved[key] = Fillings(proportions)
     fillings, demand = solved[key], pods * cards * cells / CELLS
 
-    outlooks = np.zeros((CELLS + 1, FEATURES))
+    outlooks = np.zeros((SLOTS, FEATURES))
     outlooks[:, ROOM], outlooks[CELLS, IDLE_CARDS] = ROOMS / CELLS, 1
     outlooks[:, WASTE] = fillings.waste() - _SCARCITY * (1 - appeal) * ROOMS / CELLS
     asked = pods @ means

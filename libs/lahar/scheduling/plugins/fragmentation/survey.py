@@ -11,6 +11,7 @@ from lahar.scheduling.plugins.fragmentation.cells import CELLS, Stock, bite_of, 
 from lahar.scheduling.plugins.fragmentation.forecast import (
     BLANK,
     FEATURES,
+    SLOTS,
     Forecast,
     PoolForecast,
     forecasts,
@@ -33,8 +34,8 @@ class Survey:
         self.is_outdated = True  # Whether the mix has moved on.
         self.forecast = Forecast([BLANK])
         self.pools: Rows = np.zeros(0, np.intp)
-        self.rooms: Rows = np.zeros((0, 1), np.intp)  # Of a node's shared cards, smallest first.
-        self.outlooks: Floats = np.zeros((0, FEATURES))  # Summed over those.
+        self.slots: Rows = np.zeros((0, 1), np.intp)  # Of a node's shared cards, fullest first.
+        self.outlooks: Floats = np.zeros((FEATURES, 0))  # Summed over those.
         self.whole: dict[str, Floats] = {}  # By resource: 1 for each node that is judged by it.
         self._mix = mix
         self._resources = resources
@@ -53,11 +54,17 @@ class Survey:
             self._measure_all(nodes)
         elif nodes.cards.inventories:
             for row in set(touched.tolist()):
-                self.rooms[row] = self._rooms_in(nodes.cards.deck(nodes.cards.codes.item(row)))
-                self.outlooks[row] = self.outlook_of(row, self.rooms[row])
+                deck, first = (
+                    nodes.cards.deck(nodes.cards.codes.item(row)),
+                    SLOTS * self.pools.item(row),
+                )
+                self.slots[row] = [first + room for room in _rooms_in(deck, self.slots.shape[1])]
+                self.outlooks[:, row] = self.outlook_of(self.slots[row])
 
-    def outlook_of(self, row: int, rooms: Rows) -> Floats:
-        return np.asarray(self.forecast.outlooks[self.pools[row], rooms].sum(axis=-2))
+    def outlook_of(self, slots: Rows) -> Floats:
+        """The last axis is that of a node's cards."""
+        total: Floats = np.add.reduce(self.forecast.outlooks.take(slots, 1), axis=-1)
+        return total
 
     def bites(self, wish: Ask | Whole | None, nodes: NodeColumns) -> Rows:
         """By pool: the cards, and the cells of each."""
@@ -65,7 +72,8 @@ class Survey:
             if len(self._bites) > 2 * MOST_KINDS:
                 self._bites.clear()
             of_stock = {stock: bite_of(wish, stock, nodes.cards) for stock in set(self._stocks)}
-            self._bites[wish] = np.array([of_stock[stock] for stock in self._stocks], np.intp)
+            by_pool = [of_stock[stock] for stock in self._stocks]
+            self._bites[wish] = np.array(by_pool, np.intp).reshape(-1, 2)
         return self._bites[wish]
 
     def _sort(self, nodes: NodeColumns) -> None:
@@ -109,16 +117,16 @@ class Survey:
         return np.asarray(idle)
 
     def _measure_all(self, nodes: NodeColumns) -> None:
-        self.rooms = self._all_rooms(nodes)
-        self.outlooks = self.forecast.outlooks[self.pools[:, None], self.rooms].sum(axis=1)
+        self.slots = self._all_rooms(nodes) + SLOTS * self.pools[:, None]
+        self.outlooks = self.outlook_of(self.slots)
 
     def _all_rooms(self, nodes: NodeColumns) -> Rows:
         codes, places = np.unique(nodes.cards.codes, return_inverse=True)
         decks = list(map(nodes.cards.deck, codes.tolist()))
         width = max([1, *map(len, decks)])
-        rooms = np.array([self._rooms_in(deck, width) for deck in decks], np.intp)
+        rooms = np.array([_rooms_in(deck, width) for deck in decks], np.intp)
         return rooms.reshape(-1, width)[places]
 
-    def _rooms_in(self, deck: Deck, width: int = 0) -> list[int]:
-        padding = [0] * ((width or self.rooms.shape[1]) - len(deck))
-        return padding + sorted([room_on(card, load) for card, load in deck])
+
+def _rooms_in(deck: Deck, width: int) -> list[int]:
+    return [0] * (width - len(deck)) + sorted([room_on(card, load) for card, load in deck])
