@@ -11,6 +11,7 @@ from benchmarks import (
     replicas,
     sharing,
     stack,
+    topology,
     week,
 )
 
@@ -19,6 +20,7 @@ PARTS = {
     "backlog": backlog.run,
     "reclaim": sharing.reclaim,
     "queues": sharing.many_queues,
+    "topology": topology.run,
     "week": week.run,
     "stack": stack.run,
     "kubernetes": kubernetes.run,

@@ -15,7 +15,6 @@ from lahar.runtime.binder_client import BinderClient
 from lahar.runtime.driver import catch_up
 from lahar.runtime.host import Host, until_first_ends
 from lahar.runtime.reporting import write_reports
-from lahar.scheduling.card_plans import with_cards
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import until_available
@@ -172,4 +171,4 @@ class SchedulingLoop:
 
 
 def _run_cycle(scheduler: Scheduler) -> list[Plan]:
-    return with_cards(scheduler.schedule(time.time()), scheduler.state.nodes)
+    return scheduler.schedule(time.time())

@@ -25,12 +25,13 @@ def with_plugin(text):
     return f"{ACTIONS}tiers: [{{plugins: [{text}]}}]"
 
 
-def test_volcanos_own_config_loads_with_no_warning_and_is_the_default(shared):
+def test_volcanos_own_config_loads_with_no_warning_and_the_default_only_adds_to_it(shared):
     config = load_config((shared / "upstream/volcano/volcano-scheduler.conf").read_bytes(), "x")
     default = load_config()
     assert config.warnings == default.warnings == ()
     assert config.actions == default.actions == ("enqueue", "allocate", "backfill")
-    assert [each.name for each in config.plugins] == [each.name for each in default.plugins]
+    added = ["network-topology-aware", "numa-aware", "deviceshare"]
+    assert [each.name for each in default.plugins] == [e.name for e in config.plugins] + added
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,6 @@ def test_an_unknown_name_is_an_error_with_its_path_and_the_nearest_valid_one(tex
         (with_plugin("{name: drf, arguments: {weight: 1}}"), "there are none"),
         (with_plugin("{name: drf, enableHierarchy: true}, {name: proportion}"), "name only one"),
         (with_plugin("{name: capacity}, {name: proportion}"), "name only one"),
-        (with_plugin("{name: numa-aware}"), "Volcano's plugin numa-aware is not supported"),
         ("{apiVersion: v1, kind: ConfigMap, data: {}}", "is a ConfigMap"),
     ],
 )

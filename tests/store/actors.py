@@ -14,7 +14,6 @@ from lahar.cluster.standalone import StandaloneCluster
 from lahar.runtime.driver import catch_up, write
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.agent.tickets import Request
-from lahar.scheduling.card_plans import with_cards
 from lahar.scheduling.config import load_agent_config
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.feed import Feed
@@ -87,7 +86,7 @@ class Engine(Proposer):
         super().__init__(store, random, fence, pods_per_script, kinds=self._scheduler.kinds)
 
     def plan(self, now):
-        return with_cards(self._scheduler.schedule(now), self._scheduler.state.nodes)
+        return self._scheduler.schedule(now)
 
     async def hear(self, verdicts, now):
         self._scheduler.settle(verdicts, now)

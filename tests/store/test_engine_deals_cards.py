@@ -7,7 +7,6 @@ from lahar.api.devices.families import shares_of
 from lahar.api.objects import key_of, version_of
 from lahar.runtime.driver import catch_up
 from lahar.scheduling.agent.scheduler import AgentScheduler
-from lahar.scheduling.card_plans import with_cards
 from lahar.scheduling.config import load_agent_config
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.feed import Feed
@@ -48,7 +47,7 @@ FAMILIES = {
 async def run_a_new_scheduler(site):
     scheduler = Scheduler(default_but(actions=EVICTING))
     await catch_up(Feed(site.snapshot, scheduler.kinds), scheduler.observe, 0, due=0)
-    plans = with_cards(scheduler.schedule(0), scheduler.state.nodes)
+    plans = scheduler.schedule(0)
     view = await site.view()
     for plan in plans:
         plan.id += f"-{view}"

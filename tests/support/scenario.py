@@ -37,7 +37,7 @@ def only(*plugins, actions=ALL_ACTIONS, hold=None):
 
 def default_but(*changed, without=(), **options):
     """The default config, with some plugins changed, added or left out."""
-    plugins = {each.name: plugin(each.name) for each in load_config().plugins}
+    plugins = {each.name: plugin(each.name, each.arguments) for each in load_config().plugins}
     plugins |= {each["name"]: each for each in changed}
     return only(*(each for name, each in plugins.items() if name not in without), **options)
 

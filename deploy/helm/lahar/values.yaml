@@ -20,6 +20,19 @@ schedulerConfig: |
     - name: proportion
     - name: nodeorder
     - name: binpack
+    - name: network-topology-aware
+      arguments:
+        hypernode.binpack.resources: nvidia.com/gpu
+    - name: numa-aware
+    - name: deviceshare
+      arguments:
+        deviceshare.VGPUEnable: true
+        deviceshare.GPUSharingEnable: true
+        deviceshare.GPUNumberEnable: true
+        deviceshare.AscendHAMiVNPUEnable: true
+        deviceshare.AscendMindClusterVNPUEnable: true
+        deviceshare.SchedulePolicy: binpack
+        deviceshare.ScheduleWeight: 1
 
 # In the same format, in place of the agent scheduler's default. A change restarts it.
 agentSchedulerConfig: ""

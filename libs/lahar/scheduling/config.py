@@ -21,6 +21,20 @@ PREEMPT, RECLAIM, SHUFFLE = _EVICTING_ACTIONS = ("preempt", "reclaim", "shuffle"
 ACTIONS = (*_USUAL_ACTIONS, *_EVICTING_ACTIONS)
 PLUGIN_ENTRY_POINTS = "lahar.plugins"
 
+# What a pod's own manifest may ask for, and so every default config enforces.
+_FOR_DEVICES = b"""\
+  - {name: numa-aware}
+  - name: deviceshare
+    arguments:
+      deviceshare.VGPUEnable: true
+      deviceshare.GPUSharingEnable: true
+      deviceshare.GPUNumberEnable: true
+      deviceshare.AscendHAMiVNPUEnable: true
+      deviceshare.AscendMindClusterVNPUEnable: true
+      deviceshare.SchedulePolicy: binpack
+      deviceshare.ScheduleWeight: 1
+"""
+
 DEFAULT_CONFIG = b"""
 actions: enqueue, allocate, backfill
 tiers:
@@ -33,13 +47,16 @@ tiers:
   - {name: nodeorder}
   - {name: binpack}
   - {name: network-topology-aware, arguments: {hypernode.binpack.resources: nvidia.com/gpu}}
-"""
+%b""" % _FOR_DEVICES
 
 DEFAULT_AGENT_CONFIG = b"""
 actions: allocate
 tiers:
-- plugins: [{name: predicates}, {name: nodeorder}, {name: binpack}]
-"""
+- plugins:
+  - {name: predicates}
+  - {name: nodeorder}
+  - {name: binpack}
+%b""" % _FOR_DEVICES
 
 _CANDIDATES = 3
 _SWITCHES = (

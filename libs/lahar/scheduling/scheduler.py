@@ -14,6 +14,7 @@ from lahar.scheduling.actions.allocate import allocate, backfill
 from lahar.scheduling.actions.enqueue import enqueue
 from lahar.scheduling.actions.shuffle import shuffle
 from lahar.scheduling.agenda import Agenda
+from lahar.scheduling.card_plans import with_cards
 from lahar.scheduling.config import ALLOCATE, BACKFILL, ENQUEUE, SHUFFLE, SchedulerConfig
 from lahar.scheduling.cycle import Cycle, Proposal
 from lahar.scheduling.eviction.claimer import Claimer
@@ -126,7 +127,7 @@ class Scheduler:
             if causes := healing.release(gang, self._policy, now):
                 cycle.evict(causes)
         self._proposed = cycle.proposals
-        return [proposal.plan for proposal in cycle.proposals]
+        return with_cards([proposal.plan for proposal in cycle.proposals], self.state.nodes)
 
     def settle(self, verdicts: Sequence[Verdict], now: float) -> None:
         """Take the binder's answer to the last cycle's plans."""
