@@ -26,7 +26,7 @@ class Run:
         if len(names) > rng.randrange(14):
             self.delete(rng.choice(names))
         else:
-            cluster.apply(*(self._pod() for _ in range(rng.choice([1, 1, 2, 4]))))
+            cluster.apply(*(self._pod() for _ in range(rng.choice([1, 1, 3, 8]))))
         self.admit()
         for name, reports in self.on_their_way.items():
             if rng.random() < 0.5:
