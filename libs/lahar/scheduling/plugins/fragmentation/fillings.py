@@ -36,8 +36,8 @@ class Fillings:
         """`counts` has, for each size in cells, how many such shares have come."""
         sizes = np.flatnonzero(counts)
         with np.errstate(over="ignore", invalid="ignore"):  # A step that overflows is not taken.
-            self._weights = _fitted(sizes, counts[sizes] / counts.sum())
-        self._series = _series_of(self._weights)
+            self.weights = _fitted(sizes, counts[sizes] / counts.sum())
+        self._series = _series_of(self.weights)
 
     def waste(self) -> Floats:
         """By room: how much more of it ends up empty than of as much of an idle card, in cards."""
@@ -47,10 +47,10 @@ class Fillings:
     def need(self, means: Floats, mean_squares: Floats) -> tuple[Floats, Floats]:
         """By room: the mean and variance of a filling's sum of something, given those by size."""
         plain, once, twice = self._series
-        firsts = self._weights * means
+        firsts = self.weights * means
         mean = _times(firsts, once) / plain
         pairs = 2 * _times(_times(firsts, firsts), twice)
-        square = (_times(self._weights * mean_squares, once) + pairs) / plain
+        square = (_times(self.weights * mean_squares, once) + pairs) / plain
         return mean, np.maximum(square - mean**2, 0)
 
 

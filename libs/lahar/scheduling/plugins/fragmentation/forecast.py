@@ -110,7 +110,10 @@ def _balanced(reach: Floats, demand: Floats, supply: Floats) -> tuple[Floats, Fl
 def _of_pool(arrivals: _Arrivals, appeal: float, solved: dict[bytes, Fillings]) -> PoolForecast:
     comes = arrivals.pods > 0
     if not comes.any():
-        return BLANK
+        # No pod so far could use these cards, so one that can should take them first.
+        outlooks = BLANK.outlooks.copy()
+        outlooks[:, WASTE] = _SCARCITY * ROOMS / CELLS
+        return BLANK._replace(outlooks=outlooks)
     pods, cards, cells, means, squares = (each[comes] for each in arrivals)
 
     def by_size(amounts: Floats) -> Floats:
