@@ -12,7 +12,7 @@ _HERE = {
     "network-topology-aware": "network_topology:NetworkTopology",
     "nodegroup": "nodegroup:NodeGroups",
     "nodeorder": "nodeorder:NodeOrder",
-    "numa-aware": "numa_aware:NumaAware",
+    "numa-aware": "numa.plugin:NumaAware",
     "overcommit": "overcommit:Overcommit",
     "pdb": "pdb:DisruptionBudgets",
     "predicates": "predicates:Predicates",

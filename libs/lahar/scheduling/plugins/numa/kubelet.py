@@ -6,7 +6,7 @@ from itertools import islice
 from operator import add, sub
 
 from lahar.api.cpusets import BEST_EFFORT, SINGLE_NUMA_NODE, Pins, cpus_kept
-from lahar.scheduling.plugins.numa_reports import Cpus, Layout
+from lahar.scheduling.plugins.numa.reports import Cpus, Layout
 
 MOST_CASES = 256  # That any one search keeps apart.
 _REMEMBERED = 16384

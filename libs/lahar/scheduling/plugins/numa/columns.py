@@ -7,10 +7,10 @@ import numpy as np
 from lahar.api.cpusets import Pins
 from lahar.scheduling.arrays import Floats, padded
 from lahar.scheduling.categories import Categories
-from lahar.scheduling.plugins.numa_book import Outlook, cells_for
-from lahar.scheduling.plugins.numa_host import Host
-from lahar.scheduling.plugins.numa_kubelet import admit
-from lahar.scheduling.plugins.numa_reports import MALFORMED, Layout, Report
+from lahar.scheduling.plugins.numa.book import Outlook, cells_for
+from lahar.scheduling.plugins.numa.host import Host
+from lahar.scheduling.plugins.numa.kubelet import admit
+from lahar.scheduling.plugins.numa.reports import MALFORMED, Layout, Report
 from lahar.scheduling.records import NO_ROW, Pod
 from lahar.scheduling.state import ClusterState
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from lahar.api.cpusets import BEST_EFFORT, Pins, cpus_kept
 from lahar.scheduling.plugins import numa_kubelet as kubelet
-from lahar.scheduling.plugins.numa_kubelet import MOST_CASES, minus, plus
-from lahar.scheduling.plugins.numa_reports import Cpus, Layout
+from lahar.scheduling.plugins.numa.kubelet import MOST_CASES, minus, plus
+from lahar.scheduling.plugins.numa.reports import Cpus, Layout
 
 Member = tuple[str, Pins]  # A pod's UID, and its pins, which a resize changes.
 Line = tuple[Pins, ...]  # The pods that the kubelet has yet to admit, sorted.

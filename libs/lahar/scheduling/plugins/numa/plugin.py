@@ -11,9 +11,9 @@ from lahar.scheduling.arguments import Arguments
 from lahar.scheduling.arrays import MAX_SCORE, Floats, Mask
 from lahar.scheduling.extension_points import Candidate, Rejection, Rule
 from lahar.scheduling.nodes import NodeColumns
-from lahar.scheduling.plugins.numa_columns import NEVER, REFUSED, UNREADABLE, NumaColumns
-from lahar.scheduling.plugins.numa_kubelet import admit
-from lahar.scheduling.plugins.numa_reports import MALFORMED, NOT_STATIC, Layout, Report, read_report
+from lahar.scheduling.plugins.numa.columns import NEVER, REFUSED, UNREADABLE, NumaColumns
+from lahar.scheduling.plugins.numa.kubelet import admit
+from lahar.scheduling.plugins.numa.reports import MALFORMED, NOT_STATIC, Layout, Report, read_report
 from lahar.scheduling.records import Pod, Standing
 from lahar.scheduling.shapes import Constraints
 from lahar.scheduling.state import ClusterState

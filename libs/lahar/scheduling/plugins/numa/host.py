@@ -6,8 +6,8 @@ from itertools import groupby
 from lahar.api.changes import Change
 from lahar.api.cpusets import cpus_kept
 from lahar.api.times import parse_timestamp
-from lahar.scheduling.plugins.numa_book import Book, Member, Outlook, book_from
-from lahar.scheduling.plugins.numa_reports import Report
+from lahar.scheduling.plugins.numa.book import Book, Member, Outlook, book_from
+from lahar.scheduling.plugins.numa.reports import Report
 from lahar.scheduling.records import Pod, Standing
 from lahar.scheduling.state import ClusterState
 
