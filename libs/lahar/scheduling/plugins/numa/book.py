@@ -13,7 +13,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from lahar.api.cpusets import BEST_EFFORT, Pins, cpus_kept
-from lahar.scheduling.plugins import numa_kubelet as kubelet
+from lahar.scheduling.plugins.numa import kubelet
 from lahar.scheduling.plugins.numa.kubelet import MOST_CASES, minus, plus
 from lahar.scheduling.plugins.numa.reports import Cpus, Layout
 
