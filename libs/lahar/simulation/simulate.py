@@ -52,6 +52,7 @@ def simulate(
     world: World = World(
         config, [checker.observe, aftermath.observe, lambda step: lives.observe(step, world.now)]
     )
+    world.reports_queues = False
     checker.minds_topology = world.scheduler.enforces_topology
     nodes = world.scheduler.state.nodes
     while True:

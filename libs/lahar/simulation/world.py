@@ -27,6 +27,7 @@ class World:
         self.cluster = MemoryCluster()
         self.scheduler = Scheduler(config)
         self.agents: AgentScheduler | None = None  # It starts with the first pod of its own.
+        self.reports_queues = True  # Their `status.allocated`, on which no decision depends.
         self.placements = 0
         self.last_moved = 0.0  # When a pod or a job last changed.
         self.engine_seconds = 0.0
@@ -71,6 +72,8 @@ class World:
         self.scheduler.settle([Verdict()] * len(plans), self.now)
         self.engine_seconds += time.perf_counter() - started
         self._commit(plans)
+        if not self.reports_queues:
+            self.scheduler.state.unreported_queues.clear()
         self.write(self.scheduler.report(self.now))
 
     def _schedule_agents(self, agents: AgentScheduler) -> None:

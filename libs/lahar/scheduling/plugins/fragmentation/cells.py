@@ -10,10 +10,10 @@ CELLS = 100
 
 
 class Stock(NamedTuple):
-    """What a node has to offer: so many of a shared card, or whole ones under a resource's name."""
+    """What a node has to offer: a shared card, or whole ones under a resource's name."""
 
     card: Card | str
-    count: int = 0
+    most: int  # How many of the shared card any node has.
 
 
 class Bite(NamedTuple):
@@ -41,7 +41,7 @@ def bite_of(wish: Ask | Whole | None, stock: Stock, cards: CardColumns) -> Bite:
         return Bite(wish.cards, CELLS) if wish.resource == card else Bite()
     if wish is None or isinstance(card, str):
         return Bite()
-    deck = ((card, IDLE),) * stock.count
+    deck = ((card, IDLE),) * stock.most
     if not (hand := cards.best_hand(wish, deck)):
         return Bite()
     taken = [_cells_in(card, load) for _, load in with_hand(deck, hand) if load.users]

@@ -66,8 +66,8 @@ def forecasts(
     """
     cards, cells = bites.transpose(2, 0, 1)
     pods = np.array([tally.pods for tally in tallies])
-    means = np.array([tally.sums / tally.pods for tally in tallies])
-    squares = np.array([tally.squares / tally.pods for tally in tallies])
+    means = np.array([tally.sums for tally in tallies]) / pods[:, None]
+    squares = np.array([tally.squares for tally in tallies]) / pods[:, None]
     split, appeal = _balanced(reach * (cards > 0), pods * cards * cells, idle + 0.5)
     solved: dict[bytes, Fillings] = {}
     return [
@@ -114,7 +114,8 @@ def _of_pool(arrivals: _Arrivals, appeal: float, solved: dict[bytes, Fillings]) 
         outlooks = BLANK.outlooks.copy()
         outlooks[:, WASTE] = _SCARCITY * ROOMS / CELLS
         return BLANK._replace(outlooks=outlooks)
-    pods, cards, cells, means, squares = (each[comes] for each in arrivals)
+    pods, cards, cells = arrivals.pods[comes], arrivals.cards[comes], arrivals.cells[comes]
+    means, squares = arrivals.means[comes], arrivals.squares[comes]
 
     def by_size(amounts: Floats) -> Floats:
         return np.bincount(cells, amounts, SLOTS).astype(np.float64)

@@ -4,11 +4,8 @@ import heapq
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from lahar.api.devices.cards import Ask
 from lahar.api.resources import CPU, MEMORY, Amounts
-from lahar.scheduling.arrays import Floats
 from lahar.scheduling.shapes import Constraints
 
 # What a pod needs beside its cards, so that a node which runs out of it strands them.
@@ -34,8 +31,8 @@ class Kind(NamedTuple):
 @dataclass(slots=True)
 class Tally:
     pods: float
-    sums: Floats  # One item for each of COMPANIONS.
-    squares: Floats
+    sums: list[float]  # One item for each of COMPANIONS.
+    squares: list[float]
 
 
 class Mix:
@@ -48,13 +45,13 @@ class Mix:
 
     def add(self, kind: Kind, request: Amounts) -> bool:
         """Returns whether so much has come in that what was made of the mix is out of date."""
-        amounts = np.array([request.get(name, 0) for name in COMPANIONS], np.float64)
-        if tally := self.tallies.get(kind):
-            tally.pods += 1
-            tally.sums += amounts
-            tally.squares += amounts**2
-        else:
-            self.tallies[kind] = Tally(1, amounts, amounts**2)
+        if not (tally := self.tallies.get(kind)):
+            tally = self.tallies[kind] = Tally(0, [0] * len(COMPANIONS), [0] * len(COMPANIONS))
+        tally.pods += 1
+        for index, name in enumerate(COMPANIONS):
+            amount = float(request.get(name, 0))
+            tally.sums[index] += amount
+            tally.squares[index] += amount * amount
         self._fresh += 1
         if self._fresh < min(_GROWTH * min(self._seen, self._half_life), _LONGEST_GAP):
             return False
@@ -66,7 +63,7 @@ class Mix:
         self._seen, self._fresh = self._seen + self._fresh, 0
         for tally in self.tallies.values():
             tally.pods *= kept
-            tally.sums *= kept
-            tally.squares *= kept
+            tally.sums = [kept * each for each in tally.sums]
+            tally.squares = [kept * each for each in tally.squares]
         commonest = heapq.nlargest(MOST_KINDS, self.tallies.items(), key=lambda each: each[1].pods)
         self.tallies = {kind: tally for kind, tally in commonest if tally.pods > 0.01}
