@@ -69,6 +69,7 @@ def test_a_register_from_before_mig_is_read():
         (REGISTER, "g,10,1,NVIDIA,true,mig:" * 2, "listed twice"),
         (REGISTER, "*,10,1,NVIDIA,true,mig:", "not a card's id"),
         (ASCEND, "[{", "unexpected end"),
+        (ASCEND, '[{"id": "a ", "devmem": 1}]', "not a card's id"),
         (ASCEND, "[7]", "list of objects"),
         (ASCEND, '[{"id": "a", "devmem": 1, "health": "true"}]', "true or false"),
     ],
@@ -146,3 +147,11 @@ def test_applying_a_placed_pod_again_keeps_its_cards_and_cannot_change_them():
     assert annotations_of(admitted(pod("p", **vgpu(60)), stored=stored).object) == GRANT
     moved = pod("p", annotations={GIVEN: "a-1,NVIDIA,60,0:"}, **vgpu(60))
     assert "cards of a placed pod cannot change" in refusal(moved, stored=stored)
+
+
+def test_a_placed_pod_whose_labels_tell_its_template_can_be_applied_again_with_the_same_ones():
+    fields, chips = asking({"huawei.com/npu-core": 2}), {"huawei.com/npu-core": "0-vir02_1c"}
+    stored = [as_stored(pod("p", annotations=chips, nodeName="a", **fields, **ON_310P))]
+    assert annotations_of(admitted(pod("p", **fields, **ON_310P), stored=stored).object) == chips
+    raised = pod("p", labels=ON_310P["labels"] | {"vnpu-level": "high"}, **fields)
+    assert "cards of a placed pod cannot change" in refusal(raised, stored=stored)

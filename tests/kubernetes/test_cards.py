@@ -73,7 +73,9 @@ def test_one_pod_at_a_time_allocates_also_across_a_crash(site, shared_lahar):
     eventually(lambda: not notes_on(site, "a"))
 
 
-@pytest.mark.parametrize("stale", [format_timestamp(time.time() - STALE_AFTER), "no time"])
+@pytest.mark.parametrize(
+    "stale", [format_timestamp(time.time() - STALE_AFTER), "no time"], ids=["old", "malformed"]
+)
 def test_anothers_lock_is_respected_until_it_is_stale(site, stale):
     fresh = {LOCK: format_timestamp(time.time())}
     site.create(

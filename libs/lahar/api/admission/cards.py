@@ -36,9 +36,9 @@ def guard_grant(pod: Json, current: Json | None, root: str, report: Report) -> J
     annotations = {key: value for key, value in stated.items() if not is_of_grant(key)}
     if current and "nodeName" in current["spec"]:
         annotations |= {k: v for k, v in annotations_of(current).items() if is_of_grant(k)}
-        restated = current | {"metadata": {"annotations": annotations | stated}}
+        restated = current | {"metadata": pod["metadata"] | {"annotations": annotations | stated}}
         if shares_of(restated) != shares_of(current):
-            report.refuse("metadata.annotations", "the cards of a placed pod cannot change")
+            report.refuse("metadata", "the cards of a placed pod cannot change")
     elif "nodeName" in pod["spec"]:
         return pod
     else:

@@ -56,7 +56,7 @@ def _read(family: str, key: str, text: str) -> Inventory:
         if len(ids) > MOST_CARDS:
             raise ValueError(f"it lists {len(ids)} cards, and the limit is {MOST_CARDS}")
         for name in ids:
-            if not _CARD_ID.fullmatch(name):
+            if name != name.strip() or not _CARD_ID.fullmatch(name):
                 raise ValueError(f"{shorten(name)!r} is not a card's id")
             if ids.count(name) > 1:
                 raise ValueError(f"the card {shorten(name)} is listed twice")
