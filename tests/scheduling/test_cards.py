@@ -104,6 +104,15 @@ def test_a_pod_on_a_card_that_falls_sick_takes_no_room_from_the_others():
     assert (cards_of(cluster, "old"), cards_of(cluster, "new")) == (["a-1"], ["a-0"])
 
 
+def test_beside_a_pod_whose_card_has_gone_another_card_is_cleared_and_given():
+    pods = resident("stranded", "a-1", 100, priorityClassName="high"), resident("low", "a-0", 100)
+    options = {"actions": EVICTING, "without": ["proportion"]}
+    cluster = cluster_of(HIGH, vgpu_node("a", 100, 100), *pods, **options)
+    cluster.apply(vgpu_node("a", 100), job("urgent", task(**vgpu()), priorityClassName="high"))
+    cluster.advance(60)
+    assert cards_of(cluster, "urgent") == ["a-0"]
+
+
 def test_a_malformed_register_takes_the_nodes_cards_out_of_use_until_it_is_mended():
     broken = annotated(vgpu_node("a", 100), {REGISTER: "a-0,10,lots,NVIDIA-A100,true,hami-core:"})
     cluster = cluster_of(broken, gang("j", **vgpu(10)), gang("plain"))

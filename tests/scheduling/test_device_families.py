@@ -95,6 +95,10 @@ def test_a_card_takes_as_many_shares_as_it_has_slots():
     assert cards_of(cluster, "j") == ["a-0", "a-1", "a-1"]
 
 
+def test_a_small_percentage_is_not_rounded_down_to_no_limit():
+    assert place(cluster_of(vgpu_node("a", 40)), vgpu(percent=2)) == ["a-0,NVIDIA,1,0:"]
+
+
 def test_a_card_that_is_larger_than_the_node_reports_can_be_filled():
     cluster = cluster_of(vgpu_node("a", 81920, 81920), gang("j", **vgpu(80000, cards=2)))
     assert cards_of(cluster, "j") == ["a-0", "a-1"]

@@ -18,7 +18,7 @@ from tests.scheduling.test_device_families import (
     gpu_share_node,
     own_list,
 )
-from tests.support.devices import ascend_node, asking, device_config, vgpu, vgpu_node
+from tests.support.devices import GIVEN, ascend_node, asking, device_config, vgpu, vgpu_node
 from tests.support.objects import agent_pod, manifest, node, pod
 from tests.support.scenario import EVICTING, default_but
 
@@ -76,6 +76,29 @@ async def test_cards_are_filled_and_then_one_share_is_cleared_for_a_claimant(
     await site.delete("Pod", victim.removeprefix("default/"))
     await run_a_new_scheduler(site)
     assert shares_of(await site.get("Pod", "urgent")) and len(await site.bound()) == fitting
+
+
+def resident(name, given, ask):
+    return pod(name, annotations={GIVEN: given}, nodeName="a", **ask)
+
+
+async def test_a_pod_on_a_card_that_has_gone_keeps_no_other_card_from_being_given(site):
+    stranded = resident("stranded", "a-1,NVIDIA,1000,0:", vgpu())
+    elsewhere = vgpu_node("b", 1000, model="NVIDIA-T4")
+    wish = {"nvidia.com/nouse-gputype": "T4"}
+    await site.create(
+        vgpu_node("a", 1000), elsewhere, stranded, pod("p", annotations=wish, **vgpu())
+    )
+    await run_a_new_scheduler(site)
+    assert [share.card for share in shares_of(await site.get("Pod", "p"))] == ["a-0"]
+
+
+async def test_a_mig_card_with_an_instance_that_was_given_twice_is_passed_over(site):
+    twins = (resident(name, "a-1[group1-0],NVIDIA,100,0:", vgpu(100)) for name in "xy")
+    cards = vgpu_node("a", 40536, 40536, model=A100, mode="mig")
+    await site.create(cards, device_config(GEOMETRIES), *twins, pod("p", **vgpu(100)))
+    await run_a_new_scheduler(site)
+    assert [share.card for share in shares_of(await site.get("Pod", "p"))] == ["a-0"]
 
 
 @pytest.mark.parametrize("on_kubernetes", [False, True])

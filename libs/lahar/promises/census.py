@@ -17,7 +17,13 @@ from lahar.api.devices.cards import (
     deck_of,
     overbooked,
 )
-from lahar.api.devices.families import held_request, inventory_of, shares_of, wants_cards
+from lahar.api.devices.families import (
+    charge_for,
+    held_request,
+    inventory_of,
+    shares_of,
+    wants_cards,
+)
 from lahar.api.holds import hold_key
 from lahar.api.kinds import NODE, POD_GROUP, QUEUE
 from lahar.api.objects import Json, annotations_of, key_of, labels_of, make_key
@@ -255,6 +261,14 @@ class Census:
                 index[pod.key] = pod
             else:
                 del index[pod.key]
+
+
+def summed_at(place: Place, request: Amounts, shares: Shares) -> Amounts:
+    """On a node, shares are judged by card: its sums may include a card that has gone."""
+    dealt = charge_for(shares) if shares else {}
+    if place[0] != NODE:
+        return request | dealt
+    return {name: amount for name, amount in request.items() if name not in dealt}
 
 
 def _describe(card: Card, load: Load) -> str:

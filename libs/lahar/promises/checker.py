@@ -8,7 +8,7 @@ from lahar.api.evictions import eviction_cause
 from lahar.api.holds import Hold, read_hold
 from lahar.api.kinds import HOLD, HYPER_NODE, NODE, POD, POD_GROUP, QUEUE
 from lahar.api.objects import Json, key_of
-from lahar.promises.census import Census, Pod
+from lahar.promises.census import Census, Pod, summed_at
 from lahar.promises.claims import Claims
 from lahar.promises.domains import Domains
 from lahar.promises.held_room import HeldRoom
@@ -133,7 +133,7 @@ class PromiseChecker:
     def _overbookings(self, pod: Pod) -> Iterator[str]:
         census = self._census
         for place in filter(census.is_limited, census.places_of(pod)):
-            for excess in census.excesses(place, pod.request, {}):
+            for excess in census.excesses(place, summed_at(place, pod.request, pod.shares), {}):
                 yield f"{' '.join(place)} has {excess}, with {pod.key}"
         if pod.shares:
             others = census.shares_on(pod.node, but={pod.key})

@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from lahar.api.devices.cards import Shares
-from lahar.api.devices.families import charge_for
 from lahar.api.holds import Hold
 from lahar.api.kinds import NODE
 from lahar.api.resources import Amounts, add, total_of
-from lahar.promises.census import Census, Place, Pod
+from lahar.promises.census import Census, Place, Pod, summed_at
 from lahar.promises.held_room import HeldRoom, shares_held_on
 
 
@@ -74,7 +73,7 @@ class Claims:
         asked: dict[Place, Amounts] = defaultdict(dict)
         for pod in seated:
             for place in ((NODE, claim.seats[pod.key]), *census.line_of(claim.queue)):
-                add(asked[place], pod.request | charge_for(claim.shares.get(pod.key, ())))
+                add(asked[place], summed_at(place, pod.request, claim.shares.get(pod.key, ())))
         for place in filter(census.is_limited, asked):
             given_back = freed[place]
             if self._live:

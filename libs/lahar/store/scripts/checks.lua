@@ -69,7 +69,12 @@ local function add_to_sums(sums, placements)
   for _, placement in ipairs(placements) do
     sums[placement.node] = add_to_sum(sums[placement.node], placement.demand)
     if not sums[placement.node] then return 'port-taken', placement.node end
-    if placement.deck then add_cards_to_sum(sums[placement.node], placement.demand.cards, placement.deck) end
+    if placement.deck then
+      local sum = sums[placement.node]
+      add_cards_to_sum(sum, placement.demand.cards, placement.deck)
+      sum.dealt = sum.dealt or {}
+      for resource in pairs(placement.demand.dealt) do sum.dealt[resource] = true end
+    end
   end
 end
 
@@ -100,10 +105,11 @@ local function check_node(name, sum, plan)
   end
   local values = redis.call('HMGET', key, unpack(fields))
   if not values[1] or tonumber(values[1]) > request.revision then return 'node-changed', name end
-  local kept, is_held = values[2] and kept_on_node(values[2], plan), false
+  local kept, is_held, dealt = values[2] and kept_on_node(values[2], plan), false, sum.dealt
   for index, resource in ipairs(resources) do
     local used = tonumber(values[2 * index + 2] or 0) + sum.amounts[resource]
-    local spare = tonumber(values[2 * index + 1] or 0) - used
+    -- What is dealt is bounded by its cards. The node's sum may include a card that has gone.
+    local spare = dealt and dealt[resource] and math.huge or tonumber(values[2 * index + 1] or 0) - used
     if spare < 0 then return 'node-full', name end
     is_held = is_held or (kept and spare < (kept[resource] or 0))
     usage[2 * index - 1], usage[2 * index] = fields[2 * index + 2], integer(used)

@@ -44,7 +44,7 @@ local function decode_demand(text)
   if not tab then return cjson.decode(text) end
   local demand, added = cjson.decode(string.sub(text, 1, tab)), cjson.decode(string.sub(text, tab))
   for resource, amount in pairs(added.amounts) do demand.amounts[resource] = amount > 0 and amount or nil end
-  demand.cards = added.cards
+  demand.cards, demand.dealt = added.cards, added.amounts
   return demand
 end
 

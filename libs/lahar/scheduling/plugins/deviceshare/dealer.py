@@ -52,7 +52,8 @@ class Dealer:
                 yield from Search(ask.wants, cut, policy).hands(deck, places)
 
     def _cut_vgpu(self, want: Want, container: int, card: Card, load: Load) -> Sequence[Share]:
-        memory, free = want.memory or card.memory * want.percent // WHOLE, card.memory - load.memory
+        # To hami-core, a limit of zero is no limit.
+        memory = want.memory or max(card.memory * want.percent // WHOLE, 1)
         is_exclusive = want.cores == WHOLE
         # A share that states no cores still needs some to be left.
         if (
@@ -61,9 +62,12 @@ class Dealer:
         ):
             return ()
         if card.mode != MIG:
-            if memory > free or load.layouts:
+            if load.memory + memory > card.memory or load.layouts:
                 return ()
             return (Share(VGPU, "", container, memory, want.cores, is_exclusive=is_exclusive),)
+        # Held room, or another scheduler, may have one instance twice. The ledger then grants none.
+        if not bears(card, load):
+            return ()
         return [
             Share(VGPU, "", container, size, want.cores, 0, group, position, "", is_exclusive)
             for group, (size, position) in self._instances(want, card, load)
