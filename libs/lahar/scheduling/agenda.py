@@ -192,6 +192,8 @@ class Agenda:
         self.waiting_room.leave(gang)
         self._timers.cancel_timer(gang)
         self.applicants.discard(gang)
+        if gang.layout and gang.layout.is_new:
+            healing.recall_breaks(gang, gang.layout)
         need = self._policy.need_of(gang)
         lacking = check_pods(gang, need) if need.pods or gang.unplaced else None
         is_own = self._state.owns(gang)

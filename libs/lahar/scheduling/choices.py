@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from lahar.scheduling.policy import Policy
-from lahar.scheduling.records import Batch, Gang, Need
+from lahar.scheduling.records import Batch, Gang, Need, Standing
 from lahar.scheduling.selection import Selection, Shortage
 from lahar.scheduling.topology.layout import Part
 from lahar.scheduling.topology.picking import Picker
@@ -29,13 +29,16 @@ class Choices:
     def rule_out(self, shortage: Shortage) -> None:
         if shortage.part:
             self._passed_over += (shortage.part,)
+            if len(self._passed_over) == _MOST_STUCK_PARTS:  # Only parts that have begun can stick.
+                placed = self._gang.having(Standing.PLACED)
+                self._passed_over += tuple({pod.part for pod in placed if pod.part})
         else:
             self._allowed[shortage.batch] = shortage.fitting
             self._shortages += 1
 
     def best(self) -> Selection | None:
         gang, layout = self._gang, self._gang.layout
-        if self._shortages == _MOST_SHORTAGES or len(self._passed_over) == _MOST_STUCK_PARTS:
+        if self._shortages == _MOST_SHORTAGES:
             return None
         if layout and layout.tallies:
             picker = Picker(gang, layout, self._policy, self._allowed, self._passed_over)

@@ -9,6 +9,7 @@ from lahar.api.holds import Hold
 from lahar.api.plans import Eviction, Placement, Plan
 from lahar.scheduling.agenda import Agenda
 from lahar.scheduling.eviction.claimer import Claim
+from lahar.scheduling.healing import health_of
 from lahar.scheduling.held_room import Held
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod, Seats
@@ -26,8 +27,7 @@ class Proposal(NamedTuple):
 
     plan: Plan
     gang: Gang | None  # Whom it is for.
-    whole_at: int
-    broken_since: float | None
+    restorers: Sequence[Callable[[], None]]  # Of its health, and of its victims' gangs'.
     hold: Hold | None
     victims: Collection[Pod]
 
@@ -127,8 +127,10 @@ class Cycle:
         """It counts as committed from now on."""
         state = self.state
         old = state.holds.by_key.get(plan.holder)
-        health = (gang.whole_at, gang.broken_since) if gang else (0, None)
-        self.proposals.append(Proposal(plan, gang, *health, old.hold if old else None, victims))
+        restorers = [health_of(gang)] if gang else []
+        hit = {pod.gang: None for pod in victims} if victims else ()
+        restorers += map(health_of, hit)
+        self.proposals.append(Proposal(plan, gang, restorers, old.hold if old else None, victims))
         if old:
             self.agenda.applicants.stir(old.queue)
         if plan.holder:
@@ -136,8 +138,9 @@ class Cycle:
         for pod in victims:
             state.doom(pod)
         # One that has a turn coming would else be tried for what it needed before.
-        for victim in {pod.gang: None for pod in victims if pod.gang.batches} if victims else ():
-            self.agenda.sort(victim, self.now)
+        for victim in hit:
+            if victim.batches:
+                self.agenda.sort(victim, self.now)
 
 
 def grant_of(pod: Pod, node: str, now: float) -> Grant | None:

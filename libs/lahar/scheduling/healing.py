@@ -1,10 +1,11 @@
 """Broken gangs: those that were whole, and have lost a member that they need."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lahar.api.resources import add
 from lahar.api.times import format_duration
+from lahar.api.work_queue import earliest
 from lahar.scheduling.policy import Policy
 from lahar.scheduling.records import Gang, Pod, Standing
 from lahar.scheduling.state import ClusterState
@@ -23,28 +24,73 @@ def update_health(gang: Gang, now: float) -> None:
     if layout:
         _watch_parts(gang, layout, now)
     if not group or not gang.counts[Standing.PLACED]:
-        gang.whole_at, gang.broken_since = 0, None
+        gang.whole_at = 0
+        _mend(gang)
         return
     if (strength := _strength(gang)) == group.min_member:
         gang.whole_at = strength
     is_scaled_down = group.is_replenished and not (gang.unplaced or gang.binding or gang.ghosts)
-    if (strength < gang.whole_at or _has_lost_a_part(gang)) and not is_scaled_down:
-        gang.broken_since = now if gang.broken_since is None else gang.broken_since
-    elif layout and layout.broken_since and not is_scaled_down:
-        gang.broken_since = min(layout.broken_since.values())
+    if is_scaled_down:
+        _mend(gang)
+        return
+    since = layout.short_since if layout else gang.broken_since
+    if strength < gang.whole_at or _has_lost_a_part(gang):
+        since = now if since is None else since
     # Only bound pods heal. Else a member that is always refused would put off the deadline.
     elif not gang.binding:
-        gang.broken_since = None
+        since = None
+    if layout:
+        layout.short_since, since = since, earliest(since, *layout.broken_since.values())
+    gang.broken_since = since
+
+
+def _mend(gang: Gang) -> None:
+    gang.broken_since = None
+    if gang.layout:
+        gang.layout.short_since, gang.layout.broken_since = None, {}
+
+
+def recorded_break(gang: Gang) -> float | None:
+    """The one time that its status keeps, which after a restart must bring no deadline forward."""
+    if not (layout := gang.layout) or gang.broken_since is None:
+        return gang.broken_since
+    if layout.short_since is not None:
+        return layout.short_since
+    return max(layout.broken_since.values(), default=gang.broken_since)
+
+
+def health_of(gang: Gang) -> Callable[[], None]:
+    """What puts it back if a plan is refused, which has counted as made in the meantime."""
+    own, layout = (gang.whole_at, gang.broken_since), gang.layout
+    of_layout = layout and (layout.was_whole, layout.short_since, layout.broken_since)
+    of_parts = [(part, part.was_whole) for part in layout.begun] if layout else ()
+
+    def restore() -> None:
+        gang.whole_at, gang.broken_since = own
+        if layout and of_layout:
+            layout.was_whole, layout.short_since, layout.broken_since = of_layout
+        for part, was_whole in of_parts:
+            part.was_whole = was_whole
+
+    return restore
+
+
+def recall_breaks(gang: Gang, layout: Layout) -> None:
+    """Call this for a new layout before asking what the gang needs.
+
+    After a restart, only the PodGroup's status tells a broken part from an adopted one.
+    """
+    layout.settle()
+    layout.is_new = False
+    if (since := gang.broken_since) is not None:
+        layout.was_whole, layout.short_since = True, since
+        layout.broken_since = dict.fromkeys(layout.begun, since)
+    for part in layout.begun:
+        # It may have lost a member while no scheduler ran. One that was tidied has no replacement.
+        part.was_whole |= since is not None or bool(gang.whole_at and part.waiting)
 
 
 def _watch_parts(gang: Gang, layout: Layout, now: float) -> None:
-    layout.settle()
-    if layout.is_new and gang.broken_since is not None:
-        # After a restart, only the PodGroup's status tells a broken part from an adopted one.
-        layout.was_whole, now = True, gang.broken_since
-        for part in layout.begun:
-            part.was_whole = True
-    layout.is_new = False
     layout.was_whole = bool(layout.rows) and (layout.was_whole or not layout.lacks_a_part())
     broken = {part: layout.broken_since.get(part, now) for part in layout.broken()}
     layout.broken_since = layout.broken_since | broken if gang.binding else broken
@@ -100,8 +146,10 @@ def lay_ghosts(gang: Gang, state: ClusterState) -> None:
 
 def release(gang: Gang, policy: Policy, now: float) -> dict[Pod, str]:
     """What is left of a gang that could not be healed in time, with the cause to evict it."""
-    if gang.layout and _strength(gang) >= gang.whole_at and not _has_lost_a_part(gang):
-        return _release_parts(gang, gang.layout, policy, now)
+    if (layout := gang.layout) and (
+        layout.short_since is None or now < layout.short_since + policy.release_after
+    ):
+        return _release_parts(gang, layout, policy, now)
     cause = (
         f"its gang {gang.key} has been short by {plural(policy.need_of(gang).pods, 'pod')} "
         f"for {format_duration(policy.release_after)}"
@@ -119,6 +167,4 @@ def _release_parts(gang: Gang, layout: Layout, policy: Policy, now: float) -> di
                 f"{plural(part.lacking, 'pod')} for {format_duration(policy.release_after)}"
             )
             causes |= {pod: cause for pod in part.placed if not policy.spares(pod)}
-    if causes:
-        gang.broken_since = None  # If the gang needs these, it has the full time to replace them.
     return causes

@@ -142,13 +142,13 @@ class Scheduler:
                 self._reports.warn_of_unenforced_rules(gang, proposal.plan, now)
             if proposal.victims:
                 self._reports.warn_of_evictions(proposal.plan, proposal.victims, now)
-        first_refusals: dict[Gang, tuple[Proposal, Verdict]] = {}
+        first_refusals: dict[Gang, Verdict] = {}
         for proposal, verdict in reversed(refused):
             self._undo(proposal)
             if proposal.gang:
-                first_refusals[proposal.gang] = proposal, verdict
-        for gang, (proposal, verdict) in reversed(first_refusals.items()):
-            self._try_again(gang, proposal, verdict, now)
+                first_refusals[proposal.gang] = verdict
+        for gang, verdict in reversed(first_refusals.items()):
+            self._try_again(gang, verdict, now)
 
     def report(self, now: float) -> list[Write]:
         """A bounded batch of status writes and events."""
@@ -187,9 +187,10 @@ class Scheduler:
             state.move_pod(state.pods[placement.pod], Standing.WAITING, NO_ROW)
         if plan.holder:
             state.set_hold(plan.holder, proposal.hold)
+        for restore in proposal.restorers:
+            restore()
 
-    def _try_again(self, gang: Gang, proposal: Proposal, verdict: Verdict, now: float) -> None:
-        gang.whole_at, gang.broken_since = proposal.whole_at, proposal.broken_since
+    def _try_again(self, gang: Gang, verdict: Verdict, now: float) -> None:
         # A first conflict only means that the view was stale, and the log will mend that.
         pause = min(_FIRST_PAUSE * 2 ** min(gang.conflicts, 10), _LONGEST_PAUSE)
         self._agenda.pause(gang, commit_refused(verdict), until=now + pause * bool(gang.conflicts))

@@ -7,6 +7,7 @@ from lahar.api.holds import Hold
 from lahar.api.objects import Json, condition_of
 from lahar.api.selectors import is_integer
 from lahar.api.times import format_timestamp, parse_timestamp
+from lahar.scheduling.healing import recorded_break
 from lahar.scheduling.records import Gang, Standing
 from lahar.scheduling.waits import Reason, Wait
 
@@ -47,8 +48,9 @@ def group_status(gang: Gang, stored: Json, min_member: int, now: float, hold: Ho
     if gang.whole_at and gang.members > gang.binding:
         reason = "tasks in gang are ready to be scheduled"
         conditions.append(condition(SCHEDULED, reason, transitionID=f"{_WHOLE_AT}{gang.whole_at}"))
-    if gang.broken_since is not None:
-        conditions.append(condition(BROKEN, "MemberLost", gang.broken_since))
+    if (broken_at := recorded_break(gang)) is not None:
+        moved = {"lastTransitionTime": format_timestamp(broken_at)} if gang.layout else {}
+        conditions.append(condition(BROKEN, "MemberLost", broken_at) | moved)
     # Pods that are still being created are no news.
     if (wait := gang.wait) and not (wait.reason == Reason.NOT_ENOUGH_TASKS and gang.arriving_until):
         total = max(gang.members + gang.unplaced, min_member)

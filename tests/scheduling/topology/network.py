@@ -8,7 +8,7 @@ from collections import Counter
 from lahar.api.objects import labels_of
 from lahar.api.pods import is_terminating, node_of
 from tests.support.hypernodes import leaf, parent
-from tests.support.objects import job, node, task
+from tests.support.objects import job, node, pod, task
 
 
 def network(spines=2, racks=2, nodes=4, gpus=8):
@@ -48,6 +48,22 @@ def in_partitions(name, count, size, each=None, *, least=None, gpus=8, **fields)
 def squatter(on, gpus=8, name=None, *, spec=None, **fields):
     selector = {"kubernetes.io/hostname": on}
     return training(name or f"on-{on}", 1, gpus=gpus, nodeSelector=selector, spec=spec, **fields)
+
+
+def by_label(size, minimum=0, **fields):
+    rule = {"name": "team", "matchLabelKeys": ["team"], "subGroupSize": size}
+    return [rule | {"minSubGroups": minimum} | fields]
+
+
+def members(team, count, start=0, **fields):
+    names = (f"{team}-{index}" for index in range(start, start + count))
+    return [pod(name, "g", labels={"team": team}, **fields) for name in names]
+
+
+def lose(cluster, name):
+    """The pod goes, and its node takes no other."""
+    cluster.apply(node(node_of(cluster.get("Pod", name)), cpu=64, gpus=8, unschedulable=True))
+    cluster.delete("Pod", name)
 
 
 def racks_of(cluster, work):

@@ -4,8 +4,11 @@ from lahar.api.objects import labels_of
 from lahar.api.pods import node_of
 from tests.scheduling.topology.network import (
     SOFT,
+    by_label,
     hard,
     in_partitions,
+    lose,
+    members,
     network,
     racks_by_partition,
     racks_of,
@@ -16,24 +19,8 @@ from tests.support.objects import job, node, pod, pod_group, task
 from tests.support.scenario import Scenario, default_but, plugin
 
 
-def by_label(size, minimum=0, **fields):
-    rule = {"name": "team", "matchLabelKeys": ["team"], "subGroupSize": size}
-    return [rule | {"minSubGroups": minimum} | fields]
-
-
-def members(team, count, start=0, **fields):
-    names = (f"{team}-{index}" for index in range(start, start + count))
-    return [pod(name, "g", labels={"team": team}, **fields) for name in names]
-
-
 def teams_placed(cluster):
     return sorted(labels_of(each)["team"] for each in cluster.pods("g") if node_of(each))
-
-
-def lose(cluster, name):
-    """The pod goes, and its node takes no other."""
-    cluster.apply(node(node_of(cluster.get("Pod", name)), cpu=64, gpus=8, unschedulable=True))
-    cluster.delete("Pod", name)
 
 
 def test_each_partition_has_a_rack_and_all_share_a_spine():

@@ -61,7 +61,7 @@ class Planner:
         state, trials = self._state, self._trials
         with Absences(state) as absences:
             absences.take(bound_to_end)
-            is_present = ~self._marked(bound_to_end)
+            is_present = ~self._marked(bound_to_end) & ~self._awaiting_it(gang)
             marks = Marks(is_present, self._marked(stubborn), ~self._mask_of(kept))
             seats = self._by_resources(selection, marks)
             if seats and trials.is_plain(selection):
@@ -84,7 +84,10 @@ class Planner:
     def outlook(self, seats: Seats, stubborn: Collection[Pod]) -> Outlook:
         state, tenants, room = self._state, self._state.tenants(), room_of(seats)
         rows, is_stubborn = list(room), self._marked(stubborn)
-        runs = in_order_of_ending(tenants, tenants.on(self._mask_of(rows)), is_stubborn)
+        there = tenants.on(self._mask_of(rows))
+        if seats:
+            there &= ~self._awaiting_it(seats[0][0].gang)
+        runs = in_order_of_ending(tenants, there, is_stubborn)
         is_in_the_way, is_clearable = np.zeros(len(runs.order), bool), True
         for name in {name for amounts in room.values() for name in amounts}:
             wanted = np.zeros(state.nodes.size)
@@ -144,6 +147,10 @@ class Planner:
                 order = trials.largest_first(selection)
                 is_seated = all(site.fill(selection[batch], None) for batch in order)
             return transaction.end(keep=False) if is_seated else None
+
+    def _awaiting_it(self, gang: Gang) -> Mask:
+        """A broken gang's members do not end before their replacements have started."""
+        return self._marked(() if gang.broken_since is None else gang.pods.values())
 
     def _marked(self, pods: Collection[Pod]) -> Mask:
         tenants = self._state.tenants()

@@ -59,6 +59,7 @@ class Layout:
         self.begun: dict[Part, None] = {}  # They have members, and lack others.
         self.short: dict[Part, None] = {}  # They have unplaced pods, and too few to be placed.
         self.broken_since: dict[Part, float] = {}
+        self.short_since: float | None = None  # When the gang itself lost its minimum.
         self.was_whole = False  # Whether each rule has had its minimum.
         self.is_new = True  # Its health has yet to be judged.
         self.is_warned = False  # Of any unknown tier name in a soft bound.
@@ -123,6 +124,17 @@ class Layout:
         self.settle()
         return any(len(each.intact) < each.rule.minimum for each in self.tallies)
 
+    def inherit(self, earlier: "Layout") -> None:
+        """New terms break nothing, and mend nothing that is still short."""
+        broken = {str(part): part for part in earlier.broken()}
+        for part in self._parts.values():
+            if before := broken.get(str(part)):
+                part.was_whole = True
+                if before in earlier.broken_since:
+                    self.broken_since[part] = earlier.broken_since[before]
+        self.was_whole = earlier.was_whole and earlier.lacks_a_part()
+        self.short_since, self.is_new = earlier.short_since, earlier.is_new
+
     def least_for_minimums(self) -> int:
         """The fewest pods that could give each rule its minimum of parts."""
         self.settle()
@@ -142,11 +154,14 @@ class Layout:
 def lay_out(gang: Gang, terms: Terms) -> None:
     if terms == (gang.layout.terms if gang.layout else NO_TERMS):
         return
+    earlier = gang.layout
     layout = gang.layout = None if terms == NO_TERMS else Layout(terms)
     for pod in gang.pods.values():
         pod.part = layout.part_for(pod) if layout else None
         if layout:
             layout.count(pod, 1)
+    if layout and earlier:
+        layout.inherit(earlier)
 
 
 def _include(items: dict[T, None], item: T, is_in: bool) -> None:
