@@ -70,6 +70,25 @@ def test_a_node_with_an_unusable_report_keeps_its_place_while_others_move(text):
     assert world.apply(node("b")).delete("Node", "c").settle().shape == "((a d))"
 
 
+def test_a_core_keeps_its_spines_while_all_under_one_have_unusable_reports():
+    switches = {f"spine{n}": lldp(swp1=f"s{n}", swp9="core") for n in range(2)}
+    switches["core"] = lldp(swp1="spine0", swp2="spine1")
+    world = World(cabled("a", "s0"), cabled("b", "s1"), reports("switches", switches))
+    world.configure(source("roce", switchConfigMaps=[{"name": "switches"}])).writes.clear()
+    world.apply(annotated("a", lldp_neighbors=lldp())).settle()
+    assert (world.shape, world.writes) == ("(((a)) ((b)))", [])
+
+
+@pytest.mark.parametrize("field", ["configMaps", "switchConfigMaps"])
+def test_a_config_map_that_was_emptied_changes_nothing(field):
+    full = {"configMaps": {"c": lldp(e="s2")}, "switchConfigMaps": {"spine": lldp(e="s0", f="s1")}}
+    world = World(cabled("a", "s0"), cabled("b", "s1"), "c")
+    world.apply(*(reports(name.lower(), entries) for name, entries in full.items()))
+    world.configure(source("roce", **{name: [{"name": name.lower()}] for name in full}))
+    assert world.fetch(reports(field.lower(), {})).shape == "(((a) (b)) ((c)))"
+    assert f"{field.lower()} is empty" in world.warnings["DiscoveryFailed"]
+
+
 def test_a_warning_that_keeps_changing_is_not_retold_each_time():
     world = World(cabled("a", "s1")).configure(ROCE)
     for name in "bcd":

@@ -82,7 +82,9 @@ def entries_of(config_map: Json) -> dict[str, bytes]:
 def _entries(config_maps: Sequence[Json]) -> Iterator[tuple[str, str, bytes]]:
     """Each with where it is, and whose it is."""
     for config_map in config_maps:
-        for key, data in sorted(entries_of(config_map).items()):
+        if not (entries := entries_of(config_map)):
+            raise ValueError(f"the ConfigMap {key_of(config_map)} is empty")
+        for key, data in sorted(entries.items()):
             name = key
             for ending in _ENDINGS:
                 name = name.removesuffix(ending)

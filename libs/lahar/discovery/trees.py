@@ -94,4 +94,11 @@ def with_nodes_kept(wanted: Tree, stored: Tree, nodes: Set[str]) -> Tree:
                 break
             extra = replace(stored[parent], nodes=frozenset(), children=frozenset({name}))
             name = parent
+    # A parent that joins nothing without these nodes is not wanted, and would lose the others.
+    orphans = tree.keys() - parents_in(tree).keys()
+    for name in sorted(tree.keys() - wanted.keys()):
+        group = tree[name]
+        lost = {each for each in stored[name].children & orphans if tree[each].tier < group.tier}
+        tree[name] = replace(group, children=group.children | lost)
+        orphans -= lost
     return tree
