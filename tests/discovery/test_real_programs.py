@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import pytest
@@ -16,33 +17,43 @@ from tests.support.waiting import eventually
 
 
 class Network:
-    """It has no link to the machine's, and ends with its last process."""
+    """It has no link to the machine's. Its processes all end with its first, which reads a pipe."""
 
     def __init__(self, cleanup):
-        self._cleanup = cleanup
         # lldpd reads its files as another user, and a socket's path must be short.
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.folder.chmod(0o755)
-        command = ["unshare", "--net", "sh", "-c", "echo made && exec cat"]
+        self._started = cleanup.enter_context(ExitStack())  # Waited for once the first has ended.
+        command = ["unshare", "--net", "--pid", "--fork", "sh", "-c", "echo made && exec cat"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         holder = cleanup.enter_context(subprocess.Popen(command, **pipes))
-        if not holder.stdout.readline():
-            pytest.skip("this user may not make a network namespace")
-        self._inside = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
+        own = f"/proc/{holder.pid}/ns"
+        self._inside = ["nsenter", f"--net={own}/net", f"--pid={own}/pid_for_children"]
+        if not holder.stdout.readline() or self.run("true") is None:
+            pytest.skip("this user may not make and enter namespaces")
 
     def run(self, *command):
-        """Its output, or None if it fails."""
-        options = {"cwd": self.folder, "capture_output": True, "text": True, "timeout": 60}
-        result = subprocess.run([*self._inside, *map(str, command)], **options)
+        """Its output, or None if it fails or hangs."""
+        words = [*self._inside, "timeout", "--signal=KILL", "20", *map(str, command)]
+        result = subprocess.run(words, cwd=self.folder, capture_output=True, text=True)
         return None if result.returncode else result.stdout
 
     def start(self, *command, is_ready):
         process = subprocess.Popen([*self._inside, *map(str, command)], cwd=self.folder)
-        self._cleanup.enter_context(process)
-        self._cleanup.callback(process.terminate)
-        eventually(lambda: process.poll() is not None or is_ready())
+        self._started.enter_context(process)
+        skip_unless(
+            lambda: process.poll() is not None or is_ready(), f"{command[0]} is never ready"
+        )
         if process.returncode is not None:
             pytest.skip(f"{command[0]} does not run here: it ended with {process.returncode}")
+
+
+def skip_unless(condition, reason):
+    """For what is up to the machine, and not to Lahar."""
+    try:
+        eventually(condition, timeout=15)
+    except AssertionError:
+        pytest.skip(reason)
 
 
 def require(*programs):
@@ -52,13 +63,15 @@ def require(*programs):
 
 @pytest.fixture
 def network():
-    require("unshare", "nsenter")
+    require("unshare", "nsenter", "timeout")
     with ExitStack() as cleanup:
         yield Network(cleanup)
 
 
 def test_ibnetdiscover_on_a_simulated_fabric(network):
     require("ibsim", "ibsim-run", "ibnetdiscover")
+    if Path("/dev/infiniband").exists():
+        pytest.skip("the real fabric would be scanned, should ibsim's library not load")
     cables = [
         (lower, upper.replace("core0", "MF0;core0:MQM9700/U1"))
         for lower, upper in fat_tree(rails=2)
@@ -76,11 +89,12 @@ def test_ibnetdiscover_on_a_simulated_fabric(network):
                 print(f'[{own}] "{peer}"[{port}]', file=file)
             print(file=file)
     command = "ibsim", "--start", "--no-console", "net"
-    network.start(*command, is_ready=lambda: "@sim:ctl" in network.run("cat", "/proc/net/unix"))
+    network.start(*command, is_ready=lambda: network.run("grep", "@sim:ctl", "/proc/net/unix"))
 
     def scanned(*flags):
-        fabric = reports("fabric", {"scan": network.run("ibsim-run", "ibnetdiscover", *flags)})
-        world = World(fabric, *(f"n{n}" for n in range(8)))
+        if not (scan := network.run("ibsim-run", "ibnetdiscover", *flags)):
+            pytest.skip("ibnetdiscover does not reach ibsim here; it does so by LD_PRELOAD")
+        world = World(reports("fabric", {"scan": scan}), *(f"n{n}" for n in range(8)))
         return world.configure(source("ibnetdiscover", configMaps=[{"name": "fabric"}]))
 
     for world in (scanned(), scanned("--grouping", "--full")):
@@ -113,6 +127,14 @@ def test_lldpd_with_no_neighbour_one_and_several(network):
         config.chmod(0o644)
         flags = "-d", "-u", network.folder / name, "-O", config, "-I", own, "-C", own
         network.start("lldpd", *flags, is_ready=partial(shown, name, "json", "chassis"))
+
+    def is_heard(host, switch):
+        told = f"lldp.{host}-{switch}." + (
+            "via=" if switch == "nameless" else f"chassis.name={switch}"
+        )
+        return told in (shown(host, "keyvalue", "neighbors") or "")
+
+    skip_unless(lambda: all(starmap(is_heard, cables)), "lldpd hears no neighbour here")
 
     def has_heard_all(host, *command):
         text = shown(host, *command)

@@ -1,7 +1,9 @@
 """Asking a mock of UFM; and the real controllers on a real Redis."""
 
+import socket
 import ssl
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,6 +70,13 @@ async def test_a_failure_is_named_without_the_password_or_the_answer(answer, sec
     assert "private" not in str(failure.value) and not server.asked("elsewhere")
 
 
+async def test_a_server_that_is_away_is_named():
+    with socket.socket() as deaf:  # Bound, so that no other test's server gets the port.
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ValueError, match="it cannot be reached"):
+            await ask(SimpleNamespace(url=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+
+
 async def test_the_controllers_follow_the_config_and_outlast_failures(
     tmp_path, redis_url, key_prefix
 ):
@@ -107,14 +116,15 @@ async def test_the_controllers_follow_the_config_and_outlast_failures(
             await until_shape("((n0 n1))")
             assert server.asked(PORTS)
 
-        await eventually_async(lambda: "it cannot be reached" in controllers.log.read_text())
-        await until_shape("((n0 n1))")
-        assert metric(controllers, "lahar_discovery_warnings", reason="DiscoveryFailed") == 1
-        assert metric(controllers, "lahar_discovery_hypernodes", source="ufm") == 2
+            server.show(Raw(b"", 503))
+            await eventually_async(lambda: "answered with HTTP 503" in controllers.log.read_text())
+            await until_shape("((n0 n1))")
+            assert metric(controllers, "lahar_discovery_warnings", reason="DiscoveryFailed") == 1
+            assert metric(controllers, "lahar_discovery_hypernodes", source="ufm") == 2
 
-        await site.create(reports("fabric", {"scan": ibnetdiscover([("a", "switch")])}))
-        await configure(config_text(source("ibnetdiscover", configMaps=[{"name": "fabric"}])))
-        await until_shape("((n0 n1)) (a)")
+            await site.create(reports("fabric", {"scan": ibnetdiscover([("a", "switch")])}))
+            await configure(config_text(source("ibnetdiscover", configMaps=[{"name": "fabric"}])))
+            await until_shape("((n0 n1)) (a)")
         assert metric(controllers, "lahar_discovery_warnings") == 0
         assert logged(controllers, "a warning has ended") and PASSWORD not in str(
             logged(controllers)

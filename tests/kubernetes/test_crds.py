@@ -63,7 +63,8 @@ def install(plane, lahars):
 def create(plane, obj):
     """With its status, and as the server stores it."""
     kind, namespace = obj["kind"], obj["metadata"].get("namespace", "")
-    stored = plane.request("POST", collection_path(kind, namespace), obj)
+    # A CRD is served a moment after it is established.
+    stored = eventually(lambda: plane.request("POST", collection_path(kind, namespace), obj))
     if "status" in obj and "status" not in stored:
         path = object_path(kind, key_of(obj)) + "/status"
         stored = plane.request("PUT", path, stored | {"status": obj["status"]})

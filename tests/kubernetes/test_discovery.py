@@ -27,7 +27,6 @@ def plane(site, shared_lahar):
     site.plane.request("DELETE", object_path("ConfigMap", f"{NAMESPACE}/{NAME}"))
     # Until it has seen that, it would make the HyperNodes again.
     eventually(lambda: not shared_lahar.metric("controllers", "lahar_discovery_hypernodes"))
-    site.plane.request("DELETE", collection_path("HyperNode"))
 
 
 def test_the_charts_config_is_followed_and_only_a_granted_secret_is_read(site, plane):

@@ -86,7 +86,8 @@ class Site:
         for kind in _SWEPT:
             options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
             self.plane.request("DELETE", collection_path(kind, self.namespace), options)
-        self.plane.request("DELETE", collection_path("Node"))
+        for kind in ("HyperNode", "Node"):
+            self.plane.request("DELETE", collection_path(kind))
 
     def _path(self, kind, name):
         return object_path(kind, ALL_KINDS[kind].key(self.namespace, name))
