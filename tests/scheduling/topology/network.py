@@ -73,9 +73,9 @@ def racks_of(cluster, work):
 
 def racks_by_partition(cluster, work, role="w"):
     racks = {}
-    for pod in cluster.pods(work):
-        labels = labels_of(pod)
-        if node_of(pod) and not is_terminating(pod) and labels["volcano.sh/task-spec"] == role:
+    for each in cluster.pods(work):
+        labels = labels_of(each)
+        if node_of(each) and not is_terminating(each) and labels["volcano.sh/task-spec"] == role:
             partition = int(labels["volcano.sh/partition-id"])
-            racks.setdefault(partition, []).append(f"r{node_of(pod)[1:3]}")
+            racks.setdefault(partition, []).append(f"r{node_of(each)[1:3]}")
     return racks
