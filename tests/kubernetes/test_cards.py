@@ -5,12 +5,22 @@ import time
 import pytest
 
 from lahar.api.devices.families import shares_of
+from lahar.api.errors import LaharError
 from lahar.api.objects import annotations_of
 from lahar.api.pods import phase_of
 from lahar.api.times import format_timestamp, parse_timestamp
 from lahar_binder.node_locks import LOCKED_FOR, STALE_AFTER
 from tests.support.binding_gate import BindingGate
-from tests.support.devices import GIVEN, REGISTER, annotated, vgpu, vgpu_node
+from tests.support.devices import (
+    A100,
+    GEOMETRIES,
+    GIVEN,
+    REGISTER,
+    annotated,
+    device_config,
+    vgpu,
+    vgpu_node,
+)
 from tests.support.objects import job, pod, task
 from tests.support.waiting import eventually
 
@@ -123,3 +133,33 @@ def test_a_pod_whose_node_cannot_be_locked_says_so_and_is_bound_once_it_can(site
     for plural in ("ybindings", "ies"):
         site.plane.request("DELETE", f"{path}{plural}/{site.namespace}")
     eventually(lambda: site.placements())
+
+
+def test_the_device_config_reaches_the_running_scheduler(site):
+    maps = "/api/v1/namespaces/kube-system/configmaps"
+    site.create(vgpu_node("a", 40960, model=A100, mode="mig"), card_pod("p", "a"))
+    site.why_unscheduled("p")
+    name = site.plane.request("POST", maps, device_config(GEOMETRIES))["metadata"]["name"]
+    try:
+        eventually(site.placements)
+    finally:
+        site.plane.request("DELETE", f"{maps}/{name}")
+    assert annotations_of(site.get("Pod", "p"))[GIVEN] == "a-0[group1-0],NVIDIA,5120,0:"
+
+
+def test_a_manifest_that_names_cards_neither_takes_them_nor_moves_its_pod_later(site, admin):
+    def copied(**fields):
+        return annotated(pod("p", **vgpu(400), **fields), {GIVEN: "b-0,NVIDIA,400,0:"})
+
+    (result,) = admin.apply(copied())
+    assert "is left out" in result.warnings[0]
+    assert GIVEN not in annotations_of(site.get("Pod", "p"))
+    site.create(vgpu_node("a", 1000))
+    eventually(site.placements)
+    for again in copied(), copied(nodeName="a"):
+        with pytest.raises(LaharError, match="cards of a placed pod cannot change"):
+            admin.apply(again)
+    admin.apply(pod("p", labels={"edited": "later"}, **vgpu(400)))
+    admin.apply(annotated(copied(nodeName="a"), annotations_of(site.get("Pod", "p"))))
+    admin.apply(pod("p", nodeName="a", **vgpu(400)))
+    assert annotations_of(site.get("Pod", "p"))[GIVEN] == "a-0,NVIDIA,400,0:"

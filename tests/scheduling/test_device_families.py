@@ -9,6 +9,8 @@ from lahar.api.errors import InvalidError
 from lahar.api.objects import annotations_of
 from lahar.scheduling.config import load_config
 from tests.support.devices import (
+    A100,
+    GEOMETRIES,
     GIVEN,
     MEMORY,
     annotated,
@@ -28,19 +30,6 @@ from tests.support.scenario import Scenario, default_but, elastic, gang, plugin
 
 GPU_MEMORY, GPU_NUMBER = "volcano.sh/gpu-memory", "volcano.sh/gpu-number"
 NPU_CORE = "huawei.com/npu-core"
-A100 = "NVIDIA-NVIDIA A100-SXM4-40GB"
-GEOMETRIES = """
-nvidia:
-  deviceSplitCount: 10
-  knownMigGeometries:
-  - models: [A100-SXM4-40GB]
-    allowedGeometries:
-    - {group: group1, geometries: [{name: 1g.5gb, memory: 5120, count: 7}]}
-    - group: group2
-      geometries: [{name: 2g.10gb, memory: 10240, count: 3}, {name: 1g.5gb, memory: 5120, count: 1}]
-    - {group: group3, geometries: [{name: 3g.20gb, memory: 20480, count: 2}]}
-    - {group: group4, geometries: [{name: 7g.40gb, memory: 40000, count: 1}]}
-"""
 
 
 def cluster_of(*objects, **options):

@@ -10,15 +10,17 @@ from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.config import load_agent_config
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.feed import Feed
-from tests.scheduling.test_device_families import (
+from tests.scheduling.test_device_families import GPU_MEMORY, NPU_CORE, gpu_share_node, own_list
+from tests.support.devices import (
     A100,
     GEOMETRIES,
-    GPU_MEMORY,
-    NPU_CORE,
-    gpu_share_node,
-    own_list,
+    GIVEN,
+    ascend_node,
+    asking,
+    device_config,
+    vgpu,
+    vgpu_node,
 )
-from tests.support.devices import GIVEN, ascend_node, asking, device_config, vgpu, vgpu_node
 from tests.support.objects import agent_pod, manifest, node, pod
 from tests.support.scenario import EVICTING, default_but
 

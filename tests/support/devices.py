@@ -12,6 +12,19 @@ NUMBER, MEMORY, CORES = (f"volcano.sh/vgpu-{name}" for name in ("number", "memor
 PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
 REGISTER, GIVEN = "volcano.sh/node-vgpu-register", "volcano.sh/vgpu-ids-new"
 SWITCHES = ("GPUSharing", "GPUNumber", "VGPU", "AscendMindClusterVNPU", "AscendHAMiVNPU")
+A100 = "NVIDIA-NVIDIA A100-SXM4-40GB"
+GEOMETRIES = """
+nvidia:
+  deviceSplitCount: 10
+  knownMigGeometries:
+  - models: [A100-SXM4-40GB]
+    allowedGeometries:
+    - {group: group1, geometries: [{name: 1g.5gb, memory: 5120, count: 7}]}
+    - group: group2
+      geometries: [{name: 2g.10gb, memory: 10240, count: 3}, {name: 1g.5gb, memory: 5120, count: 1}]
+    - {group: group3, geometries: [{name: 3g.20gb, memory: 20480, count: 2}]}
+    - {group: group4, geometries: [{name: 7g.40gb, memory: 40000, count: 1}]}
+"""
 
 
 def deviceshare(*switches, **arguments):

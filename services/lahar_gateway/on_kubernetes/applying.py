@@ -14,10 +14,12 @@ import orjson
 
 from lahar.api import kinds
 from lahar.api.admission import Admitted, Draft, draft, review
+from lahar.api.admission.cards import guard_grant
 from lahar.api.changes import Outcome, Refusal
 from lahar.api.errors import InvalidError, Problem, shorten
 from lahar.api.manifests import Manifest
 from lahar.api.objects import Json, split_key, version_of
+from lahar.api.pods import node_of
 from lahar.kube.api import APPLY_PATCH, MERGE_PATCH, ApiError, KubeApi
 from lahar.kube.concurrency import for_each
 from lahar.kube.paths import object_path
@@ -176,6 +178,8 @@ def _review(items: Sequence[_Item], existing: dict[str, dict[str, Json]]) -> lis
         kind, current = item.draft.kind, item.current
         if current and kind != kinds.POD and not draft(Manifest(current, "")).report.problems:
             existing.setdefault(kind, {})[item.draft.key] = current
+        elif current and item.draft.object and kind == kinds.POD and node_of(current):
+            guard_grant(item.draft.object, current, "", item.draft.report)
     return review([_as_proposed(item) for item in items], existing)
 
 

@@ -1,6 +1,8 @@
 """What an apply sends to the API server for one manifest. No I/O."""
 
 from lahar.api.admission import Draft, meaning_of
+from lahar.api.admission.cards import guard_grant
+from lahar.api.admission.report import Report
 from lahar.api.hypernodes import child_in, read_hypernode
 from lahar.api.kinds import JOB, NODE, POD, QUEUE
 from lahar.api.names import HOSTNAME
@@ -26,6 +28,9 @@ def body_of(draft: Draft, written: Json, current: Json | None) -> Json:
         body["spec"]["minAvailable"] = defaulted["spec"]["minAvailable"]
     elif draft.kind == POD:
         body["spec"].setdefault("schedulerName", (current or defaulted)["spec"]["schedulerName"])
+        # An apply that names the pod's node may own its cards, and would remove those it left out.
+        placed = current if "nodeName" in defaulted["spec"] else None
+        body["metadata"] = guard_grant(defaulted, placed, "", Report(""))["metadata"]
     elif (
         draft.kind == NODE and HOSTNAME in labels_of(stored) and HOSTNAME not in labels_of(written)
     ):
