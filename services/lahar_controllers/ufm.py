@@ -52,7 +52,7 @@ def _trust(source: Source, authority: bytes | None) -> ssl.SSLContext | bool:
         raise ValueError(f"ca.crt in the Secret {source.secret} is not a PEM certificate") from None
 
 
-async def _get(url: str, headers: dict[str, str], tls: ssl.SSLContext | bool) -> bytes:
+async def _get(url: str, headers: dict[str, str], tls: ssl.SSLContext | bool) -> bytearray:
     async with (
         aiohttp.ClientSession(timeout=_TIMEOUT) as session,
         session.get(url, headers=headers, ssl=tls, allow_redirects=False) as response,
@@ -64,4 +64,4 @@ async def _get(url: str, headers: dict[str, str], tls: ssl.SSLContext | bool) ->
             body += chunk
             if len(body) > MAX_FILE_BYTES:
                 raise ValueError(f"the answer is larger than {MAX_FILE_BYTES // 2**20} MiB")
-        return bytes(body)
+        return body

@@ -19,7 +19,7 @@ class _Port(NamedTuple):
     peer_guid: str
 
 
-def read_ports(body: bytes) -> Wiring:
+def read_ports(body: bytes | bytearray) -> Wiring:
     """No error repeats the body, which is whatever server's the config names."""
     try:
         # The hook keeps little of a very large answer, and lets other threads have their turn.
