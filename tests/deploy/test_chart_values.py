@@ -6,7 +6,9 @@ from functools import cache
 from importlib.metadata import version
 
 import pytest
+import yaml
 
+from lahar.scheduling.config import DEFAULT_CONFIG
 from lahar.scheduling.shards import Sharding, ShardingMode
 from tests.deploy.settings import SERVICES, unknown_variables
 from tests.deploy.variants import MONITORING, VARIANTS
@@ -103,6 +105,11 @@ def settings_of(service, variant, monkeypatch):
         for name, value in environments(variant)[service].items():
             patch.setenv(name, value)
         return SERVICES[service].load().settings()
+
+
+def test_the_default_scheduler_config_is_the_one_that_lahar_has_without_a_chart():
+    (text,) = find(rendered("default"), "ConfigMap", "lahar-scheduler-config")["data"].values()
+    assert yaml.safe_load(text) == yaml.safe_load(DEFAULT_CONFIG)
 
 
 def test_the_schedulers_and_the_sharding_controller_read_their_values(monkeypatch):
