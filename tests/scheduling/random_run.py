@@ -50,7 +50,7 @@ class RandomRun(Scenario):
         self.work = RandomWork(seed)
         self.config = self.work.config(evicts)
         self.checker = PromiseChecker()
-        self.world = _RefereedWorld(self, setup, random.Random(seed))
+        self.world = RefereedWorld(self, setup, random.Random(seed))
         self.referee = self.world.referee
         self.apply(*self.work.setting())
 
@@ -63,7 +63,7 @@ class RandomRun(Scenario):
         return list(self.world.scheduler.replicas.values())
 
 
-class _RefereedWorld(World):
+class RefereedWorld(World):
     def __init__(self, run, setup, chance):
         super().__init__(run.config, [run.checker.observe])
         mode = ShardingMode(setup.shards)

@@ -40,9 +40,9 @@ class RandomWork:
         hold = {"after": "60s", "horizon": f"{HORIZON}s", "per-queue": self.chance.choice([1, 2])}
         options = {"actions": EVICTING if evicts else ALL_ACTIONS, "hold": hold}
         if self.sharing == "proportion":
-            return default_but(**options)
+            return default_but(*self._plugins(), **options)
         capacity = plugin("capacity", enableHierarchy=self.sharing == "tree")
-        return default_but(capacity, without=["proportion"], **options)
+        return default_but(capacity, *self._plugins(), without=["proportion"], **options)
 
     def arrival(self, *, may_be_endless):
         pick = self.chance
@@ -54,6 +54,9 @@ class RandomWork:
         job = self._job(f"j{next(self._numbers)}", queue, None)
         job["spec"]["priorityClassName"] = priority
         return job
+
+    def _plugins(self):
+        return []
 
     def _sometimes(self, odds, fields):
         return fields if self.chance.random() < odds else {}

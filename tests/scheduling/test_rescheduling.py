@@ -4,6 +4,8 @@ import pytest
 
 from lahar.api.errors import InvalidError
 from lahar.scheduling.config import load_config
+from tests.scheduling.topology.network import hard, in_partitions
+from tests.support.hypernodes import leaf
 from tests.support.node_load import measure
 from tests.support.objects import host_port, job, manifest, node, pod, queue, required, task, term
 from tests.support.scenario import Scenario, default_but, elastic, gang, plugin
@@ -57,6 +59,20 @@ def test_nothing_moves_without_both_a_hot_node_and_a_cold_one(percents):
     cluster = started_on_hot(elastic("web", 7))
     measure(cluster, 300, **percents)
     assert evictions(cluster) == []
+
+
+def test_a_job_with_a_hard_network_limit_is_not_evicted_for_a_node_that_it_cannot_use():
+    work = job("web", task(replicas=7, minimum=1), networkTopology=hard(1))
+    cluster = started_on_hot(leaf("rack", "hot"), work)
+    measure(cluster, 300, hot=70, cold=0)
+    assert evictions(cluster) == [] and cluster.placed() == {"web": 7}
+
+
+def test_a_partition_is_not_evicted_for_the_room_of_one_of_its_pods():
+    work = job("web", in_partitions("w", 2, 4, least=1, gpus=None))
+    cluster = started_on_hot(work, cold={"cpu": 2})
+    measure(cluster, 300, hot=80, cold=0)
+    assert evictions(cluster) == [] and cluster.placed() == {"web": 8}
 
 
 def test_no_more_leave_than_keep_the_cold_node_under_the_target():

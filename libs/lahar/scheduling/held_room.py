@@ -194,6 +194,7 @@ def guarantor_of(gang: Gang) -> Queue | None:
     if not (gang.queue and gang.queue.is_under_guarantee):
         return None
     count = max((gang.group.min_member if gang.group else 0) - gang.members, 1)
+    count = gang.layout.in_whole_parts(count) if gang.layout else count
     asked: Amounts = {}
     for batch in gang.batches.values():
         add(asked, batch.shape.request, min(len(batch.pods), count))

@@ -302,6 +302,9 @@ class Trials:
             if lack := self._lack_of_room(selection):
                 return lack
             if shortage.batch in leaders or len(leaders) == _MOST_ORDERS:
+                # A claim's seats show that the pods can be packed.
+                if (held := self._state.holds.of(gang_of(selection))) and held.hold.is_claim:
+                    return shortage
                 return self._diagnosis.if_never_packed(selection, order, shortage)
             order.remove(shortage.batch)
             order.insert(0, shortage.batch)

@@ -2,8 +2,10 @@
 
 from lahar.api.objects import make_key
 from tests.scheduling.topology.network import (
+    by_label,
     hard,
     in_partitions,
+    members,
     network,
     racks_by_partition,
     racks_of,
@@ -11,7 +13,7 @@ from tests.scheduling.topology.network import (
     training,
 )
 from tests.support.hypernodes import leaf
-from tests.support.objects import job, manifest, queue
+from tests.support.objects import job, manifest, node, pod, pod_group, queue, task
 from tests.support.scenario import EVICTING, Scenario, default_but
 
 PRIORITIES = [manifest("PriorityClass", name, value=n) for name, n in (("mid", 5), ("high", 9))]
@@ -149,3 +151,26 @@ def test_explain_names_the_work_in_the_way_in_one_rack():
     )
     assert [each.name for each in why.in_the_way] == ["on-n000"]
     assert why.starts_by == cluster.world.now + 1000
+
+
+def test_a_partition_passes_no_hold_on_a_guarantee_that_covers_only_one_of_its_pods():
+    owner = queue("owner", guarantee={"resource": {"cpu": "1"}})
+    pods = pod("old", cpu=2), pod("large", cpu=7)
+    cluster = Scenario(node("a", 8), owner, *pods, config=default_but(without=["proportion"]))
+    cluster.advance(3000)
+    cluster.apply(pod_group("g", 1, "owner", subGroupPolicy=by_label(4)), *members("a", 4))
+    assert cluster.placed() == {"old": 1}
+
+
+def test_a_claim_is_kept_though_a_greedy_packing_of_empty_nodes_would_fail():
+    nodes = [node("a", 3, gpus=2), node("b", 4, gpus=2)]
+    victims = [pod("on-a", cpu=3, nodeName="a"), pod("on-b", cpu=4, nodeName="b")]
+    cluster = Scenario(*nodes, *PRIORITIES, *victims, config=default_but(actions=EVICTING))
+    cluster.apply(job("llm", task("ps", cpu=3, gpus=2), task("w", 2, cpu=2), **HIGH))
+    # Two cycles by hand, since giving the claim up and making it again would go on for ever.
+    world = cluster.world
+    world.write([cluster.deletion("Pod", "on-b", force=True)])
+    assert world.scheduler.schedule(world.now) == world.scheduler.schedule(world.now) == []
+    assert cluster.why("llm").reason == "AwaitingEvictions"
+    cluster.advance(40)
+    assert cluster.placed() == {"llm": 3}

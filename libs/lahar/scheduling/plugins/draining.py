@@ -102,6 +102,8 @@ class Draining:
         gang, taken = pod.gang, self._taken[pod.gang]
         if not gang.group:
             return True
+        if pod.part and (pod.part.rule.size > 1 or pod.part.rule.minimum):
+            return False
         in_role = gang.role_counts[pod.role][Standing.PLACED] - taken[pod.role]
         is_above_minimum = gang.members - taken.total() > gang.group.min_member
         return is_above_minimum and in_role > gang.group.role_minimums.get(pod.role, 0)

@@ -90,6 +90,7 @@ class Rescheduling:
             and self._labels.items() <= pod.labels.items()
             and pod.is_preemptable
             and gang.is_preemptable
+            and not (gang.layout and gang.layout.is_hard)  # The cold node may be out of its reach.
             and not self._conformance.spared_until(pod)
             # Another scheduler would put its pod where it likes, and volumes may not follow.
             and not (pod.bar or pod.mounts or pod.is_binding)

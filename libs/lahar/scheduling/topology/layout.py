@@ -145,6 +145,12 @@ class Layout:
                 pods += sum(begun[:missing]) + max(missing - len(begun), 0) * tally.rule.size
         return pods
 
+    def in_whole_parts(self, pods: int) -> int:
+        """About how many must start together, if that many are wanted."""
+        pods = max(pods, self.least_for_minimums())
+        sizes = (each.rule.size for each in self.tallies if len(each.ready) > len(each.whole))
+        return pods + -pods % max(sizes, default=1)
+
     def signature(self, waiting: Iterable[Pod]) -> Hashable:
         """Equal for gangs with no members whose trials must end alike."""
         sorts = Counter((pod.part and pod.part.key, pod.role, pod.shape) for pod in waiting)
