@@ -2,10 +2,13 @@
 
 import pytest
 
+from lahar.api.changes import Replace
 from lahar.api.cpusets import parse_cpuset
+from lahar.api.names import NUMA_POLICY
+from lahar.api.objects import version_of
 from lahar.scheduling.placer import Placer
 from tests.scheduling.numa_machines import SINGLE, Machine, guaranteed, numa_config, pinned
-from tests.support.objects import job, node, pod, task
+from tests.support.objects import job, node, pod, pod_group, task
 from tests.support.scenario import Scenario, default_but, gang, only, plugin
 
 NO_CELL = "too few CPUs sure to be free within the NUMA nodes that its kubelet would allow"
@@ -91,6 +94,15 @@ def test_a_misspelt_policy_is_named():
     assert "the nearest valid one is 'single-numa-node'" in cluster.why("p").message
 
 
+def test_a_waiting_pod_whose_policy_is_corrected_starts():
+    cluster = cluster_of(*Machine("a"), pinned("p", 4, policy="restricted"))
+    assert cluster.placed() == {}
+    corrected = cluster.get("Pod", "p")
+    corrected["metadata"]["annotations"][NUMA_POLICY] = SINGLE
+    cluster.write(Replace(corrected, version_of(corrected)))
+    assert cluster.placed() == {"p": 1}
+
+
 def test_a_policy_that_can_align_nothing_is_warned_of_once():
     burstable = task(replicas=2, cpu=2) | {"topologyPolicy": SINGLE}
     cluster = cluster_of(node("a"), job("train", burstable))
@@ -120,6 +132,12 @@ def test_pods_come_together_only_if_every_order_of_admission_works():
     cluster = cluster_of(*Machine("a"), job("risky", *tasks(6, 6, 2, 2)))
     cluster.apply(job("safe", *tasks(6, 6, 2)))
     assert cluster.placed() == {"safe": 3}
+
+
+def test_best_effort_takes_a_gang_with_init_containers_in_however_many_ways_it_could_lie():
+    members = (pinned(f"p{n}", 40, first=[(1, "init")], group="g") for n in range(4))
+    machine = Machine("a", "best-effort", cells=8, size=24)
+    assert cluster_of(*machine, pod_group("g", 4), *members).placed() == {"g": 4}
 
 
 def test_a_gang_with_too_many_orders_to_try_starts_where_there_is_room_to_spare():

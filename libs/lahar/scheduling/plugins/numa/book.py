@@ -212,6 +212,8 @@ def cells_for(outlook: Outlook, pins: Pins) -> int:
     is_roomy = all(_suits_any_order(*case) for case in unseen)
     if is_roomy and len(pins) == 1:
         return 1
+    if outlook.layout.policy == BEST_EFFORT:
+        is_roomy = all(sum(pin.cpus for pin in chain(*line)) <= sum(free) for free, line in unseen)
     found, cells = set(unseen), 0
     while unseen:
         if len(found) > _MOST_STATES:

@@ -31,6 +31,7 @@ class NumaAware:
 
     kinds = frozenset({NUMA_TOPOLOGY, NODE, POD})
     enforces = frozenset({Rule.NUMA})
+    pod_annotations = (names.NUMA_POLICY,)  # So that a pod is read again when that is edited.
 
     def __init__(self, arguments: Arguments) -> None:
         self._weight = arguments.number("weight", 1)
