@@ -151,6 +151,23 @@ def test_the_agent_scheduler_and_the_batch_scheduler_count_each_others_pods():
     assert cluster.placed().keys() == {"agent-0", "agent-1"}
 
 
+def test_an_agent_pod_is_woken_when_a_doubted_report_is_believed():
+    machine, small = Machine("a"), [pinned(f"p{n}", 4) for n in range(4)]
+    cluster = cluster_of(*machine)
+    cluster.world.agents = AgentScheduler(load_agent_config())
+    cluster.show_everything_to(cluster.world.agents)
+    cluster.apply(*small)
+    cluster.apply(pinned("large", 8, schedulerName="agent-scheduler"))
+    for obj in small[:2]:
+        machine.admit(obj)
+    cluster.delete("Pod", "p2")
+    cluster.delete("Pod", "p3")
+    cluster.apply(machine.report())
+    assert "large" not in cluster.placed()
+    cluster.advance(61)
+    assert "large" in cluster.placed()
+
+
 def test_preemption_clears_one_cell_and_no_more():
     cluster = cluster_of(*(machine := Machine("a")), HIGH, actions=EVICTING)
     start(cluster, machine, *(pinned(f"p{n}", 4) for n in range(4)))

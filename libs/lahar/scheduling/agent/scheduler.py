@@ -68,6 +68,8 @@ class AgentScheduler:
         self._requests: TicketQueue[Request] = TicketQueue()
         self._waiters = Waiters(state, policy, placer.rankings, self._arrivals)
         self._gangs = Gangs(state)
+        self._clocks = policy.clocks
+        self._next_tick: float | None = None
         self._held_back: dict[str, tuple[Ticket, list[Change]]] = {}
         # By the revision of their verdicts, and with whether they were committed.
         self._unseen: deque[tuple[int, Ticket, bool]] = deque()
@@ -163,7 +165,7 @@ class AgentScheduler:
         is_stirred = state.unsorted_gangs or state.volumes.unreviewed or self._is_shard_news
         if self._requests or is_stirred or state.tree.is_stale:
             return 0.0
-        return earliest(self._waiters.next_due(), self._gangs.next_due())
+        return earliest(self._waiters.next_due(), self._gangs.next_due(), self._next_tick)
 
     def schedule(self, now: float) -> Round:
         self._open_round(now)
@@ -255,6 +257,8 @@ class AgentScheduler:
     def _open_round(self, now: float) -> None:
         self._is_shard_news = False
         self.state.review_queues(now)
+        self._next_tick = earliest(*[clock.tick(self.state, now) for clock in self._clocks])
+        self.state.notices.clear()  # The batch scheduler writes those.
         self.state.moved_holds.clear()
         review_claims(self.state)
         for gang in self._gangs.tidy(now):

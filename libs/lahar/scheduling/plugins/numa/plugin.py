@@ -86,7 +86,6 @@ class NumaAware:
         return scores
 
     def _cells(self, pod: Pod, state: ClusterState) -> Floats:
-        self._columns.review_doubts(state, state.now)  # The agent scheduler has no ticks.
         return self._columns.cells(pod.shape.pins, state.nodes.size)
 
     def _on_pod(self, change: Change, state: ClusterState) -> None:
