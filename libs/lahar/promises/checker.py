@@ -35,9 +35,9 @@ class PromiseChecker:
         self._live = live
         self._one_by_one = one_by_one
         self._census = census = Census()
-        self._room = HeldRoom(census, live=live)
-        self._claims = Claims(census, self._room, live=live or one_by_one)
         self._domains = Domains()
+        self._room = HeldRoom(census, self._domains, live=live)
+        self._claims = Claims(census, self._room, live=live or one_by_one)
         self._once_whole: set[str] = set()
 
     @property

@@ -1,6 +1,6 @@
 """Hard network topology: a job's pods, and each sub-group's, share a domain within the limit."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from lahar.api.changes import Change
@@ -30,6 +30,13 @@ class Domains:
 
     def minds(self, group: str) -> bool:
         return group in self._specs
+
+    def completes_a_part(self, group: str, earlier: Sequence[Pod], new: Sequence[Pod]) -> bool:
+        """Whether a new pod joins a sub-group that has members, but too few."""
+        policies = self._specs.get(group, {}).get("subGroupPolicy") or ()
+        sizes = Counter(_part_of(pod.labels, policies) for pod in earlier)
+        parts = filter(None, {_part_of(pod.labels, policies) for pod in new})
+        return any(0 < sizes[part] < policies[part[0]].get("subGroupSize", 1) for part in parts)
 
     def crossings(self, group: str, pods: Sequence[Pod], new: set[str]) -> Iterator[str]:
         """Of a gang's pods that hold room. Only the parts that have a `new` pod are judged."""

@@ -8,14 +8,16 @@ from lahar.api.holds import Hold
 from lahar.api.kinds import NODE
 from lahar.api.resources import Amounts, total_of
 from lahar.promises.census import Census, Place, Pod
+from lahar.promises.domains import Domains
 
 
 class HeldRoom:
     """Only a hold that stood through a whole step is known to have been there at its bindings."""
 
-    def __init__(self, census: Census, *, live: bool) -> None:
+    def __init__(self, census: Census, domains: Domains, *, live: bool) -> None:
         self.holds: dict[str, Hold] = {}
         self._census = census
+        self._domains = domains
         self._live = live
         self._on_node: dict[str, dict[str, Hold]] = defaultdict(dict)
         self._moved: dict[str, list[Hold]] = {}  # By key: each hold that this step has seen there.
@@ -102,7 +104,8 @@ class HeldRoom:
         earlier = [pod for pod in self._census.members_of(group) if pod.key not in new]
         if self._live:
             return bool(group)  # Its scheduler may not yet have heard that the gang has ended.
-        return bool(earlier) and any(self._census.shortfalls(group, earlier))
+        is_short = bool(earlier) and any(self._census.shortfalls(group, earlier))
+        return is_short or self._domains.completes_a_part(group, earlier, together)
 
 
 def shares_held_on(node: str, holds: Iterable[Hold]) -> list[Share]:

@@ -174,3 +174,12 @@ def test_a_claim_is_kept_though_a_greedy_packing_of_empty_nodes_would_fail():
     assert cluster.why("llm").reason == "AwaitingEvictions"
     cluster.advance(40)
     assert cluster.placed() == {"llm": 3}
+
+
+def test_a_broken_partition_heals_on_room_that_is_held_for_another():
+    cluster = Scenario(*network(spines=1, racks=1, nodes=5))
+    cluster.apply(job("llm", in_partitions("w", 2, 2, hard(1), least=1)), training("next", 5))
+    cluster.advance(301)
+    assert len(held_nodes(cluster)) == 5
+    cluster.delete("Pod", "llm-w-3")
+    assert cluster.placed() == {"llm": 4}
