@@ -6,7 +6,17 @@ from lahar.api.evictions import eviction_cause
 from lahar.api.plans import Conflict, Verdict
 from lahar.scheduling.scheduler import Scheduler
 from lahar.scheduling.shards import Sharding, ShardingMode
-from tests.support.objects import job, manifest, node, node_shard, quantities, queue, task
+from tests.support.objects import (
+    job,
+    manifest,
+    node,
+    node_shard,
+    pod,
+    pod_group,
+    quantities,
+    queue,
+    task,
+)
 from tests.support.scenario import EVICTING, Scenario, default_but, elastic, gang, plugin
 
 TREE = default_but(
@@ -215,3 +225,12 @@ def test_pods_beyond_a_minimum_take_a_whole_gang_only_for_a_guarantee(guarantee,
     cluster = Scenario(node("n"), team("a", cpu=1), gang("a", 7, "a", **QUICK), config=TREE)
     cluster.apply(team("b", cpu=7, guarantee=guarantee), borrower("b", 2))
     assert cluster.placed() == placed
+
+
+def test_the_room_kept_for_a_deleted_pod_is_no_part_of_a_guarantee():
+    queues = team("a", cpu=1, guarantee=1), team("b", cpu=7)
+    pods = (pod(f"g-{index}", "g", cpu=2) for index in range(4))
+    cluster = Scenario(node("n"), *queues, pod_group("g", 4, "a"), *pods, config=TREE)
+    cluster.delete("Pod", "g-0")
+    cluster.apply(gang("b", 1, "b", cpu=4))
+    assert cluster.placed() == {"g": 3}

@@ -225,7 +225,9 @@ class Agenda:
             self.enqueue(gang, now)
         if wait or now >= gang.arriving_until or gang.members:
             gang.arriving_until = 0.0
-        if not wait and not lacking and gang.batches:
+        # Until the pods that heal it are bound, its others would have a broken gang's rights.
+        is_healing = gang.binding and not need.pods and gang.broken_since is not None
+        if not wait and not lacking and gang.batches and not is_healing:
             only_slots = all(shape.asks_for_nothing for _, shape in gang.batches)
             return self._give_turn(gang, BACKFILL if only_slots else ALLOCATE)
         if gang.arriving_until:

@@ -51,6 +51,7 @@ class ClusterState:
         self.tree = QueueTree(self.queues, self.nodes)
         self.holds = HeldRoom(self.nodes, self.tree, self.neighbours)
         self.leaving: dict[Pod, None] = {}  # Those that hold room, and are on their way out.
+        self.ghosts: dict[Pod, None] = {}  # Of deleted members, whose room is kept for a while.
         self.doomed: set[str] = set()  # The UIDs of those among them that a scheduler has evicted.
         self._tenants = Tenants()
         self.replicas = Replicas()
@@ -318,10 +319,11 @@ class ClusterState:
 
     def _note_leaving(self, pod: Pod, *, is_leaving: bool) -> None:
         # A ghost is keyed by its UID, and stays until its room is given up.
-        if is_leaving and pod.key != pod.uid:
-            self.leaving[pod] = None
+        pods = self.ghosts if pod.key == pod.uid else self.leaving
+        if is_leaving:
+            pods[pod] = None
         else:
-            self.leaving.pop(pod, None)
+            pods.pop(pod, None)
 
     def _count(self, pod: Pod, times: int) -> None:
         gang, standing = pod.gang, pod.standing

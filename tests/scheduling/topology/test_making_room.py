@@ -183,3 +183,12 @@ def test_a_broken_partition_heals_on_room_that_is_held_for_another():
     assert len(held_nodes(cluster)) == 5
     cluster.delete("Pod", "llm-w-3")
     assert cluster.placed() == {"llm": 4}
+
+
+def test_a_healed_gang_does_not_grow_into_room_that_is_held_for_another():
+    cluster = Scenario(*network(spines=1, racks=1, nodes=4), timed("n000", 400))
+    cluster.apply(training("first", 4), training("elastic", 4, minimum=3))
+    cluster.advance(401)
+    assert cluster.placed() == {"elastic": 3}
+    cluster.delete("Pod", "elastic-w-0")
+    assert cluster.placed() == {"elastic": 3}

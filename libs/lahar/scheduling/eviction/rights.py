@@ -39,7 +39,7 @@ class Rights:
     def ground_against(self, pod: Pod, request: Amounts) -> Ground | None:
         """For taking that much from the pod's gang, as the queues stand now."""
         queue = pod.gang.queue
-        if not queue:
+        if not queue or pod.gang is self.claimant:
             return None
         is_own = queue is self.claimant.queue
         if not is_own and not self._keeps_guarantee(queue, request):
@@ -126,10 +126,18 @@ class Rights:
 
     def _keeps_guarantee(self, queue: Queue, request: Amounts, *, held: bool = False) -> bool:
         return not queue.is_under_guarantee or all(
-            each.used(name) + held * each.held.get(name, 0) - request[name] >= amount
+            self._runs_in(each, name) + held * each.held.get(name, 0) - request[name] >= amount
             for each in self._branch_of(queue)
             for name, amount in each.guarantee.items()
             if name in request
+        )
+
+    def _runs_in(self, queue: Queue, resource: str) -> int:
+        """Without the room that is kept for deleted pods, which goes when their gang does."""
+        return queue.used(resource) - sum(
+            ghost.shape.request.get(resource, 0)
+            for ghost in self.state.ghosts
+            if (own := ghost.gang.queue) and (own is queue or queue in own.ancestors)
         )
 
     def _branch_of(self, queue: Queue) -> list[Queue]:
