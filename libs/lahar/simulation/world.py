@@ -35,7 +35,8 @@ class World:
         self._witnesses = witnesses
 
     def write(self, writes: Iterable[Write]) -> None:
-        self._publish(self.cluster.write(writes, self.now))
+        if changes := self.cluster.write(writes, self.now):
+            self._publish(changes)
 
     def settle(self) -> None:
         """Do all that is due now. Schedulers go last, so they see whatever arrives together."""
