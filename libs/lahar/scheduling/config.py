@@ -35,7 +35,8 @@ _FOR_DEVICES = b"""\
       deviceshare.ScheduleWeight: 1
 """
 
-DEFAULT_CONFIG = b"""
+DEFAULT_CONFIG = (
+    b"""
 actions: enqueue, allocate, backfill
 tiers:
 - plugins: [{name: priority}, {name: gang}, {name: conformance}]
@@ -47,16 +48,21 @@ tiers:
   - {name: nodeorder}
   - {name: binpack}
   - {name: network-topology-aware, arguments: {hypernode.binpack.resources: nvidia.com/gpu}}
-%b""" % _FOR_DEVICES
+%b"""
+    % _FOR_DEVICES
+)
 
-DEFAULT_AGENT_CONFIG = b"""
+DEFAULT_AGENT_CONFIG = (
+    b"""
 actions: allocate
 tiers:
 - plugins:
   - {name: predicates}
   - {name: nodeorder}
   - {name: binpack}
-%b""" % _FOR_DEVICES
+%b"""
+    % _FOR_DEVICES
+)
 
 _CANDIDATES = 3
 _SWITCHES = (

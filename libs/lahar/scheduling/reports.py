@@ -5,6 +5,7 @@ from itertools import islice
 from typing import TypeVar
 
 from lahar.api.changes import Create, SetStatus, Write
+from lahar.api.devices.families import wants_cards
 from lahar.api.events import warning_event
 from lahar.api.evictions import EVICT
 from lahar.api.kinds import JOB, NODE_SHARD, POD, POD_GROUP, QUEUE
@@ -165,5 +166,6 @@ def _uses(gang: Gang, plan: Plan, rule: Rule) -> bool:
         case Rule.TOPOLOGY:
             return bool(gang.group and gang.group.terms.bounds)
         case Rule.CARDS:
-            return any(shape.wants_cards and not shape.ask for shape in shapes)
+            is_undealt = (shape.wants_cards and not shape.ask for shape in shapes)
+            return wants_cards(gang.allocated) and any(is_undealt)
     return False

@@ -15,6 +15,7 @@ from lahar.scheduling.plugins.fragmentation.cells import CELLS, room_on
 from lahar.scheduling.plugins.fragmentation.forecast import SLOTS
 from lahar.scheduling.plugins.fragmentation.mix import COMPANIONS, Kind, Mix, Whole
 from lahar.scheduling.plugins.fragmentation.survey import Survey
+from lahar.scheduling.records import NO_ROW
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.state import ClusterState
 
@@ -33,6 +34,8 @@ class Fragmentation:
         if not (pod := state.pods.get(change.key)):
             self._counted.pop(change.key, None)
         elif self._counted.get(change.key) != pod.uid and (wish := self._wish_of(pod.shape)):
+            if pod.row == NO_ROW and _is_too_large(pod.shape, state.nodes):
+                return  # One mistyped request would outweigh the whole mix.
             self._counted[change.key] = pod.uid
             if self._mix.add(Kind(pod.shape.constraints, wish), pod.shape.request):
                 self._survey.is_outdated = True
@@ -111,6 +114,11 @@ class Fragmentation:
             return ways, changes
         ways, starts = np.unique(ways, return_index=True)
         return ways, np.add.reduceat(changes, starts, axis=1)
+
+
+def _is_too_large(shape: Shape, nodes: NodeColumns) -> bool:
+    most = ((name, nodes.allocatable(name).max(initial=0)) for name in COMPANIONS)
+    return any(shape.request.get(name, 0) > amount for name, amount in most)
 
 
 def _companions_of(shape: Shape) -> Floats:
