@@ -62,7 +62,9 @@ def test_the_same_two_pods_share_a_card_or_not_by_what_else_has_come(others, car
 def test_a_pod_that_fits_no_node_teaches_nothing():
     cluster = Scenario(vgpu_node("a", 1000, 1000), config=fragmentation())
     let_pass(cluster, vgpu(300), vgpu(1000))
-    let_pass(cluster, vgpu(700) | {"cpu": 4000}, times=20)
+    mistyped = vgpu(700)
+    mistyped["container"]["resources"]["requests"]["cpu"] = "4000"
+    let_pass(cluster, mistyped, times=20)
     in_turn(cluster, vgpu(300), vgpu(300))
     assert cards_of(cluster, "p0") == cards_of(cluster, "p1")
 

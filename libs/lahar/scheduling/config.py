@@ -48,8 +48,8 @@ tiers:
   - {name: nodeorder}
   - {name: binpack}
   - {name: network-topology-aware, arguments: {hypernode.binpack.resources: nvidia.com/gpu}}
-%b"""
-    % _FOR_DEVICES
+"""
+    + _FOR_DEVICES
 )
 
 DEFAULT_AGENT_CONFIG = (
@@ -60,8 +60,8 @@ tiers:
   - {name: predicates}
   - {name: nodeorder}
   - {name: binpack}
-%b"""
-    % _FOR_DEVICES
+"""
+    + _FOR_DEVICES
 )
 
 _CANDIDATES = 3
