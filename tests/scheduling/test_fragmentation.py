@@ -60,13 +60,15 @@ def test_the_same_two_pods_share_a_card_or_not_by_what_else_has_come(others, car
 
 
 def test_a_pod_that_fits_no_node_teaches_nothing():
-    cluster = Scenario(vgpu_node("a", 1000, 1000), config=fragmentation())
-    let_pass(cluster, vgpu(300), vgpu(1000))
-    mistyped = vgpu(700)
-    mistyped["container"]["resources"]["requests"]["cpu"] = "4000"
-    let_pass(cluster, mistyped, times=20)
-    in_turn(cluster, vgpu(300), vgpu(300))
-    assert cards_of(cluster, "p0") == cards_of(cluster, "p1")
+    def nodes_after(*strays):
+        nodes = (node(f"n{cpu}", cpu, gpus=4) for cpu in (12, 20, 40))
+        cluster = Scenario(*nodes, config=fragmentation())
+        small, large = {"cpu": 2, "gpus": 1}, {"cpu": 6, "gpus": 1}
+        let_pass(cluster, *strays, times=1)
+        let_pass(cluster, small, large)
+        return in_turn(cluster, *[small, large, {"cpu": 4}] * 3)
+
+    assert nodes_after({"cpu": 4000, "gpus": 1}) == nodes_after()
 
 
 def test_an_old_mix_fades():

@@ -11,7 +11,7 @@ from tests.support.waiting import eventually_async
 
 PLACING = DEFAULT_CONFIG.decode()
 NOT_PLACING = PLACING.replace("enqueue, allocate, backfill", "enqueue")
-MISSPELT = PLACING.replace("binpack", "binpak")
+MISSPELT = PLACING.replace("{name: binpack}", "{name: binpak}")
 REFUSED, RELOADED = "keeping the last good config", "config reloaded"
 
 
