@@ -8,6 +8,7 @@ from lahar.api.names import JOB_NAME
 from lahar.api.pods import is_terminating, node_of, phase_of
 from lahar.promises import KINDS_CHECKED, check_snapshot
 from lahar.scheduling.config import DEFAULT_CONFIG
+from tests.scheduling.topology.network import hard, in_partitions, network
 from tests.support.objects import job, node, task
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
@@ -30,7 +31,7 @@ def client(stack):
     """Of a cluster that is empty before each test."""
     client = stack.client
     yield client
-    for kind in ("job", "node"):
+    for kind in ("job", "node", "hypernode"):
         for obj in client.list(kind):
             client.delete(kind, obj["metadata"]["name"])
     eventually(lambda: not client.list("pods") and not client.list("podgroups"))
@@ -66,6 +67,19 @@ def test_the_second_gang_starts_whole_when_the_first_has_gone(client, shared):
     client.delete("job", "a")
     client.wait("job", "b", "Running", timeout=30)
     assert [phase_of(each) for each in pods_of(client, "b")] == ["Running"] * 6
+
+
+def test_a_job_in_partitions_waits_for_hypernodes_and_then_takes_a_rack_for_each(client):
+    objects = network(spines=1, racks=3, nodes=2)
+    client.apply(*(each for each in objects if each["kind"] == "Node"))
+    client.apply(job("llm", in_partitions("w", 2, 2, hard("rack")), networkTopology=hard(2)))
+    eventually(lambda: client.explain("job", "llm").reason == "NetworkTopology")
+
+    client.apply(*(each for each in objects if each["kind"] == "HyperNode"))
+    client.wait("job", "llm", "Running", timeout=30)
+    pods = sorted(pods_of(client, "llm"), key=lambda pod: pod["metadata"]["name"])
+    first, second, third, fourth = (node_of(pod)[:3] for pod in pods)
+    assert first == second != third == fourth
 
 
 def test_a_gang_that_cannot_be_healed_is_released_with_its_cause(client):
