@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lahar.api.resources import add, format_amount
+from lahar.api.resources import format_amount
 from lahar.scheduling.arrays import Floats, Mask
 from lahar.scheduling.placer import Placer
-from lahar.scheduling.selection import Selection, Shortage
+from lahar.scheduling.selection import Selection, Shortage, request_of
 from lahar.scheduling.shapes import Shape
 from lahar.scheduling.slots import most_a_node
 from lahar.scheduling.state import ClusterState
@@ -87,9 +87,9 @@ class Shortfall:
         """The crew that does not fit, how many of its pods do, what it needs and what there is."""
         brief, domains = self._brief, self._domains
         homes = brief.open_to(brief.whole)
+        cells = domains.cells_in_any(homes)
         for crew in (brief.whole, *(crew for crew, _ in brief.hard_kinds)):
             among = brief.open_to(crew) if crew.part else homes
-            cells = domains.cells_in_any(homes)
             for shape, pods in crew.pods.items() if crew.is_hard else ():
                 room = domains.sums(rooms[shape] * cells)
                 if not (among & (room >= len(pods))).any():
@@ -106,7 +106,7 @@ class Shortfall:
                 return crew, crew.size - 1, needs, f"{best} has room for {most} of them"
         whole = brief.whole
         needs = f"all of its {plural(whole.size, 'pod')} in {_home_of(whole)}"
-        for name, amount in self._asked().items():
+        for name, amount in request_of(self._selection).items():
             best, most = self._best(homes, domains.sums(domains.by_cell(room_of(name))))
             if most < amount:
                 wanted, there = format_amount(name, amount), format_amount(name, most)
@@ -157,15 +157,10 @@ class Shortfall:
     def _by_totals(self, room_of: Callable[[str], Floats]) -> Mask:
         """Shapes that each fit in a domain may not fit there together."""
         domains, enough = self._domains, np.ones(len(self._domains), bool)
-        for name, amount in self._asked().items() if len(self._brief.whole.pods) > 1 else ():
+        is_mixed = len(self._brief.whole.pods) > 1
+        for name, amount in request_of(self._selection).items() if is_mixed else ():
             enough &= domains.sums(domains.by_cell(room_of(name))) >= amount
         return enough
-
-    def _asked(self) -> dict[str, int]:
-        asked: dict[str, int] = {}
-        for shape, pods in self._brief.whole.pods.items():
-            add(asked, shape.request, len(pods))
-        return asked
 
     def _stall(self, reason: Reason, message: str, remedy: str) -> Wait:
         """A change of a HyperNode counts as one of every node."""
