@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lahar.api import names
 from tests.support import objects
 
 _RUN_FOR = "1s"
@@ -42,8 +43,8 @@ def wave(number, size):
         return objects.job(f"{name}-{role}", member, namespace=name, queue=name, **spec)
 
     def pod(make, role, index):
-        notes = {"lahar/run-for": _RUN_FOR, "scheduling.volcano.sh/queue-name": name}
-        notes |= {"lahar/exit-code": "1"} if index % 10 == 9 else {}
+        notes = {names.RUN_FOR: _RUN_FOR, names.POD_QUEUE_NAME: name}
+        notes |= {names.EXIT_CODE: "1"} if index % 10 == 9 else {}
         return make(f"{name}-{role}-{index}", namespace=name, annotations=notes, **request)
 
     apart = objects.required("podAntiAffinity", objects.term(apart=name))

@@ -101,7 +101,7 @@ def _job(name: str, pods: int, gpus: int, seconds: float | None, **spec: object)
 
 
 def _agent_pod(name: str, gpus: int, seconds: float) -> Json:
-    notes = {names.RUN_FOR: f"{seconds}s", "scheduling.volcano.sh/queue-name": "agents"}
+    notes = {names.RUN_FOR: f"{seconds}s", names.POD_QUEUE_NAME: "agents"}
     return objects.agent_pod(name, annotations=notes, **_pod_fields(gpus))
 
 

@@ -67,10 +67,10 @@ class Gateway(GatewayServicer):
         self._keeps_busy_queues = keeps_busy_queues
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, _: Context) -> pb.SubmitJobResponse:
-        self._disk.require(is_new_work=False)  # Before Redis is asked, which may have exited.
         try:
             self._disk.require(request.ByteSize())
         except DiskFullError:
+            self._disk.require(is_new_work=False)  # Before Redis is asked, which may have exited.
             # A repeat must succeed, and writes nothing.
             if not await self._lookup.job(key_of(job_of(request))):
                 raise

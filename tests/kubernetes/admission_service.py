@@ -4,7 +4,7 @@ import base64
 import http.client
 import json
 import ssl
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 from lahar.api.objects import key_of
@@ -12,8 +12,9 @@ from lahar.kube.paths import collection_path, object_path
 from lahar_certificates.issuing import issue, make_authority
 from tests.deploy.variants import values
 from tests.support.chart import render
-from tests.support.kube_stack import KubeStack
-from tests.support.objects import job
+from tests.support.control_plane import ControlPlane
+from tests.support.kube_stack import KubeStack, prepare
+from tests.support.objects import job, queue
 from tests.support.ports import free_ports
 from tests.support.waiting import eventually
 
@@ -108,3 +109,16 @@ def post(connection, path, body):
     connection.request("POST", path, body if isinstance(body, bytes) else json.dumps(body))
     response = connection.getresponse()
     return response.status, json.load(response)
+
+
+@contextmanager
+def registered(tmp_path_factory, config, **settings):
+    """On a control plane of its own, which has the default queue."""
+    with ControlPlane(tmp_path_factory.mktemp("plane"), controller_manager=False) as plane:
+        prepare(plane)
+        admission = Admission(plane, tmp_path_factory.mktemp("admission"), config, **settings)
+        with admission.stack:
+            admission.register()
+            admission.create(queue("default"))
+            yield admission
+            assert "Traceback" not in admission.stack.log("admission")

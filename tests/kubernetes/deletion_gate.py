@@ -1,25 +1,16 @@
-"""A validating webhook on the deletion of a site's pods, served as the gate on Bindings is."""
+"""A gate as that on Bindings, on the deletion of a site's pods."""
 
 from tests.support.binding_gate import BindingGate
 from tests.support.objects import pod
-from tests.support.waiting import eventually
-
-_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+from tests.support.webhook import PROBE
 
 
 class DeletionGate(BindingGate):
-    def _has_seen_a_deletion(self):
-        path = f"/api/v1/namespaces/{self._site.namespace}/pods/probe?dryRun=All"
-        self._site.plane.request("DELETE", path)
-        return "probe" in self.seen
+    operation, resource = "DELETE", "pods"
 
     def __enter__(self):
-        super().__enter__()
-        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
-        rules = [rule | {"operations": ["DELETE"]}]
-        patch = [{"op": "replace", "path": "/webhooks/0/rules", "value": rules}]
-        path = f"{_CONFIGURATIONS}/{self._site.namespace}"
-        self._site.plane.request("PATCH", path, patch, "application/json-patch+json")
-        self._site.create(pod("probe", schedulerName="nobody"))
-        eventually(self._has_seen_a_deletion)
-        return self
+        self._site.create(pod(PROBE, schedulerName="nobody"))
+        return super().__enter__()
+
+    def _probe(self):
+        self._site.plane.request("DELETE", f"{self._pods}/{PROBE}?dryRun=All")

@@ -53,7 +53,7 @@ def part_spec(hyperjob: Json, replicated: Json, split: Split | None, pods: int) 
 def phase_of_hyperjob(hyperjob: Json) -> str:
     status = hyperjob.get("status", {})
     conditions = (condition_of(status, kind) or {} for kind in (COMPLETED, FAILED, RUNNING))
-    return next((e.get("type", "") for e in conditions if e.get("status") == "True"), "Pending")
+    return next((e["type"] for e in conditions if e.get("status") == "True"), "Pending")
 
 
 def wait_in(condition: Json) -> Wait:

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lahar.api import kinds
-from lahar.api.errors import LaharError
 from lahar.api.times import format_timestamp
 from lahar.cli.output import emit
 from lahar.cli.saving import check_writable, save_private
@@ -27,8 +26,6 @@ def backup(
     """Save every object of a standalone store, Secrets included, whether or not its stack runs."""
     from lahar.standalone.backups import take_backup
 
-    if str(file) == "-":
-        raise LaharError("a backup goes to a file, not to standard output")
     check_writable(file)
     data, counts = take_backup(redis)
     save_private(file, data)

@@ -10,6 +10,8 @@ from lahar.api.errors import LaharError
 
 def check_writable(path: Path) -> None:
     """For a command to fail before its work, and not after."""
+    if str(path) == "-":
+        raise LaharError("this goes to a file, not to standard output")
     if path.exists() and not path.is_file():
         raise LaharError(f"cannot write {path}: it is not a regular file")
     if not path.resolve().parent.is_dir():

@@ -36,8 +36,6 @@ def snapshot(
     from lahar.simulation.capture import capture
     from lahar.simulation.snapshot_file import FROM_GATEWAY, FROM_KUBERNETES, encode
 
-    if str(file) == "-":
-        raise LaharError("a snapshot goes to a file, not to standard output")
     check_writable(file)
     source = FROM_GATEWAY if kubeconfig is None else FROM_KUBERNETES
     # Pods first, so that the job, the group and the node of each are in the lists that follow.

@@ -3,8 +3,8 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
@@ -119,14 +119,11 @@ class Store:
         `ca_file` is for a TLS URL that has no `ssl_ca_certs` of its own.
         """
         store = cls(url, prefix, log_bytes, is_mirror, password_file, ca_file)
-        try:
+        async with store._closed_on_error():
             await store._check_server()
             await store.check_back_end()
             if not is_mirror:
                 await store.join(may_create=True)
-        except BaseException:
-            await store.close()
-            raise
         return store
 
     @classmethod
@@ -140,11 +137,8 @@ class Store:
     ) -> Self:
         """As `open` for a standalone store, but it neither reads nor creates one."""
         store = cls(url, prefix, DEFAULT_LOG_BYTES, False, password_file, ca_file)
-        try:
+        async with store._closed_on_error():
             await store._check_server()
-        except BaseException:
-            await store.close()
-            raise
         return store
 
     async def check_back_end(self) -> None:
@@ -233,6 +227,14 @@ class Store:
                 command = ("EVAL", _script(name)[0], 0, self._prefix, *arguments)
                 answers[index] = await self._redis.execute_command(*command)
         return answers
+
+    @asynccontextmanager
+    async def _closed_on_error(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except BaseException:
+            await self.close()
+            raise
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
