@@ -19,8 +19,9 @@ from benchmarks import workload
 from benchmarks.agent_calls import caller
 from benchmarks.figures import Figure
 from benchmarks.floor import floor
+from benchmarks.gauges import cpu_seconds, page, samples, wait_for_rest
 from benchmarks.open_loop import at_rate, lasting, milliseconds
-from benchmarks.stack import NODES, SUBMITTERS, cpu_seconds, page, samples, tasks, wait_for_rest
+from benchmarks.stack import NODES, SUBMITTERS, tasks
 from lahar.client import AsyncClient
 from lahar.promises import KINDS_CHECKED, check_snapshot
 from lahar.standalone.priority import lower_priority

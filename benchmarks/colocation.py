@@ -20,7 +20,7 @@ import psutil
 
 from benchmarks import tide
 from benchmarks.figures import Figure
-from benchmarks.stack import peak_megabytes
+from benchmarks.gauges import peak_megabytes
 from lahar.store.connection import Store
 from tests.support.cgroups import Kernel, agent_config, colocated
 from tests.support.colocation import Site

@@ -9,7 +9,8 @@ from itertools import islice
 from statistics import median
 
 from benchmarks.figures import Figure
-from benchmarks.stack import SUBMITTERS, cpu_seconds, peak_megabytes, pods_bound, wait_for_rest
+from benchmarks.gauges import cpu_seconds, peak_megabytes, pods_bound, wait_for_rest
+from benchmarks.stack import SUBMITTERS
 from benchmarks.workload import GANG_SIZE
 from lahar.client import AsyncClient, Task
 from tests.support.browser import Visitor, chromium

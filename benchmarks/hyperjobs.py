@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.figures import Figure
-from benchmarks.stack import cpu_seconds, peak_megabytes, samples
+from benchmarks.gauges import cpu_seconds, peak_megabytes, samples
 from lahar.api.hyperjobs import RUNNING, phase_of_hyperjob
 from lahar.api.objects import key_of
 from tests.support.hyperjobs import auto, cluster, hyperjob, replicated

@@ -19,8 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.bare_client import BareClient
 from benchmarks.contenders import CONNECTIONS, Lahar
 from benchmarks.figures import Figure
+from benchmarks.gauges import peak_megabytes
 from benchmarks.replay import Replay
-from benchmarks.stack import peak_megabytes
 from lahar.api.jobs import job_phase
 from lahar.api.objects import key_of, version_of
 from lahar.api.pods import phase_of

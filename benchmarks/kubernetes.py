@@ -12,7 +12,7 @@ import uvloop
 
 from benchmarks.contenders import Floor, KubeScheduler, Lahar, concurrently
 from benchmarks.figures import Figure
-from benchmarks.stack import peak_megabytes
+from benchmarks.gauges import peak_megabytes
 from lahar.kube.api import METADATA, KubeApi
 from lahar.kube.paths import collection_path
 from lahar.promises import check_snapshot

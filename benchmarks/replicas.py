@@ -12,8 +12,9 @@ import uvloop
 
 from benchmarks import workload
 from benchmarks.figures import Figure
+from benchmarks.gauges import wait_for_rest
 from benchmarks.open_loop import at_rate, lasting, milliseconds
-from benchmarks.stack import NODES, tasks, wait_for_rest
+from benchmarks.stack import NODES, tasks
 from lahar.api.kinds import POD
 from lahar.api.replicas import Replicas
 from lahar.client import AsyncClient

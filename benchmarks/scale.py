@@ -11,14 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks import gauges, workload
 from benchmarks.engine import engine_run
 from benchmarks.figures import Figure, table
-from benchmarks.stack import (
-    check_all_run,
-    cpu_seconds,
-    pods_bound,
-    seconds_to_bind,
-    tasks,
-    wait_for_rest,
-)
+from benchmarks.gauges import cpu_seconds, pods_bound, wait_for_rest
+from benchmarks.stack import check_all_run, seconds_to_bind, tasks
 from lahar.client import AgentPod
 from lahar.runtime.host import GC_THRESHOLDS
 from tests.support.stack import Stack
@@ -126,10 +120,8 @@ def _services_costs(nodes, pods):
         wait_for_rest(stack)
         check_all_run(stack, pods + 2 * workload.GANG_SIZE + 1)
         logs = "".join(path.read_text() for path in (stack.home / "logs").iterdir())
-    return costs | {
-        "Leases lost": logs.count("no longer leading"),
-        "Falls off the change log": logs.count("fell behind the change log"),
-    }
+    assert "no longer leading" not in logs, "a lease was lost"
+    return costs | {"Falls off the change log": logs.count("fell behind the change log")}
 
 
 def services():

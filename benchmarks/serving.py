@@ -13,8 +13,8 @@ import psutil
 import uvloop
 
 from benchmarks.figures import Figure
+from benchmarks.gauges import samples, wait_for_rest
 from benchmarks.serving_load import all_knowing_hit_rate, shared_documents, short_prompts
-from benchmarks.stack import samples, wait_for_rest
 from lahar.serving.routing.scorers import DEFAULT_SCORERS
 from tests.support.ports import free_ports
 from tests.support.serving import (

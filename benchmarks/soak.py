@@ -2,17 +2,20 @@
 
 import argparse
 import asyncio
+import re
 import sys
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 import uvloop
 
 from benchmarks import churn, gauges
 from benchmarks.figures import table
-from benchmarks.stack import wait_for_rest
+from benchmarks.gauges import wait_for_rest
 from lahar.api.history import KEPT_FOR, STEP
+from lahar.api.jobs import job_phase
 from lahar.api.pods import ENDED_PHASES, phase_of
 from lahar.client import AsyncClient, Placed
 from lahar.workloads.garbage import ENDED_PODS_KEPT
@@ -30,14 +33,18 @@ MB = 1e6
 class Rule:
     """A measure may grow by the tolerance, or by `slack`. One with a `ceiling` may grow to that."""
 
+    tolerance: float = TOLERANCE
     slack: float = 0.0
     ceiling: float | None = None
 
     def limit(self, earlier):
-        return self.ceiling or max(earlier * (1 + TOLERANCE), earlier + self.slack)
+        return self.ceiling or max(earlier * (1 + self.tolerance), earlier + self.slack)
 
 
 _LEVEL = Rule()
+_ENTRIES = "Redis: entries of "
+# The ended pods that are kept vary by this much. It is far below one entry for each wave.
+_COUNTED = Rule(tolerance=0, slack=ENDED_PODS_KEPT / 100)
 # These fill, or rise and fall, over more pods than a run has.
 _RULES = {
     "Redis: marks": Rule(ceiling=3 * 2 * 2**16),
@@ -56,13 +63,16 @@ def measure(stack):
     keys, history = len(entries.keys() - slow), entries.pop("history", 0)
     marks = sum(entries.pop(key, 0) for key in slow)
     del entries["log"]  # It is bounded in bytes, which the memory shows.
+    families = Counter()
+    for key, count in entries.items():
+        families[re.sub(r"\d+", "N", key)] += count
     resident, series = gauges.resident_bytes(stack), gauges.metric_series(stack)
     del resident["redis"]
     return {
         **{f"{name}: resident MB": size / MB for name, size in resident.items()},
         "Redis: MB, without marks and history": (memory["used_memory"] - apart) / MB,
         "Redis: keys that do not expire": keys,
-        "Redis: their fields and members": entries.total(),
+        **{_ENTRIES + family: count for family, count in sorted(families.items())},
         "Redis: marks": marks,
         "Redis: moments of history": history,
         "Append-only files, MB": gauges.bytes_under(stack.home / "redis") / MB,
@@ -87,8 +97,9 @@ def judge(samples):
     cuts = [len(samples) * third // 3 for third in range(4)]
     thirds = [samples[cuts[third] : cuts[third + 1]] for third in range(3)]
     for what in samples[-1]:
-        peaks = tuple(max(sample[what] for sample in third) for third in thirds)
-        yield Verdict(what, peaks, _RULES.get(what, _LEVEL).limit(peaks[1]))
+        peaks = tuple(max(sample.get(what, 0) for sample in third) for third in thirds)
+        rule = _COUNTED if what.startswith(_ENTRIES) else _RULES.get(what, _LEVEL)
+        yield Verdict(what, peaks, rule.limit(peaks[1]))
 
 
 async def run_wave(client, wave):
@@ -111,8 +122,7 @@ async def run_wave(client, wave):
 
 
 def phases_of(jobs):
-    states = {job["metadata"]["name"]: job.get("status", {}).get("state", {}) for job in jobs}
-    return {name: state.get("phase") for name, state in states.items()}
+    return {job["metadata"]["name"]: job_phase(job) for job in jobs}
 
 
 async def run_waves(stack, numbers):

@@ -4,20 +4,16 @@ import asyncio
 import statistics
 import tempfile
 import time
-from contextlib import closing
-from http.client import HTTPConnection
-from pathlib import Path
 
-import psutil
 import uvloop
 
 from benchmarks import backlog, workload
 from benchmarks.figures import Figure
+from benchmarks.gauges import busy_percent, cpu_seconds, peak_megabytes, pods_bound, wait_for_rest
 from lahar.client import AsyncClient, Task
 from lahar.promises import KINDS_CHECKED, check_snapshot
 from tests.support import objects
 from tests.support.stack import Stack
-from tests.support.waiting import eventually
 
 NODES, PODS = 5_000, 50_000
 SUBMITTERS = 32
@@ -30,50 +26,6 @@ def tasks(count):
     for shape in workload.shapes(count):
         resources = objects.quantities(*shape)
         yield Task(name="w", replicas=workload.GANG_SIZE, image="busybox", resources=resources)
-
-
-def page(stack, service, path):
-    with closing(HTTPConnection(stack.services[service]["metrics_address"])) as connection:
-        connection.request("GET", path)
-        return connection.getresponse().read().decode()
-
-
-def samples(stack, service, name):
-    """By the text of their labels."""
-    lines = page(stack, service, "/metrics").splitlines()
-    pairs = (line.removeprefix(name).rpartition(" ") for line in lines if line.startswith(name))
-    return {labels: float(value) for labels, _, value in pairs}
-
-
-def pods_bound(stack):
-    return float(page(stack, "binder", "/metrics?name[]=lahar_pods_bound_total").split()[-1])
-
-
-def processes(stack):
-    pids = stack.pids | {"lahar up": stack.process.pid}
-    return {name: psutil.Process(pid) for name, pid in pids.items()}
-
-
-def cpu_seconds(stack):
-    seconds = {name: sum(process.cpu_times()[:2]) for name, process in processes(stack).items()}
-    workers = psutil.Process(stack.pids["agent-scheduler"]).children()
-    seconds["agent-scheduler"] += sum(sum(each.cpu_times()[:2]) for each in workers)
-    return seconds
-
-
-def busy_percent(stack, seconds):
-    before = sum(cpu_seconds(stack).values())
-    time.sleep(seconds)
-    return 100 * (sum(cpu_seconds(stack).values()) - before) / seconds
-
-
-def wait_for_rest(stack):
-    eventually(lambda: busy_percent(stack, 1) < 20, timeout=300)
-
-
-def peak_megabytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 async def submit_all(stack, pods=PODS):

@@ -13,14 +13,18 @@ from chaos.faults import Round
 from chaos.judge import Verdict, judge, partial_gangs
 from chaos.rig import Rig
 from chaos.users import Receipts, Users
+from lahar.api.jobs import job_phase
 from lahar.api.kinds import JOB, MODEL_SERVING, POD, POD_GROUP
 from lahar.api.objects import Json, key_of
 from lahar.api.pods import ENDED_PHASES, phase_of
 from tests.support import objects
+from tests.support.kube_history import markers
 
 ROUNDS_PER_ACT = 15
 # Kubernetes takes a minute to remove a pod from a node that has gone.
 PATIENCE = 180.0
+# The gangs' `release-after` of 5 s, the pods' grace, and much time for two busy cores.
+PARTIAL_FOR_AT_MOST = 30.0
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,10 @@ class Recovery:
     """Seconds from the end of a round's last fault."""
 
     faults: Round
-    to_work: float  # Until a new gang runs and an agent pod has its node.
+    is_on_pods_way: bool  # Whether any of the faults is.
+    to_work: float  # Until a new gang runs in each queue, and an agent pod has its node.
     to_ready: float  # And every service is ready, too.
+    to_whole: float  # And each gang that was partial then has been healed or released.
 
 
 @dataclass
@@ -78,6 +84,7 @@ class Campaign:
                 await self._round(faults)
             enough.set()
             await self._until_none(self._partial_gangs, "was left partial")
+            await self._find_jobs()
             await self._rig.remove(residents)
             async with _within_patience(lambda: f"never ended: {', '.join(self._users.awaited)}"):
                 await asyncio.shield(load)
@@ -95,19 +102,36 @@ class Campaign:
         async with _within_patience(f"no recovery from round {number}, at {began}: {what}"):
             await self._probe(f"probe-{number}")
             to_work = time.monotonic() - healed_at
+            self._rig.doubt_readiness()
             while self._rig.unready:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
-        self._outcome.recoveries.append(Recovery(faults, to_work, time.monotonic() - healed_at))
+        to_ready = time.monotonic() - healed_at
+        await self._outwait_partial_gangs(f"round {number}, at {began}: {what}")
+        is_on_pods_way = any(fault.target not in self._rig.periphery for fault in faults)
+        self._outcome.recoveries.append(
+            Recovery(faults, is_on_pods_way, to_work, to_ready, time.monotonic() - healed_at)
+        )
         self._tell(f"{number:4} {began} {what}; new work ran after {to_work:.1f} s")
 
     async def _probe(self, name: str) -> None:
-        job, pod = work.probes(name)
+        jobs, pod = work.probes(name)
 
         async def place() -> None:
             while not await self._users.place(pod):
                 pod["metadata"]["name"] += "x"
 
-        await asyncio.gather(self._users.run(job, until=_has_started), place())
+        await asyncio.gather(*(self._users.run(job, until=_has_started) for job in jobs), place())
+
+    async def _outwait_partial_gangs(self, after: str) -> None:
+        """Those that are partial now. The load goes on making others, for a moment each."""
+        partial = set(await self._partial_gangs())
+        deadline = time.monotonic() + PARTIAL_FOR_AT_MOST
+        while partial and time.monotonic() < deadline:
+            await asyncio.sleep(0.5)
+            partial.intersection_update(await self._partial_gangs())
+        self._outcome.violations += (
+            f"{each}, {PARTIAL_FOR_AT_MOST:g} s after the recovery from {after}" for each in partial
+        )
 
     async def _partial_gangs(self) -> Sequence[str]:
         return partial_gangs([*await self._rig.list(POD_GROUP), *await self._rig.list(POD)])
@@ -116,7 +140,7 @@ class Campaign:
         pods, jobs = await self._rig.list(POD), await self._rig.list(JOB)
         return [
             *(f"pod {key_of(each)}" for each in pods if phase_of(each) not in ENDED_PHASES),
-            *(f"job {key_of(each)}" for each in jobs if _phase(each) != "Completed"),
+            *(f"job {key_of(each)}" for each in jobs if job_phase(each) != "Completed"),
         ]
 
     async def _until_none(self, look: Callable[[], Awaitable[Sequence[str]]], fault: str) -> None:
@@ -125,17 +149,24 @@ class Campaign:
             while found := await look():  # noqa: ASYNC110
                 await asyncio.sleep(0.5)
 
+    async def _find_jobs(self) -> None:
+        """Call this before any is deleted."""
+        jobs = await self._rig.list(JOB)
+        self._outcome.receipts.found.update(job["metadata"]["name"] for job in jobs)
+
     async def _clear(self) -> None:
         """So that every act costs the same."""
+        await self._find_jobs()
         for kind in (JOB, MODEL_SERVING, POD):
             await self._rig.remove(await self._rig.list(kind))
 
     async def _judge(self) -> None:
         rig, outcome = self._rig, self._outcome
         async with asyncio.timeout(5 * PATIENCE):
-            events = await rig.history(_markers())
+            await self._find_jobs()
+            events = await rig.history([*markers("the-end"), objects.job("the-end")])
         (rig.folder / "history.jsonl").write_bytes(b"\n".join(map(orjson.dumps, events)))
-        (rig.folder / "receipts.json").write_bytes(orjson.dumps(outcome.receipts))
+        (rig.folder / "receipts.json").write_bytes(orjson.dumps(outcome.receipts, default=sorted))
         outcome.verdict = judge(events, outcome.receipts, binds_one_by_one=rig.binds_one_by_one)
         outcome.violations += outcome.verdict.violations
         for name, process in rig.processes.items():
@@ -144,23 +175,8 @@ class Campaign:
                 outcome.violations.append(f"{name} logged a traceback in {process.log}")
 
 
-def _phase(job: Json) -> str:
-    return str(job.get("status", {}).get("state", {}).get("phase", ""))
-
-
 def _has_started(job: Json) -> bool:
-    return _phase(job) in ("Running", "Completing", "Completed")
-
-
-def _markers() -> list[Json]:
-    name = "the-end"
-    return [
-        objects.node(name, cpu=0, pods=0),
-        objects.manifest("Queue", name, spec={"weight": 1}),
-        objects.pod_group(name, 1),
-        objects.pod(name, schedulerName="none"),
-        objects.job(name),
-    ]
+    return job_phase(job) in ("Running", "Completing", "Completed")
 
 
 @asynccontextmanager

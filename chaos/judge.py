@@ -8,12 +8,16 @@ from chaos.users import Receipts
 from lahar.api import names
 from lahar.api.changes import Change
 from lahar.api.evictions import eviction_cause
+from lahar.api.jobs import job_phase
 from lahar.api.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
 from lahar.api.objects import Json, controller_of, key_of, version_of
 from lahar.api.pods import PodPhase, node_of, phase_of
+from lahar.api.times import parse_timestamp
 from lahar.promises import PromiseChecker
 
 KINDS_JUDGED = (NODE, QUEUE, POD_GROUP, POD, JOB)
+# On Kubernetes a Binding may land on a node that has gone, while a fault holds the news up.
+NODES_LINGER = 60.0
 
 
 @dataclass
@@ -31,7 +35,7 @@ class _Lives:
         name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
         if obj["kind"] == JOB:
             self.job_uids[name].add(uid)
-            self.last_phases[name] = obj.get("status", {}).get("state", {}).get("phase", "")
+            self.last_phases[name] = job_phase(obj)
         elif obj["kind"] == POD and node_of(obj):
             self.nodes[uid] = node_of(obj)
             self.bound_names.add(name)
@@ -53,9 +57,8 @@ def judge(events: Iterable[Json], receipts: Receipts, *, binds_one_by_one: bool)
     history = sorted(events, key=lambda event: int(version_of(event["object"])))
     checker = PromiseChecker(live=True, one_by_one=binds_one_by_one)
     lives = _Lives()
-    for step in _steps(history, lives):
-        if binds_one_by_one and step[0].kind == NODE and step[0].deleted:
-            continue  # Kubernetes lets a Binding that is on its way land on a node that has gone.
+    steps = _steps(history, lives)
+    for step in _with_lingering_nodes(steps) if binds_one_by_one else steps:
         checker.observe(step, judge_all=True)
     violations = [*checker.violations, *_broken_words(receipts, lives)]
     return Verdict(violations, len(lives.nodes), len(lives.evicted))
@@ -88,9 +91,28 @@ def _steps(history: Sequence[Json], lives: _Lives) -> Iterator[list[Change]]:
         yield bindings
 
 
+def _with_lingering_nodes(steps: Iterable[list[Change]]) -> Iterator[list[Change]]:
+    """A history has no clock but the youngest object in it."""
+    now = 0.0
+    lingering: dict[str, tuple[float, list[Change]]] = {}
+    for step in steps:
+        first = step[0]
+        now = max(now, parse_timestamp(first.object["metadata"]["creationTimestamp"]))
+        for name in [name for name, (until, _) in lingering.items() if until < now]:
+            yield lingering.pop(name)[1]
+        if first.kind == NODE:
+            lingering.pop(first.key, None)
+        if first.kind == NODE and first.deleted:
+            lingering[first.key] = now + NODES_LINGER, step
+        else:
+            yield step
+
+
 def _broken_words(receipts: Receipts, lives: _Lives) -> Iterator[str]:
     for name, job in receipts.jobs.items():
-        yield from (f"job {name} {fault}" for fault in _faults_of(job, lives))
+        yield from (
+            f"job {name} {fault}" for fault in _faults_of(job, lives, name in receipts.found)
+        )
     for pod in receipts.placed:
         if (node := lives.nodes.get(pod.uid, "no node")) != pod.node:
             yield f"pod {pod.name} was said to be on {pod.node}, and was on {node}"
@@ -100,18 +122,20 @@ def _broken_words(receipts: Receipts, lives: _Lives) -> Iterator[str]:
         yield f"a client with a valid request was told, {times} times: {error}"
 
 
-def _faults_of(job: Json, lives: _Lives) -> Iterator[str]:
+def _faults_of(job: Json, lives: _Lives, was_found: bool) -> Iterator[str]:
     name, (task,) = job["metadata"]["name"], job["spec"]["tasks"]
     if not (uids := lives.job_uids[name]):
         yield "was acknowledged, and never stored"
         return
     if len(uids) > 1:
         yield f"was stored {len(uids)} times"
+    if not was_found and "ttlSecondsAfterFinished" not in job["spec"]:
+        yield "was acknowledged, and vanished"
     phase, ran = lives.last_phases[name], len(lives.succeeded[name])
     if names.RUN_FOR not in task["template"]["metadata"]["annotations"]:
-        if phase not in ("", "Pending", "Running", "Restarting"):
+        if phase not in ("Pending", "Running", "Restarting"):
             yield f"should run for ever, and is {phase}"
     elif phase != "Completed":
-        yield f"was acknowledged, and was last seen {phase or 'with no status'}"
+        yield f"was acknowledged, and was last seen {phase}"
     elif ran < job["spec"].get("minAvailable", task["replicas"]):
         yield f"is Completed, though only {ran} of its pods succeeded"

@@ -103,6 +103,11 @@ class Rig(ABC):
     def unready(self) -> Sequence[str]:
         return [name for name, process in self.processes.items() if not process.is_ready]
 
+    def doubt_readiness(self) -> None:
+        """Every service is asked again."""
+        for process in self.processes.values():
+            process.is_ready = False
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[AsyncClient]:
         """Gives the users' client, whose calls pass links."""

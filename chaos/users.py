@@ -29,6 +29,7 @@ _PASSING = (UnavailableError, DeadlineError, OverloadedError)
 @dataclass
 class Receipts:
     jobs: dict[str, Json] = field(default_factory=dict)  # The manifests that were acknowledged.
+    found: set[str] = field(default_factory=set)  # The jobs that were there in the end.
     placed: list[Placed] = field(default_factory=list)
     withdrawn: list[str] = field(default_factory=list)
     wrong_errors: list[str] = field(default_factory=list)  # Those that blame the user, or nothing.

@@ -25,6 +25,7 @@ tiers:
 """
 
 _TEAMS = ("research", "product")
+_PROBED_QUEUES = (*CAPABILITIES, names.DEFAULT_QUEUE)
 _SHAPES = ((1, 1), (1, 8), (2, 4), (4, 1), (4, 2), (4, 4), (8, 1), (2, 8))  # Pods, and their GPUs.
 _RESTART_WHOLE = [{"event": "PodEvicted", "action": "RestartJob"}]
 
@@ -60,7 +61,7 @@ def jobs(seed: int) -> Iterator[Json]:
 
 
 def residents(seed: int, act: int) -> list[Json]:
-    """Gangs that never end, and are the victims. If one is left partial, it stays so."""
+    """Gangs that never end, and are the victims."""
     random = Random(f"residents {seed} {act}")
     spec = {"priorityClassName": "low", "maxRetry": 1000}
     shapes = [random.choice(_SHAPES[2:]) for _ in range(8)]
@@ -80,9 +81,10 @@ def agent_pods(seed: int) -> Iterator[Json]:
         yield _agent_pod(f"agent-{number}", random.choice((0, 1, 1, 2)), random.choice((1, 2)))
 
 
-def probes(name: str) -> tuple[Json, Json]:
-    """A gang and an agent pod for which there is always room."""
-    return _job(name, 2, 0, 0.2), _agent_pod(name, 0, 0.2)
+def probes(name: str) -> tuple[list[Json], Json]:
+    """Gangs and an agent pod for which there is always room. Each queue has one scheduler."""
+    gangs = [_job(f"{name}-{queue}", 2, 0, 0.2, queue=queue) for queue in _PROBED_QUEUES]
+    return gangs, _agent_pod(name, 0, 0.2)
 
 
 def fillers(act: int) -> list[Json]:

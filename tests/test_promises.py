@@ -189,6 +189,15 @@ def test_only_a_live_scheduler_may_have_missed_a_members_loss():
     assert violations(*another_group, live=True) == SHORT
 
 
+def test_a_live_scheduler_that_binds_a_replacement_has_seen_the_losses_before_it():
+    new = [pod(name, group="g") for name in ("r0", "r1")]
+    lost = (*STARTED, [gone(M0), gone(M1)], new)
+    assert violations(*lost, [on("b", new[0])], live=True) == SHORT
+    assert violations(*lost, [on("b", each) for each in new], live=True) == []
+    lost_in_flight = (*STARTED, [gone(M0)], new[:1], [gone(M1)])
+    assert violations(*lost_in_flight, [on("b", new[0])], live=True) == []
+
+
 def test_an_eviction_needs_a_cause():
     assert violations([evicted(on("a", Q), "its gang was broken")]) == []
     assert violations([evicted(on("a", Q), "")]) == [

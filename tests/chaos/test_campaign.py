@@ -24,7 +24,7 @@ def one_of_each(targets):
 
 
 @pytest.mark.parametrize("rig", [Standalone, Kubernetes])
-async def test_every_promise_is_kept(rig, tmp_path):
+async def test_nothing_is_overbooked_lost_or_left_partial(rig, tmp_path):
     rounds = one_of_each(rig.targets())
 
     outcome = await Campaign(rig(tmp_path), SEED, print).run(rounds)

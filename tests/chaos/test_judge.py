@@ -4,8 +4,9 @@ import copy
 
 import pytest
 
-from chaos.judge import judge, partial_gangs
+from chaos.judge import NODES_LINGER, judge, partial_gangs
 from chaos.users import Receipts
+from lahar.api.times import format_timestamp
 from lahar.client import Placed
 from tests.support.objects import job, node, pod, pod_group, queue, task
 
@@ -14,7 +15,7 @@ JOB = job("train", task(replicas=2, run_for="1s"))
 
 class Story:
     def __init__(self):
-        self.events = []
+        self.events, self.now = [], 0.0
         self.receipts = Receipts()
         self.write(node("a", gpus=2), queue("default"), pod_group("train", 2))
 
@@ -22,6 +23,7 @@ class Story:
         for obj in map(copy.deepcopy, objects):
             version = str(len(self.events) + 1)
             obj["metadata"] |= {"uid": uid or obj["metadata"]["name"], "resourceVersion": version}
+            obj["metadata"]["creationTimestamp"] = format_timestamp(self.now)
             self.events.append({"type": type, "object": obj})
 
     def violations(self, one_by_one=False):
@@ -46,6 +48,7 @@ def story():
 @pytest.fixture
 def running(story):
     story.receipts.jobs["train"] = JOB
+    story.receipts.found.add("train")
     story.write(job_in("Pending"), member(0), member(1))
     story.write(member(0, nodeName="a"), member(1, nodeName="a"), job_in("Running"))
     return story
@@ -70,6 +73,12 @@ def test_an_acknowledged_job_that_never_ends(running):
     assert running.violations() == ["job train was acknowledged, and was last seen Running"]
 
 
+def test_a_job_that_vanishes_though_nobody_deleted_it(story):
+    story.receipts.jobs["train"] = endless = job("train", task())
+    story.write(endless)
+    assert story.violations() == ["job train was acknowledged, and vanished"]
+
+
 def test_a_job_that_is_called_completed_too_soon(running):
     running.write(member(0, "Succeeded", nodeName="a"), job_in("Completed"))
     assert running.violations() == ["job train is Completed, though only 1 of its pods succeeded"]
@@ -85,6 +94,17 @@ def test_a_pod_that_is_created_on_a_full_node(story, one_by_one):
     story.write(pod("x", gpus=2, nodeName="a"), queue("other"))
     story.write(pod("y", gpus=1, nodeName="a"), type="ADDED")
     assert story.violations(one_by_one) == ["Node a has nvidia.com/gpu 3 of 2, with default/y"]
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_only_a_late_binding_may_land_on_a_node_that_has_gone(story, comes_back):
+    story.write(node("a", gpus=2), type="DELETED")
+    story.write(pod("late", gpus=1, nodeName="a"), node("a", gpus=2) if comes_back else queue("q"))
+    assert story.violations(one_by_one=True) == []
+    story.now += NODES_LINGER + 1
+    story.write(pod("too-late", gpus=1, nodeName="a"))
+    overbooked = "Node a has nvidia.com/gpu 2 of 0, with default/too-late"
+    assert (overbooked in story.violations(one_by_one=True)) != comes_back
 
 
 def test_a_gang_that_is_bound_in_two_steps_is_partial_unless_that_is_the_only_way(story):

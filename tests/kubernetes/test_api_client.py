@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from kubernetes_asyncio.config import incluster_config
@@ -182,6 +183,17 @@ async def test_in_a_pod_it_follows_the_service_accounts_token_and_authority(
         assert await who_am_i(kube) == "first"
         token.write_text(new_account(site, "second"))
         assert await who_am_i(kube) == "second"
+
+        def connections():
+            return sum(
+                c.raddr[1:2] == (site.plane.port,) for c in psutil.Process().net_connections()
+            )
+
+        before = connections()
+        for rotation in range(1, 11):
+            authority.write_bytes(site.plane.ca_file.read_bytes() + b"\n" * rotation)
+            await kube.check()
+        await eventually_async(lambda: connections() < before + 5)
 
 
 async def test_it_keeps_to_its_context_and_its_server_whatever_the_file_says_later(

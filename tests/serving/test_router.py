@@ -11,6 +11,7 @@ import pytest
 import redis
 from aiohttp import web
 
+from benchmarks.gauges import samples
 from lahar_serving.router.cache_index import block_keys
 from tests.support.ports import free_ports
 from tests.support.serving import model_route, role, rule
@@ -46,6 +47,27 @@ async def test_chat_and_text_whole_and_streamed(site):
     assert "Authorization" not in headers
     with openai.OpenAI(base_url=site.stack.url, api_key=site.stack.key) as blocking:
         assert blocking.models.retrieve(site.model).owned_by == site.model
+
+
+async def test_a_deleted_route_leaves_no_metrics_behind(site):
+    def is_metered(route):
+        series = samples(site.stack, "serving-router", "lahar_serving_")
+        return any(f'"{site.model}/{route}"' in each for each in series)
+
+    async def has_succeeded():
+        return "successor" in [each.id for each in (await site.client.models.list()).data]
+
+    await site.serve()
+    await site.route()
+    await site.ask()
+    await eventually_async(lambda: is_metered("llm"))
+    site.stack.client.delete("modelroute", "llm", namespace=site.model)
+    site.apply(model_route("successor", rule(llm=100), name="successor"))
+    await eventually_async(has_succeeded)
+    await site.ask(model="successor")
+
+    await eventually_async(lambda: is_metered("successor"))
+    assert not is_metered("llm")
 
 
 async def test_a_token_arrives_before_the_next_is_made_and_leaving_stops_the_engine(site):

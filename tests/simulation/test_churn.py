@@ -69,3 +69,8 @@ def test_the_soak_tells_growth_from_filling_up():
         "leaks",
         "Log files, MB",
     ]
+
+
+def test_the_soak_sees_one_entry_left_by_each_wave_in_a_large_hash():
+    samples = [{"Redis: entries of pods": 50_000 + 65 * n} for n in range(30)]
+    assert [each.is_level for each in soak.judge(samples)] == [False]

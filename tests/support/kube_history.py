@@ -6,7 +6,7 @@ from lahar.api.changes import Change
 from lahar.api.objects import key_of, version_of
 from lahar.kube.paths import collection_path
 from lahar.promises import PromiseChecker
-from tests.support.objects import node, pod, pod_group, queue
+from tests.support.objects import manifest, node, pod, pod_group
 
 
 class History:
@@ -19,20 +19,23 @@ class History:
 
     def judge(self):
         """A checker that has seen every change up to now, in the order in which etcd made them."""
-        last = f"{self._site.namespace}-end"
-        markers = [
-            node(last, cpu=0, pods=0),
-            queue(last),
-            pod_group(last, 1),
-            pod(last, schedulerName="none"),
-        ]
-        self._site.create(*markers)
-        events = [event for each in markers for event in replay(self._archive, self._start, each)]
+        self._site.create(*(ends := markers(f"{self._site.namespace}-end")))
+        events = [event for each in ends for event in replay(self._archive, self._start, each)]
         checker = PromiseChecker(one_by_one=True)
         for event in sorted(events, key=lambda event: int(version_of(event["object"]))):
             obj = event["object"]
             checker.observe([Change(obj["kind"], key_of(obj), obj, event["type"] == "DELETED")])
         return checker
+
+
+def markers(name):
+    """One harmless object of each kind that is judged, to end a history with."""
+    return [
+        node(name, cpu=0, pods=0),
+        manifest("Queue", name, spec={"weight": 1}),
+        pod_group(name, 1),
+        pod(name, schedulerName="none"),
+    ]
 
 
 def replay(archive, since, marker):

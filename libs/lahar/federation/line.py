@@ -61,7 +61,7 @@ class Line:
         self._served: dict[str, int] = {}
         self._servings = itertools.count(1)
         self._charges: dict[Hashable, tuple[str, Amounts]] = {}
-        self._own_use: dict[str, Amounts] = defaultdict(dict)
+        self._own_use: dict[str, Amounts] = {}
         self._below: dict[str, list[str]] | None = None  # Each queue, with its descendants.
 
     def __len__(self) -> int:
@@ -81,6 +81,7 @@ class Line:
         elif change.deleted:
             self._queues.pop(key, None)
             self._terms.pop(key, None)
+            self._served.pop(key, None)
         else:
             self._queues[key], self._terms[key] = change.object, terms_of(change.object)
         self._below, self.is_stirred = None, True
@@ -123,10 +124,12 @@ class Line:
         """In place of the holder's last charge."""
         before = self._charges.pop(holder, None)
         if before:
-            add(self._own_use[before[0]], before[1], -1)
+            add(use := self._own_use.setdefault(before[0], {}), before[1], -1)
+            if not use:
+                del self._own_use[before[0]]
         if amounts:
             self._charges[holder] = queue, amounts
-            add(self._own_use[queue], amounts)
+            add(self._own_use.setdefault(queue, {}), amounts)
         self.is_stirred |= bool(before and before != (queue, amounts))
 
     def in_use(self) -> Amounts:
@@ -150,7 +153,8 @@ class Line:
             capability = self._terms[name].capability
             for resource in sorted(capability.keys() & asked.keys()):
                 allowed, amount = capability[resource], asked[resource]
-                used = sum(self._own_use[each].get(resource, 0) for each in self._subtree_of(name))
+                uses = (self._own_use.get(each, {}) for each in self._subtree_of(name))
+                used = sum(use.get(resource, 0) for use in uses)
                 limit, wanted, taken = (format_amount(resource, n) for n in (allowed, amount, used))
                 message = f"it needs {resource} {wanted}; the global queue {name} allows {limit}"
                 if amount > allowed:

@@ -33,6 +33,8 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 Params = Mapping[str, str]
 
 _PAGE_SIZE = 500
+# With and without a client certificate, from before and after its last rotation.
+_MOST_SESSIONS = 4
 _MOST_CONNECTIONS = 256
 _MOST_THROTTLINGS = 8
 _LONGEST_RETRY_AFTER = 30
@@ -127,7 +129,7 @@ class KubeApi:
         (await self.send("GET", "/api")).object()
 
     async def close(self) -> None:
-        for session in self._sessions.values():
+        for session in list(self._sessions.values()):
             await session.close()
 
     async def send(
@@ -187,7 +189,8 @@ class KubeApi:
         may_renew, may_doubt = self._caller_token is None, path != _READINESS
         with _translated_errors(str(configuration.host)):
             for _ in range(_MOST_THROTTLINGS):
-                async with self._session(configuration).request(
+                session = await self._session(configuration)
+                async with session.request(
                     method,
                     f"{configuration.host}{path}",
                     params=params,
@@ -232,7 +235,7 @@ class KubeApi:
         )
         return {"User-Agent": self._user_agent, **proof}
 
-    def _session(self, configuration: Configuration) -> aiohttp.ClientSession:
+    async def _session(self, configuration: Configuration) -> aiohttp.ClientSession:
         # The server would go by a client certificate, and ignore a caller's token.
         certificate = configuration.cert_file if self._caller_token is None else None
         key = (bool(certificate), tls_material(configuration))
@@ -242,7 +245,10 @@ class KubeApi:
             # Many clusters' CAs lack extensions that Python 3.13 demands and kubectl does not.
             own.disable_strict_ssl_verification = True
             self._sessions[key] = RESTClientObject(own, maxsize=_MOST_CONNECTIONS).pool_manager
-        return self._sessions[key]
+        session = self._sessions[key]
+        if len(self._sessions) > _MOST_SESSIONS:
+            await self._sessions.pop(next(iter(self._sessions))).close()
+        return session
 
 
 async def watch_events(stream: aiohttp.StreamReader) -> AsyncIterator[list[Json]]:

@@ -23,7 +23,8 @@ class PromiseChecker:
 
     A limit is judged when a pod is bound, since a node may shrink or a quota be cut afterwards.
     A `live` scheduler may add to a gang before it hears of a member's loss. That gang is broken,
-    not partly committed, so with `live` a gang is judged only until it has once been whole.
+    not partly committed. So with `live`, a gang that has once been whole is judged only when it
+    binds a pod that is younger than its last loss, which the scheduler must then have seen.
     On Kubernetes pods are bound `one_by_one`, some time after their commit. Then only
     `partial_gangs` can judge the gangs, and a hold may be younger than the decision to bind.
     """
@@ -38,7 +39,8 @@ class PromiseChecker:
         self._domains = Domains()
         self._room = HeldRoom(census, self._domains, live=live)
         self._claims = Claims(census, self._room, live=live or one_by_one)
-        self._once_whole: set[str] = set()
+        # By the gangs that have been whole: their pods that were made since they last lost one.
+        self._since_loss: dict[str, set[str]] = {}
 
     @property
     def evictions(self) -> int:
@@ -84,6 +86,10 @@ class PromiseChecker:
         old, new = self._census.on_pod(change)
         if namesake and not (old and new):
             self._claims.note_removal(namesake)
+        if namesake and namesake.is_member and not (old and new and new.is_member):
+            self._since_loss.get(namesake.group, set()).clear()
+        if new and not old and new.group in self._since_loss:
+            self._since_loss[new.group].add(new.uid)
         if old and new and old.node and new.node != old.node:
             self.violations.append(f"pod {new.key} was on {old.node}, and is now on {new.node!r}")
         if new and eviction_cause(change.object) == "":
@@ -96,7 +102,7 @@ class PromiseChecker:
         if change.kind != QUEUE:
             self._domains.observe(change)
         if change.deleted and change.kind == POD_GROUP:
-            self._once_whole.discard(change.key)
+            self._since_loss.pop(change.key, None)
             self._claims.owed.pop(change.key, None)
 
     def _judge_bindings(self, bound: list[Pod]) -> None:
@@ -110,19 +116,22 @@ class PromiseChecker:
         if self._one_by_one:
             return
         for group in groups:
-            self._judge_gang(group)
+            self._judge_gang(group, bound)
         by_holder: dict[str, list[Pod]] = defaultdict(list)
         for pod in bound if self._room.holds else ():
             by_holder[pod.hold_key].append(pod)
         for together in by_holder.values():
             self.violations += self._room.trespasses(together)
 
-    def _judge_gang(self, group: str) -> None:
-        if group in self._once_whole or (shortfalls := self._shortfalls(group)) is None:
+    def _judge_gang(self, group: str, bound: list[Pod]) -> None:
+        younger = self._since_loss.get(group)
+        if younger is not None and younger.isdisjoint(pod.uid for pod in bound):
+            return
+        if (shortfalls := self._shortfalls(group)) is None:
             return
         self.violations += shortfalls
         if self._live and not shortfalls:
-            self._once_whole.add(group)
+            self._since_loss[group] = set()
 
     def _shortfalls(self, group: str) -> list[str] | None:
         """None for a gang that is not there to be judged."""

@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 import aiohttp
 from aiohttp import web
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Gauge
 
 from lahar.api.errors import shorten
 from lahar.api.times import parse_timestamp
@@ -26,6 +26,7 @@ from lahar_serving.router.errors import (
 from lahar_serving.router.keys import Keys
 from lahar_serving.router.legs import Answer
 from lahar_serving.router.limits import Limits, counts_output
+from lahar_serving.router.meters import RouteMeters
 from lahar_serving.router.usage import StreamTally, Tally
 from lahar_serving.router.watch import Watch
 
@@ -35,8 +36,6 @@ _EVENTS = "text/event-stream"
 _TRACING = ("traceparent", "tracestate")
 _CLIENT_LEFT = 499
 
-_REQUESTS = Counter("lahar_serving_requests", "Requests that have ended", ["route", "code"])
-_FIRST_BYTE = Histogram("lahar_serving_first_byte_seconds", "Until an answer begins", ["route"])
 _OPEN = Gauge("lahar_serving_open_requests", "Requests that are under way")
 
 
@@ -59,6 +58,7 @@ class Api:
         self._engine_headers = {**engine_headers, "Content-Type": "application/json"}
         self._most_open = most_open
         self._open = 0
+        self._meters = RouteMeters()
         _OPEN.set_function(lambda: self._open)
 
     def application(self) -> web.Application:
@@ -98,7 +98,7 @@ class Api:
                 answer = await self._dispatcher.begin(errand, cleanup)
                 if not answer.response.ok:
                     raise await _refusal_in(answer)
-                _FIRST_BYTE.labels(name).observe(time.perf_counter() - began)
+                self._meters.note_first_byte(name, time.perf_counter() - began)
                 tally = _tally_for(route, errand.completion, answer)
                 response = _response_for(answer, errand)
                 del errand  # A stream may last for minutes, and its prompt be megabytes.
@@ -114,7 +114,7 @@ class Api:
             raise
         finally:
             self._open -= 1
-            _REQUESTS.labels(name, int(code)).inc()
+            self._meters.note_end(name, int(code), self._watch.table)
 
     def _check_key(self, request: web.Request) -> None:
         if self._keys:

@@ -98,6 +98,8 @@ class Members:
             tenants[hyperjob] += times
             if not tenants[hyperjob]:
                 del tenants[hyperjob]
+            if not tenants:
+                del self._tenants[name]
             self._work.add(name)
 
     def market(self) -> Market:
@@ -142,7 +144,8 @@ class Members:
             )
         ready = condition(stored, READY, not why, why or Wait(READY, "its scheduler answers"), now)
         status: Json = stored | {"conditions": [ready]}
-        status["parts"] = 0 if member.is_lost else self._tenants[member.name].total()
+        tenants = self._tenants.get(member.name)
+        status["parts"] = tenants.total() if tenants and not member.is_lost else 0
         if summary := member.stock.summary:
             status["nodes"] = summary.nodes
             status["allocatable"] = quantities_of(summary.allocatable)
