@@ -81,7 +81,11 @@ def queue_of(pod: Json) -> str:
 
 def is_preemptable(obj: Json) -> bool:
     """Of a pod or a PodGroup. As in Volcano, a value that Go would not read as true is a no."""
-    given = annotations_of(obj).get(PREEMPTABLE) or labels_of(obj).get(PREEMPTABLE)
+    return is_preemptable_by(annotations_of(obj), labels_of(obj))
+
+
+def is_preemptable_by(annotations: Json, labels: Json) -> bool:
+    given = annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE)
     return given in (None, "1", "t", "T", "true", "TRUE", "True")
 
 

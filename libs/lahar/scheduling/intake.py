@@ -35,6 +35,7 @@ from lahar.api.pods import (
     PodPhase,
     group_key_of,
     is_preemptable,
+    is_preemptable_by,
     is_terminating,
     node_of,
     phase_of,
@@ -75,6 +76,7 @@ from lahar.scheduling.status import restore_progress
 from lahar.scheduling.topology.layout import lay_out
 
 _ENDINGS = {PodPhase.SUCCEEDED.value: SUCCEEDED, PodPhase.FAILED.value: FAILED}
+_RUNNING = PodPhase.RUNNING.value
 _NOTE_KEYS = (
     names.GROUP_NAME,
     names.QUEUE_NAME,
@@ -256,37 +258,39 @@ class Intake:
             self._advance(pod, update.pod_phase, update.node, is_leaving, intent)
             if pod.started is None and pod.running:
                 pod.started = start_of(update.status)
-        else:
+        elif pod:
             self._on_whole_pod(change, pod)
+        elif not change.deleted:
+            self._take_in(change)
 
-    def _on_whole_pod(self, change: Change, pod: Pod | None) -> None:
-        state, intent = self._state, change.intent
-        obj = change.object
+    def _on_whole_pod(self, change: Change, pod: Pod) -> None:
+        obj, intent = change.object, change.intent
         # One that is deleted before its Binding lands loses its room now, and not when it is gone.
-        is_cut_short = pod and pod.is_binding and not intent and is_never_to_be_bound(obj)
-        if pod and (change.deleted or is_cut_short or pod.uid != obj["metadata"]["uid"]):
+        is_cut_short = pod.is_binding and not intent and is_never_to_be_bound(obj)
+        if change.deleted or is_cut_short or pod.uid != obj["metadata"]["uid"]:
             self._bury(pod)
-            pod = None
-        if change.deleted:
+            if not change.deleted:
+                self._take_in(change)
             return
-        if pod and pod.is_abandoned and not intent and not node_of(obj):
+        if pod.is_abandoned and not intent and not node_of(obj):
             self._note_refused_bind(pod, obj.get("status", {}))
-        is_new = pod is None
-        if pod and not self._is_same_pod(pod, obj):
-            state.remove_pod(pod)
-            state.unsorted_gangs[pod.gang] = None
-            pod = None
-
-        progress = phase_of(obj), node_of(obj), is_terminating(obj), intent
-        if pod:
-            self._advance(pod, *progress)
+        if self._is_same_pod(pod, obj):
+            self._advance(pod, phase_of(obj), node_of(obj), is_terminating(obj), intent)
             if pod.row != NO_ROW and pod.shape.wants_cards:
                 self._reseat(pod, shares_of(obj))
-            return
-        pod = self.read_pod(change.key, obj, self._gang_of(change.key, obj))
-        pod.standing, pod.row, pod.running = self._standing_of(pod, *progress)
-        pod.is_binding = intent is not None and pod.standing is PLACED
-        pod.is_abandoned = intent is not None and intent.is_abandoned
+        else:
+            self._state.remove_pod(pod)
+            self._state.unsorted_gangs[pod.gang] = None
+            self._take_in(change, is_new=False)
+
+    def _take_in(self, change: Change, *, is_new: bool = True) -> None:
+        state, key, obj, intent = self._state, change.key, change.object, change.intent
+        pod = self.read_pod(key, obj, self._gang_of(key, obj))
+        pod.standing, pod.row, pod.running = self._standing_of(
+            pod, phase_of(obj), node_of(obj), is_terminating(obj), intent
+        )
+        if intent:
+            pod.is_binding, pod.is_abandoned = pod.standing is PLACED, intent.is_abandoned
         if pod.row != NO_ROW:
             pod.started = start_of(obj.get("status", {}))
             pod.is_permanent = bool(pod.bar) and is_of_its_node(obj)
@@ -379,7 +383,7 @@ class Intake:
             standing = PLACED
         else:
             standing = BARRED if pod.bar else WAITING
-        return standing, row, phase == PodPhase.RUNNING
+        return standing, row, phase == _RUNNING
 
     def _gang_of(self, key: str, obj: Json) -> Gang:
         state, group_key = self._state, group_key_of(obj)
@@ -408,7 +412,7 @@ class Intake:
         labels, annotations = labels_of(obj), annotations_of(obj)
         task_priority = annotations.get(names.TASK_PRIORITY)
         mounts = mounts_of(obj) if "volumes" in spec else ()
-        shape = self._shapes.shape_of(obj, bool(mounts))
+        shape = self._shapes.shape_of(obj, annotations, bool(mounts))
         if self._minds_queues:
             shape = self._shapes.in_queue(shape, gang.queue.name if gang.queue else queue_of(obj))
         return Pod(
@@ -434,7 +438,7 @@ class Intake:
                 problem=annotations.get(names.INVALID, ""),
             ),
             mounts=mounts,
-            is_preemptable=is_preemptable(obj),
+            is_preemptable=is_preemptable_by(annotations, labels),
             never_preempts=spec.get("preemptionPolicy") == _NEVER,
         )
 

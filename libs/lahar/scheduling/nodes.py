@@ -238,12 +238,15 @@ class NodeColumns:
             self.cards.charge(row, shares, times)
         cells = self._used_cells
         for resource, amount in request.items():
-            try:
-                cells[resource][row] += amount * times
-            except KeyError:
-                cells[resource] = cast("memoryview[float]", self.in_use(resource).data)
-                cells[resource][row] += amount * times
+            (cells.get(resource) or self._cells_of(resource))[row] += amount * times
         self._touched.append(row)
+
+    def charge_each(self, rows: list[int], request: Mapping[str, int]) -> None:
+        for resource, amount in request.items():
+            cells = self._used_cells.get(resource) or self._cells_of(resource)
+            for row in rows:
+                cells[row] += amount
+        self._touched.extend(rows)
 
     def hold(self, rows: Rows, amounts: Mapping[str, Floats], times: int) -> None:
         for resource, on_rows in amounts.items():
@@ -280,6 +283,10 @@ class NodeColumns:
         column.set(row, value)
         if not column:
             del self._labels[key]
+
+    def _cells_of(self, resource: str) -> "memoryview[float]":
+        cells = self._used_cells[resource] = cast("memoryview[float]", self.in_use(resource).data)
+        return cells
 
     def _column(self, columns: dict[str, Floats], resource: str) -> Floats:
         if resource not in columns:

@@ -36,9 +36,11 @@ class Placer:
         while placed < len(pods):
             count = 1 if shape.ask else min(len(pods) - placed, MOST_AT_ONCE)
             rows = self.rankings.best_rows(shape, count, within)
-            for row in rows:
-                transaction.place(pods[placed], row, self.deal(shape, row) if shape.ask else ())
-                placed += 1
+            if rows and shape.ask:
+                transaction.place(pods[placed], rows[0], self.deal(shape, rows[0]))
+            elif rows:
+                transaction.place_alike(pods[placed : placed + len(rows)], rows)
+            placed += len(rows)
             if len(rows) < count:
                 break
         return placed

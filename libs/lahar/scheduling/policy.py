@@ -162,15 +162,19 @@ class Policy:
 
     def in_order(self, batch: Batch) -> Iterable[Pod]:
         if not batch.is_sorted:
-            for pod in sorted(batch.pods.values(), key=self.pod_key):
-                batch.pods.move_to_end(pod.key)
+            # As by `pod_key`, but a column at a time.
+            pods = batch.pods.values()
+            columns = [map(order.pod_key, pods) for order in self._pod_orders]
+            for row in sorted(zip(*columns, map(index_of, pods), batch.pods, strict=True)):
+                batch.pods.move_to_end(row[-1])
             batch.is_sorted = True
         return batch.pods.values()
 
     def need_of(self, gang: Gang) -> Need:
         need = NO_NEED
         for rule in self._readiness:
-            need = max(need, rule.need_of(gang))
+            if (its := rule.need_of(gang)) > need:
+                need = its
         return need
 
     def is_below_minimum(self, gang: Gang) -> bool:

@@ -122,6 +122,11 @@ class Group:
     problem: str | None  # What is wrong with one that came in past admission.
     status: Json
     terms: Terms = NO_TERMS
+    first_need: "Need" = field(init=False)  # While it has no member.
+
+    def __post_init__(self) -> None:
+        by_role = tuple([each for each in self.role_minimums.items() if each[1] > 0])
+        self.first_need = Need(max(self.min_member, sum(n for _, n in by_role)), by_role)
 
 
 @dataclass(slots=True, eq=False)

@@ -14,7 +14,7 @@ from lahar.api.devices.cards import Ask, BadAskError, Shares
 from lahar.api.devices.families import ask_of, charge_for, wants_cards
 from lahar.api.names import NUMA_POLICY
 from lahar.api.node_terms import NodeTerm, node_term
-from lahar.api.objects import Json, annotations_of
+from lahar.api.objects import Json
 from lahar.api.pods import HostPort, host_ports
 from lahar.api.resources import Amounts, pod_request
 from lahar.api.selectors import label_requirements
@@ -104,12 +104,13 @@ class ShapeCatalog:
         self._annotation_keys = sorted(annotation_keys)
         self._shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
-    def shape_of(self, pod: Json, has_claims: bool = False) -> Shape:
+    def shape_of(self, pod: Json, given: Json, has_claims: bool) -> Shape:
+        """`given` are the pod's annotations."""
         spec = pod["spec"]
-        given = annotations_of(pod)
-        fields = [len(spec["containers"]), *map(spec.get, _SHAPE_FIELDS)]
+        containers = spec["containers"]
+        fields = [len(containers), *map(spec.get, _SHAPE_FIELDS)]
         fields += map(given.get, self._annotation_keys)
-        for container in (*spec["containers"], *spec.get("initContainers", ())):
+        for container in (*containers, *spec.get("initContainers", ())):
             fields += map(container.get, _CONTAINER_FIELDS)
         # These rules take the pod's own namespace and labels, so its text alone does not tell.
         terms = tuple(affinity_terms(pod)) if "affinity" in spec else ()

@@ -368,8 +368,6 @@ class ClusterState:
 
     def _count(self, pod: Pod, times: int) -> None:
         gang, standing = pod.gang, pod.standing
-        if self.moved_pods is not None and standing is not WAITING:
-            self.moved_pods[pod] = None
         if gang.layout:
             gang.layout.count(pod, times)
         gang.counts[standing] += times
@@ -381,6 +379,8 @@ class ClusterState:
             gang.role_counts[pod.role] = [0] * len(Standing)
         gang.role_counts[pod.role][standing] += times
         if standing is not WAITING:
+            if self.moved_pods is not None:
+                self.moved_pods[pod] = None
             return
         key = (pod.role, pod.shape)
         batch = gang.batches.get(key)

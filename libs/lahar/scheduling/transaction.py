@@ -1,5 +1,6 @@
 """Trial placements that leave no trace unless they are kept."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from lahar.api.devices.cards import Shares
@@ -31,6 +32,16 @@ class Transaction:
         self._charge(pod, row, shares, 1)
         self.seats.append((pod, row, shares))
         self._rows[pod] = row
+
+    def place_alike(self, pods: Sequence[Pod], rows: list[int]) -> None:
+        """As `place` for each, of pods of one shape that have neither cards nor claims."""
+        shape, count = pods[0].shape, self._state.neighbours.count
+        self.to_come[shape] -= len(pods)
+        self._state.nodes.charge_each(rows, shape.request)
+        for pod, row in zip(pods, rows, strict=True):
+            count(pod, row, 1)
+            self.seats.append((pod, row, ()))
+            self._rows[pod] = row
 
     def roll_back_to(self, count: int) -> None:
         """Keep only that many of its first placements."""

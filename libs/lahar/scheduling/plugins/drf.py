@@ -8,10 +8,10 @@ from lahar.scheduling.state import ClusterState
 
 class DominantShare:
     def gang_key(self, gang: Gang, state: ClusterState) -> float:
+        if not gang.allocated:
+            return 0
         total = state.nodes.total
-        return max(
-            [held / total.get(name, held) for name, held in gang.allocated.items()], default=0
-        )
+        return max([held / total.get(name, held) for name, held in gang.allocated.items()])
 
 
 class HierarchicalShare(DominantShare, QueueShares):

@@ -22,6 +22,8 @@ class WholeGangs:
         group = gang.group
         if not group:
             return Need(0)
+        if not (gang.members or gang.layout):
+            return group.first_need
         has_started = bool(gang.counts[PLACED] or gang.counts[SUCCEEDED])
         # A Job makes no pod in the place of a failed one that it keeps.
         has_started |= bool(group.job and gang.counts[FAILED])
