@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from lahar.api.admission import Objects
+from lahar.api.admission.unvetted import vetted
 from lahar.api.kinds import HYPER_NODE, QUEUE
 from lahar.api.objects import Json, key_of
 from lahar.kube.api import KubeApi
@@ -25,7 +26,10 @@ class Lookup:
         self._lists = {kind: Batcher(partial(self._list, kind)) for kind in (QUEUE, HYPER_NODE)}
 
     async def fetch(self, references: Iterable[tuple[str, str | None]]) -> Objects:
-        """The objects of these kinds and keys that exist. Of queues and HyperNodes, all come."""
+        """The objects of these kinds and keys that exist. Of queues and HyperNodes, all come.
+
+        Those are vetted, or one that came in malformed would have all others refused.
+        """
         found: dict[str, dict[str, Json]] = defaultdict(dict)
         for kind, key in set(references):
             if kind in self._lists:
@@ -38,5 +42,5 @@ class Lookup:
         # A list that hangs would hold up all the lists after it.
         async with asyncio.timeout(DEADLINE):
             pages = self._kube.pages(collection_path(kind))
-            listed = {key_of(each): each async for page in pages for each in page["items"]}
+            listed = {key_of(each): vetted(each) async for page in pages for each in page["items"]}
         return [listed] * len(askers)

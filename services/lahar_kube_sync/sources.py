@@ -46,7 +46,8 @@ def _owner(obj: Json) -> Json:
 
 def _is_about_devices(config_map: Json) -> bool:
     is_inventory = key_of(config_map).startswith(_DEVICE_INVENTORIES)
-    return is_inventory or _DEVICE_SETTINGS in (config_map.get("data") or ())
+    data = config_map.get("data")
+    return is_inventory or (isinstance(data, dict) and _DEVICE_SETTINGS in data)
 
 
 def _is_read(config_map: Json) -> bool:

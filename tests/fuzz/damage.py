@@ -11,7 +11,7 @@ _MARKS = [*"\0\t\n\r \"'\\,.:;=!-+*/#&%@|<>()[]{}", "\ufeff", "\u2028", "\xa0", 
 _PIECES = st.sampled_from(_MARKS) | st.sampled_from(NUMERALS) | st.sampled_from(TEXTS)
 # What leaks when a parser lets Python speak for it.
 _PYTHONS_OWN = (
-    *("invalid literal", "could not convert", "set_int_max_str_digits", "values to unpack"),
+    *("invalid literal for", "could not convert", "set_int_max_str_digits", "values to unpack"),
     *("codec can't", "object has no attribute", "NoneType", "isoformat"),
 )
 _LONGEST_MESSAGE = 5000

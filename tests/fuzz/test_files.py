@@ -176,3 +176,11 @@ def test_a_table_has_the_cells_that_were_written(rows, delimiter):
     assert [(row.text("name"), row.whole("size")) for row in table.rows] == [
         (name.strip(), size) for name, size in rows
     ]
+
+
+def test_a_misspelt_field_in_a_maps_value_is_named():
+    spec = {"cpuDetail": {"0": {"core": 0, "nuna": 0, "socket": 0}}}
+    report = {"apiVersion": KINDS["Numatopology"].api_version, "kind": "Numatopology", "spec": spec}
+    (manifest,) = read_manifests(orjson.dumps(report | {"metadata": {"name": "a"}}), "file")
+    told = " ".join(map(str, draft(manifest).report.problems))
+    assert "spec.cpuDetail[0].nuna" in told and "numa" in told

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lahar.api.admission.unvetted import vetted_for_karmada
+from lahar.api.admission.unvetted import vetted, vetted_for_karmada
 from lahar.api.changes import Change
 from lahar.api.objects import key_of
 from tests.fuzz.mirrored import copied
@@ -37,6 +37,10 @@ class LaxKarmada(Karmada):
         for change in self.store.restore([obj]):
             self._controllers.observe(change)
         self.advance(5)
+
+    def seen_by_admission(self):
+        queues = {key: vetted(copied(each)) for key, each in self.store.objects["Queue"].items()}
+        return {**self.store.objects, "Queue": queues}
 
     def objects(self):
         return [obj for objects in self.store.objects.values() for obj in objects.values()]

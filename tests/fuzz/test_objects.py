@@ -237,3 +237,11 @@ def test_what_once_stopped_a_service(kind, name, place, value):
     cluster.advance(60)
 
     assert cluster.runs_healthy_work()
+
+
+def test_a_hyperjob_whose_status_names_an_unknown_part_stops_nothing():
+    cluster = busy()
+    place = ("status", "dispatch", "parts", 0, "replicatedJob")
+    cluster.put(altered(cluster.get("HyperJob", "placed"), place, "unknown"))
+    cluster.advance(5)
+    assert cluster.runs_healthy_work()

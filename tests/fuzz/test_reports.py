@@ -5,7 +5,7 @@ import math
 import uuid
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -156,6 +156,7 @@ def test_an_engines_series_are_added_up_whatever_their_labels(values):
     assert page.values == {"waiting": sum(values.values())}
 
 
+@example(f"a 1 {'9' * 400}")
 @given(damaged(_PAGE).map(encodable))
 def test_a_damaged_page_of_metrics_gives_finite_numbers_or_is_refused(text):
     try:

@@ -12,6 +12,7 @@ from tests.api.admission.test_queue_trees import at, team
 from tests.api.admission.test_resource_groups import CONFIG, TOLERATION
 from tests.api.admission.verdicts import admitted, as_stored, refusal
 from tests.kubernetes.admission_service import registered
+from tests.kubernetes.lax_crds import lax_crd
 from tests.support.hyperjobs import cluster, data_claim, data_source, hyperjob, replicated
 from tests.support.kube_stack import NAMESPACE, RELEASE
 from tests.support.objects import command, job, manifest, pod, pod_group, queue, task
@@ -281,6 +282,17 @@ def test_a_queue_answers_for_its_tree_and_may_lessen_a_fault_that_got_in(admissi
     assert lessened.returncode == 0 and "gpu 6, and its own deserved is 4" in lessened.stderr
     assert admission.try_out(team("sibling", "old-org", deserved=1)).returncode
     assert admission.try_out(team("elsewhere", deserved=1)).returncode == 0
+
+
+def test_an_unreadable_queue_keeps_no_other_queue_or_job_out(admission):
+    odd = queue("old-odd") | {"spec": "none"}
+    with lax_crd(admission.plane, odd):
+        admission.create(odd)
+        try:
+            tried = [admission.try_out(each) for each in (queue("sound"), job("j", queue="team"))]
+        finally:
+            admission.plane.kubectl("delete", "queue", "old-odd")
+    assert [(each.returncode, each.stderr) for each in tried] == [(0, "")] * 2
 
 
 def test_a_busy_queue_gets_no_child_and_a_hierarchy_path_none_below_it(admission):

@@ -1,10 +1,9 @@
 """Objects that the API server accepts and Lahar's admission would not. None may stop a service."""
 
-from contextlib import suppress
-
 import pytest
 
 from lahar.kube.paths import collection_path
+from tests.kubernetes.lax_crds import lax_crd
 from tests.support.objects import command, job, manifest, node, pod, pod_group, queue
 from tests.support.waiting import eventually
 
@@ -69,28 +68,19 @@ def test_a_pod_that_started_in_the_year_0_is_read(site):
 
 @pytest.fixture
 def lax_pod_groups(site):
-    """Their CRD checks nothing, for a while."""
-    path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/podgroups.scheduling.volcano.sh"
+    with lax_crd(site.plane, pod_group("any", "x", namespace=site.namespace)):
+        yield
 
-    def set_schema(schema):
-        edit = [{"op": "replace", "path": "/spec/versions/0/schema", "value": schema}]
-        site.plane.request("PATCH", path, edit, "application/json-patch+json")
 
-    def takes_anything():
-        with suppress(AssertionError):
-            groups = f"{collection_path('PodGroup', site.namespace)}?dryRun=All"
-            return site.plane.request(
-                "POST", groups, pod_group("any", "x", namespace=site.namespace)
-            )
-
-    usual = site.plane.request("GET", path)["spec"]["versions"][0]["schema"]
-    set_schema(
-        {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    )
-    eventually(takes_anything)
-    yield
-    set_schema(usual)
-    eventually(lambda: not takes_anything())
+def test_an_unreadable_queue_keeps_no_other_from_being_applied(site, admin):
+    odd = queue(f"{site.namespace}-odd") | {"spec": "none"}
+    with lax_crd(site.plane, odd):
+        site.plane.request("POST", collection_path("Queue"), odd)
+        try:
+            (result,) = admin.client.apply(queue(f"{site.namespace}-sound"), dry_run=True)
+        finally:
+            site.plane.kubectl("delete", "queue", odd["metadata"]["name"])
+    assert result.name == f"{site.namespace}-sound"
 
 
 def test_an_unreadable_object_is_set_aside_and_named_until_it_is_corrected(

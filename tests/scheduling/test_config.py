@@ -76,6 +76,10 @@ def test_an_unknown_name_is_an_error_with_its_path_and_the_nearest_valid_one(tex
         (with_plugin("{name: gang}, {name: gang}"), "gang is listed twice"),
         (with_plugin("{name: gang, enableJobOrder: 0}"), "must be true or false"),
         (with_plugin("{name: gang, arguments: [a]}"), "arguments: must be a mapping"),
+        (
+            "actions: reclaim\ntiers: [{plugins: [{name: gang, arguments: [a]}]}]",
+            "arguments: must be a mapping",
+        ),
         (with_plugin("{name: drf, arguments: {weight: 1}}"), "there are none"),
         (with_plugin("{name: drf, enableHierarchy: true}, {name: proportion}"), "name only one"),
         (with_plugin("{name: capacity}, {name: proportion}"), "name only one"),

@@ -74,9 +74,12 @@ class Karmada:
         self._controllers.observe(Change(KARMADA_CLUSTER, key_of(obj), obj))
         self.advance(1)
 
+    def seen_by_admission(self):
+        return self.store.objects
+
     def apply(self, *objects):
         own = [Manifest(each, "test") for each in objects if each["kind"] in KINDS]
-        for each in admit(own, self.store.objects):
+        for each in admit(own, self.seen_by_admission()):
             self._write(
                 Replace(each.object, version_of(each.current))
                 if each.current

@@ -330,7 +330,8 @@ class _Reader:
             unused = installed[name].value
             self.warnings.append(Problem(path, f"{name} is Lahar's own, so {unused} is not used"))
 
-        arguments = self._arguments(fields, path)
+        given = self._fields(fields.get("arguments", {}), f"{path}.arguments", None)
+        arguments = Arguments(given, f"{path}.arguments")
         arguments.hierarchy = "enableHierarchy" in fields.keys() - switched_off
         if arguments.hierarchy and name in BUILT_IN and name not in _HIERARCHICAL:
             self.warnings.append(Problem(f"{path}.enableHierarchy", f"has no effect on {name}"))
@@ -346,7 +347,6 @@ class _Reader:
             self.load_periods[name] = period
         self.makes_requests |= getattr(plugin, "makes_requests", False)
         self._check(arguments)
-        given = fields.get("arguments", {})
         return PluginConfig(name, factory, given, switched_off, arguments.hierarchy)
 
     def _fault_of(self, plugin: object) -> str | None:

@@ -40,7 +40,7 @@ def read_page(text: str, names: Collection[str], *, buckets: bool = False) -> Pa
     page = Page()
     try:
         families = list(text_string_to_metric_families("\n".join(lines)))
-    except (LookupError, TypeError) as error:
+    except (LookupError, TypeError, OverflowError) as error:
         raise ValueError(str(error)) from None
     for family in families:
         for name, labels, value, *_ in family.samples:

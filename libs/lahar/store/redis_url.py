@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from redis.asyncio.connection import parse_url
 
 from lahar.api.addresses import host_in, is_loopback
-from lahar.api.errors import LaharError
+from lahar.api.errors import LaharError, shorten
 
 _SENTINEL = "+sentinel"
 _SCHEMES = ("redis", "rediss", "unix", f"redis{_SENTINEL}", f"rediss{_SENTINEL}")
@@ -53,7 +53,9 @@ def read_url(url: str) -> RedisUrl:
         sentinels = tuple(map(_host_and_port, hosts.split(",")))
         return RedisUrl(location, scheme, options, sentinels, unquote(name))
     except ValueError as error:
-        raise LaharError(f"bad Redis URL {location!r}: {error}") from None
+        raise LaharError(
+            f"bad Redis URL {shorten(location)!r}: {shorten(str(error), 200)}"
+        ) from None
 
 
 def _options_in(url: str) -> dict[str, Any]:

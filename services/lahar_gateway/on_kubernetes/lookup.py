@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 
 from lahar.api.admission import Draft
+from lahar.api.admission.unvetted import vetted
 from lahar.api.kinds import (
     CRON_JOB,
     HYPER_JOB,
@@ -77,8 +78,10 @@ class ServerLookup:
         """For a caller who may not list them, stand-ins with the names in `otherwise`."""
         try:
             pages = self._kube.pages(collection_path(kind))
-            return {key_of(each): each async for page in pages for each in page["items"] or ()}
+            listed = [each async for page in pages for each in page["items"] or ()]
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-        return dict.fromkeys(otherwise, _UNSEEN)
+            return dict.fromkeys(otherwise, _UNSEEN)
+        # One that came in malformed must not have all others refused.
+        return {key_of(each): each if kind == PRIORITY_CLASS else vetted(each) for each in listed}

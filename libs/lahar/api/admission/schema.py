@@ -237,7 +237,9 @@ def _schema_at(kind: str, location: Location) -> Json:
         if isinstance(step, int):
             schema = schema.get("items", {})
         else:
-            schema = schema.get("properties", {}).get(step, {})
+            # A model has properties, and a map one schema for all of its values.
+            schema = schema.get("properties", {}).get(step) or schema.get("additionalProperties")
+            schema = schema if isinstance(schema, dict) else {}
         if "$ref" in schema:
             schema = root["$defs"][schema["$ref"].rpartition("/")[2]]
     return schema

@@ -31,12 +31,13 @@ class Dispatch(NamedTuple):
 
 
 def read_dispatch(hyperjob: Json, blueprint: Blueprint) -> Dispatch:
-    """Without the parts of an earlier spec."""
+    """Without the parts of an earlier spec, or those that someone else has garbled."""
     status = hyperjob.get("status", {})
     stored = status.get("dispatch", {})
     # A later release may work out another revision for the same spec.
     is_same_spec = status.get("observedGeneration") == hyperjob["metadata"]["generation"]
-    if not (is_same_spec or stored.get("revision") == blueprint.revision):
+    is_known = all(each["replicatedJob"] in blueprint.groups for each in stored.get("parts", ()))
+    if not (is_known and (is_same_spec or stored.get("revision") == blueprint.revision)):
         return Dispatch(stored.get("attempts", 0))
     groups = status.get("replicatedJobsStatus", ())
     states = {job: state for each in groups for job, state in each.get("jobStates", {}).items()}
