@@ -45,6 +45,8 @@ _LEVEL = Rule()
 _ENTRIES = "Redis: entries of "
 # The ended pods that are kept vary by this much. It is far below one entry for each wave.
 _COUNTED = Rule(tolerance=0, slack=ENDED_PODS_KEPT / 100)
+_SERIES = ": metric series"
+_BY_OUTCOME = Rule(slack=10)  # A rare outcome has its series only once it has happened.
 # These fill, or rise and fall, over more pods than a run has.
 _RULES = {
     "Redis: marks": Rule(ceiling=3 * 2 * 2**16),
@@ -52,6 +54,12 @@ _RULES = {
     "Append-only files, MB": Rule(ceiling=2 * 256 * 2**20 / MB),
     "Log files, MB": Rule(slack=0.05),
 }
+
+
+def _rule_for(what):
+    if what.startswith(_ENTRIES):
+        return _COUNTED
+    return _BY_OUTCOME if what.endswith(_SERIES) else _RULES.get(what, _LEVEL)
 
 
 def measure(stack):
@@ -77,7 +85,7 @@ def measure(stack):
         "Redis: moments of history": history,
         "Append-only files, MB": gauges.bytes_under(stack.home / "redis") / MB,
         "Log files, MB": gauges.bytes_under(stack.home / "logs") / MB,
-        **{f"{name}: metric series": count for name, count in series.items()},
+        **{name + _SERIES: count for name, count in series.items()},
     }
 
 
@@ -98,8 +106,7 @@ def judge(samples):
     thirds = [samples[cuts[third] : cuts[third + 1]] for third in range(3)]
     for what in samples[-1]:
         peaks = tuple(max(sample.get(what, 0) for sample in third) for third in thirds)
-        rule = _COUNTED if what.startswith(_ENTRIES) else _RULES.get(what, _LEVEL)
-        yield Verdict(what, peaks, rule.limit(peaks[1]))
+        yield Verdict(what, peaks, _rule_for(what).limit(peaks[1]))
 
 
 async def run_wave(client, wave):
@@ -160,7 +167,7 @@ def main():
         verdicts = list(judge(list(soak(stack, pods))))
         print(stack.output, file=sys.stderr)
     rows = [
-        (each.what, *each.peaks, each.limit, "Level" if each.is_level else "**Grows**")
+        (each.what, *each.peaks, each.limit, "Within" if each.is_level else "**Grows**")
         for each in verdicts
     ]
     print(table(("Peak", "First third", "Middle", "Last", "Limit", ""), rows))

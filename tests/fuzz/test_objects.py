@@ -239,9 +239,15 @@ def test_what_once_stopped_a_service(kind, name, place, value):
     assert cluster.runs_healthy_work()
 
 
-def test_a_hyperjob_whose_status_names_an_unknown_part_stops_nothing():
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        (("dispatch", "parts", 0, "replicatedJob"), "unknown"),
+        (("replicatedJobsStatus", 0, "jobStates", "placed-t-0", "phase"), ABSENT),
+    ],
+)
+def test_a_hyperjob_with_a_garbled_status_stops_nothing(place, value):
     cluster = busy()
-    place = ("status", "dispatch", "parts", 0, "replicatedJob")
-    cluster.put(altered(cluster.get("HyperJob", "placed"), place, "unknown"))
+    cluster.put(altered(cluster.get("HyperJob", "placed"), ("status", *place), value))
     cluster.advance(5)
     assert cluster.runs_healthy_work()

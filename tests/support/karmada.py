@@ -143,6 +143,7 @@ class Karmada:
         binding = binding_for(change.object, policy["spec"].get("placement"))
         stored = self.store.objects["ResourceBinding"].get(key_of(binding))
         if change.deleted:
-            self._write(Delete("ResourceBinding", key_of(stored), stored["metadata"]["uid"]))
+            if stored:
+                self._write(Delete("ResourceBinding", key_of(stored), stored["metadata"]["uid"]))
         elif not stored:
             self._write(Create(admitted(binding, is_new=True)))

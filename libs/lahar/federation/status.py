@@ -28,7 +28,7 @@ class Report(NamedTuple):
 
     @property
     def phase(self) -> str:
-        return str(self.state["phase"])
+        return str(self.state.get("phase", JobPhase.PENDING))
 
     @property
     def has_ended(self) -> bool:

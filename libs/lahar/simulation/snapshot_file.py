@@ -86,6 +86,8 @@ def _snapshot_in(file: Any) -> Snapshot:
             raise ValueError(f"object {number} lacks {error}") from None
         except ValueError as error:
             raise ValueError(f"object {number}: {error}") from None
+        except TypeError:
+            raise ValueError(f"object {number} has an amount that is not a quantity") from None
         if objects.setdefault((obj["kind"], key_of(obj)), obj) is not obj:
             raise ValueError(f"has the {obj['kind']} {key_of(obj)} twice")
     taken_at, warnings = parse_timestamp(file["takenAt"]), list(map(str, file["warnings"]))
@@ -100,15 +102,24 @@ def _checked(given: Any) -> Json:
     obj = allowed(given)
     metadata, status = obj["metadata"], obj.get("status", {})
     scope = ["namespace"] if ALL_KINDS[obj["kind"]].namespaced else []
-    for field in ("name", "uid", *scope):
-        if not metadata.get(field):
-            raise KeyError(f"metadata.{field}")
+    _require(obj, "", "apiVersion")
+    _require(metadata, "metadata.", "name", "uid", *scope)
+    for owner in metadata.get("ownerReferences", ()):
+        _require(owner, "metadata.ownerReferences[].", "apiVersion", "kind", "name", "uid")
     if scope and not is_namespace(metadata["namespace"]):
         raise ValueError(f"{shorten(metadata['namespace'])!r} is not the name of a namespace")
     parse_timestamp(metadata["creationTimestamp"])
     if obj["kind"] == POD:
         pod_request(obj["spec"])
+        for container in (*obj["spec"]["containers"], *obj["spec"].get("initContainers", ())):
+            _require(container, "spec.containers[].", "name")
         parse_timestamp(status.get("startTime", metadata["creationTimestamp"]))
     elif obj["kind"] == NODE:
         amounts_of(status.get("allocatable", {}))
     return obj
+
+
+def _require(mapping: Json, path: str, *fields: str) -> None:
+    for field in fields:
+        if not mapping.get(field):
+            raise KeyError(path + field)

@@ -7,10 +7,11 @@ from urllib.parse import unquote, urlsplit
 from redis.asyncio.connection import parse_url
 
 from lahar.api.addresses import host_in, is_loopback
-from lahar.api.errors import LaharError, shorten
+from lahar.api.errors import LaharError
 
 _SENTINEL = "+sentinel"
 _SCHEMES = ("redis", "rediss", "unix", f"redis{_SENTINEL}", f"rediss{_SENTINEL}")
+_LONGEST = 2048
 _SENTINEL_FORM = "redis+sentinel://[USER@]HOST:PORT,HOST:PORT/MASTER[/DB]"
 
 
@@ -30,6 +31,8 @@ class RedisUrl:
 
 
 def read_url(url: str) -> RedisUrl:
+    if len(url) > _LONGEST:
+        raise LaharError(f"bad Redis URL: it is longer than {_LONGEST:,} characters")
     scheme, _, rest = url.partition("://")
     if (scheme := scheme.lower()) not in _SCHEMES:
         raise LaharError(f"bad Redis URL: it must start with {'://, '.join(_SCHEMES)}://")
@@ -53,9 +56,7 @@ def read_url(url: str) -> RedisUrl:
         sentinels = tuple(map(_host_and_port, hosts.split(",")))
         return RedisUrl(location, scheme, options, sentinels, unquote(name))
     except ValueError as error:
-        raise LaharError(
-            f"bad Redis URL {shorten(location)!r}: {shorten(str(error), 200)}"
-        ) from None
+        raise LaharError(f"bad Redis URL {location!r}: {error}") from None
 
 
 def _options_in(url: str) -> dict[str, Any]:

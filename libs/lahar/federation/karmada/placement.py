@@ -75,10 +75,10 @@ def confined(binding: Json, clusters: frozenset[str] | None) -> Json:
 
 
 def _note_on(binding: Json) -> Json | None:
-    with suppress(ValueError, AttributeError):
-        note: Json = json.loads(annotations_of(binding).get(_CONFINEMENT, ""))
-        if note.keys() == {"clusters", "before", "after"}:
-            return note
+    with suppress(ValueError, RecursionError):
+        match note := json.loads(annotations_of(binding).get(_CONFINEMENT, "")):
+            case {"clusters": [*names], "before": dict(), "after": dict()}:
+                return note if all(isinstance(name, str) for name in names) else None
     return None
 
 
