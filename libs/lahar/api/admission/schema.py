@@ -238,8 +238,8 @@ def _schema_at(kind: str, location: Location) -> Json:
             schema = schema.get("items", {})
         else:
             # A model has properties, and a map one schema for all of its values.
-            schema = schema.get("properties", {}).get(step) or schema.get("additionalProperties")
-            schema = schema if isinstance(schema, dict) else {}
+            inner = schema.get("properties", {}).get(step) or schema.get("additionalProperties")
+            schema = inner if isinstance(inner, dict) else {}
         if "$ref" in schema:
             schema = root["$defs"][schema["$ref"].rpartition("/")[2]]
     return schema
