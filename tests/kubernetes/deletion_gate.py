@@ -1,12 +1,11 @@
-"""A gate as that on Bindings, on the deletion of a site's pods."""
+"""A validating webhook on the deletion of a site's pods."""
 
-from tests.support.binding_gate import BindingGate
 from tests.support.objects import pod
-from tests.support.webhook import PROBE
+from tests.support.webhook import PROBE, Webhook
 
 
-class DeletionGate(BindingGate):
-    operation, resource = "DELETE", "pods"
+class DeletionGate(Webhook):
+    operation = "DELETE"
 
     def __enter__(self):
         self._site.create(pod(PROBE, schedulerName="nobody"))

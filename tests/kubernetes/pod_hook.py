@@ -17,11 +17,11 @@ class PodHook(Webhook):
         self.patch = lambda pod: []
         self.creates = []
 
-    def _answer(self, request):
+    def _review(self, request):
         if not request["dryRun"]:
             self.creates.append(request)
         patch = base64.b64encode(json.dumps(self.patch(request["object"])).encode()).decode()
-        return {"allowed": True, "patchType": "JSONPatch", "patch": patch}
+        return super()._review(request) | {"patchType": "JSONPatch", "patch": patch}
 
     def _probe(self):
         probe = {"metadata": {"name": PROBE}, "spec": pod_spec()}

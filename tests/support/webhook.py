@@ -1,4 +1,4 @@
-"""A webhook on one site's pods, which the test itself serves to a real API server."""
+"""A webhook on one site's pods, with which a test delays or refuses a real API server's writes."""
 
 import base64
 import json
@@ -17,17 +17,31 @@ class _Server(ThreadingHTTPServer):
 
 
 class Webhook:
-    """A subclass names what it hooks, and has `_answer`, and a `_probe` that causes a call."""
+    """`holds` and `refuses` are predicates on a pod's name. `held` names those that wait here.
+
+    A subclass names what it hooks, and has a `_probe` that causes a call.
+    """
 
     sort = "validating"
     operation: str
     resource = "pods"
 
     def __init__(self, site):
-        self.seen = set()
+        self.holds = self.refuses = lambda name: False
+        self.held, self.seen = set(), set()
+        self.refusal_code = 403
+        self._opened = threading.Event()
         self._site = site
         self._pods = f"/api/v1/namespaces/{site.namespace}/pods"
         self._hooks = f"/apis/admissionregistration.k8s.io/v1/{self.sort}webhookconfigurations"
+
+    def stop_holding(self):
+        """Those that are held already stay so."""
+        self.holds = lambda name: False
+
+    def release(self):
+        self.stop_holding()
+        self._opened.set()
 
     def __enter__(self):
         self._serve()
@@ -50,6 +64,7 @@ class Webhook:
         return self
 
     def __exit__(self, *_):
+        self.release()
         self._site.plane.request("DELETE", f"{self._hooks}/{self._site.namespace}")
         self._server.shutdown()
         self._server.server_close()
@@ -59,8 +74,12 @@ class Webhook:
         return PROBE in self.seen
 
     def _review(self, request):
-        self.seen.add(request.get("name"))
-        return {"uid": request["uid"]} | self._answer(request)
+        self.seen.add(name := request["name"])
+        if self.holds(name):
+            self.held.add(name)
+            self._opened.wait()
+        refusal = {"status": {"code": self.refusal_code, "message": "policy forbids it"}}
+        return {"uid": request["uid"], "allowed": not self.refuses(name)} | refusal
 
     def _serve(self):
         review = self._review
