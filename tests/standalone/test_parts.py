@@ -77,3 +77,11 @@ def test_an_interrupted_fetch_is_begun_again_and_a_whole_one_never(bare_machine,
         programs.find_redis_server()
     assert programs.find_redis_server() == programs.find_redis_server()
     assert len(fetches) == 2
+
+
+async def test_a_program_is_fetched_for_a_caller_in_an_event_loop(bare_machine, monkeypatch):
+    async def install(packages, draft, prefix, downloads):
+        write_redis(draft / "bin", "8.0.0")
+
+    monkeypatch.setattr(conda, "_install", install)
+    assert programs.find_redis_server().is_file()

@@ -5,7 +5,8 @@ import fcntl
 import platform
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import platformdirs
@@ -40,11 +41,26 @@ def _install_whole(prefix: Path, packages: Sequence[str]) -> None:
     workshop = prefix.with_suffix(".partial")
     shutil.rmtree(workshop, ignore_errors=True)
     try:
-        asyncio.run(_install(packages, workshop / "prefix", prefix, workshop / "downloads"))
+        _run(_install(packages, workshop / "prefix", prefix, workshop / "downloads"))
         shutil.rmtree(prefix, ignore_errors=True)
         (workshop / "prefix").rename(prefix)
     finally:
         shutil.rmtree(workshop, ignore_errors=True)
+
+
+def _run(work: Coroutine[None, None, None]) -> None:
+    if not _is_in_event_loop():
+        return asyncio.run(work)  # In this thread, so that Ctrl-C ends it.
+    with ThreadPoolExecutor() as threads:
+        return threads.submit(asyncio.run, work).result()
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 async def _install(packages: Sequence[str], draft: Path, prefix: Path, downloads: Path) -> None:
