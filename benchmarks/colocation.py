@@ -31,6 +31,7 @@ CPUS = len(os.sched_getaffinity(0))
 THRESHOLD = 0.8  # The config's default.
 REQUEST_SECONDS = 0.002
 LOW_TIDE, HIGH_TIDE = 0.1, 0.55  # Of the machine, that requests take.
+QUIET_P99_MS = 10 * 1000 * REQUEST_SECONDS  # Above it, the server was not alone on the machine.
 TIDES = int(os.environ.get("TIDES", 3))
 PODS, WATCHED_SECONDS = 200, 60
 
@@ -142,6 +143,10 @@ def protection():
         for setting, results in tides.items():
             results.append(asyncio.run(_one_tide(setting, size, seed)))
 
+    worst = max(_percentile([each], 99) for each in tides[ALONE])
+    yield (baseline := Figure("The highest p99 of a tide alone", worst, "ms", at_most=QUIET_P99_MS))
+    if baseline.is_missed:
+        return  # Every ratio to it would flatter the agent.
     for setting, results in tides.items():
         yield Figure(f"The server {setting.name}: p50", _percentile(results, 50), "ms")
         yield Figure("  p99", _percentile(results, 99), "ms")

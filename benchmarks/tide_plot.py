@@ -21,7 +21,9 @@ def plot(tides, with_agent, file):
     starts = np.arange(0, TIDE_SECONDS, _WINDOW)
     for (setting, results), (colour, line) in zip(tides.items(), _STYLES, strict=True):
         due, seconds = np.concatenate([each.requests for each in results]).T
-        p99 = [1000 * np.percentile(seconds[due // _WINDOW == n], 99) for n in starts // _WINDOW]
+        windows = (seconds[due // _WINDOW == n] for n in starts // _WINDOW)
+        # A lost request took for ever, and nothing lies between that and a number.
+        p99 = [1000 * np.percentile(each, 99, method="higher") for each in windows]
         latency.plot(starts + _WINDOW / 2, p99, line, color=colour, label=setting.name)
     latency.set(ylabel="The server's p99 (ms)", yscale="log")
     latency.yaxis.set_major_formatter("{x:g}")
