@@ -1,8 +1,12 @@
 """Memory follows the live objects, in the scheduler, the controllers and the simulated nodes."""
 
-from tests.support.memory import kept_by
+import numpy as np
+import pytest
+
+from lahar.scheduling.waitlist import Waitlist
+from tests.support.memory import kept_by, reachable_from
 from tests.support.objects import host_port, job, node, pod, queue, required, task, term
-from tests.support.scenario import Scenario, bare_gang, gang
+from tests.support.scenario import EVICTING, Scenario, bare_gang, default_but, gang, plugin
 
 MARK = "mayfly"
 
@@ -46,6 +50,35 @@ def test_memory_does_not_grow_with_the_jobs_that_have_been():
         # Which small numbers happen to be the same object is of no interest.
         sizes.append(sum(not isinstance(each, int | float) for each in kept_by(cluster)))
     assert max(sizes[6:]) <= max(sizes[:6])
+
+
+@pytest.mark.parametrize("sharing", ["proportion", "capacity"])
+def test_columns_do_not_pile_up_for_the_resources_that_have_been(sharing):
+    other = {"proportion", "capacity"} - {sharing}
+    config = default_but(plugin(sharing), without=other, actions=EVICTING)
+    cluster, columns = Scenario(node("a"), config=config), []
+    for wave in range(8):
+        own = {f"example.com/kind-{wave}": 1}
+        asks = {"container": {"resources": {"limits": own}}}
+        cluster.apply(node("b", extra=own), pod("pinned", nodeName="a", **asks))
+        cluster.apply(pod("runs", **asks), pod("waits", **asks))
+        cluster.advance(10)
+        assert (cluster.nodes_of("runs"), cluster.nodes_of("waits")) == (["b"], [])
+        for each in ("pinned", "runs", "waits"):
+            cluster.delete("Pod", each)
+        cluster.delete("Node", "b")
+        cluster.advance(10)
+        columns.append(sum(isinstance(each, np.ndarray) for each in kept_by(cluster)))
+    assert max(columns[4:]) <= max(columns[:4])
+
+
+def test_a_waitlist_keeps_only_the_resources_that_someone_wants():
+    waitlist = Waitlist()
+    waitlist.add("stays", {"cpu": 2})
+    for wave in range(8):
+        waitlist.remove(waitlist.add("goes", {f"{MARK}-{wave}": 1}))
+    assert sum(isinstance(each, str) and MARK in each for each in reachable_from(waitlist)) == 1
+    assert (waitlist.covered_by({"cpu": 1}), waitlist.covered_by({"cpu": 2})) == ([], ["stays"])
 
 
 def test_a_job_that_waited_for_a_pods_name_is_forgotten():

@@ -233,6 +233,13 @@ class NodeColumns:
             del self._row_of[self.names[row]]
             self._spare_rows.append(row)
 
+    def forget_idle_resources(self) -> None:
+        """Drop the columns of those that no node has and no pod uses. Not during a trial."""
+        for resource in (self._allocatable.keys() | self._used.keys()) - self.total.keys():
+            if not self.used(resource).any():
+                for columns in (self._allocatable, self._used, self._used_cells, self._held):
+                    columns.pop(resource, None)
+
     def charge(self, row: int, request: Mapping[str, int], times: int, shares: Shares = ()) -> None:
         if shares:
             self.cards.charge(row, shares, times)

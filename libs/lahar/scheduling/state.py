@@ -148,6 +148,7 @@ class ClusterState:
         self.now = now
         if self.moved_pods:
             self.tenants()
+        self.nodes.forget_idle_resources()
         if self.nodes.cards.is_cluttered:
             self.nodes.cards.forget()
             self.nodes.outdate()

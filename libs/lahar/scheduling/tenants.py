@@ -79,6 +79,8 @@ class Tenants:
 
     def request(self, resource: str) -> Floats:
         if resource not in self._requests:
+            asked = {name for sort in self.sorts.of for name in sort.resources}
+            self._requests = {name: each for name, each in self._requests.items() if name in asked}
             self._requests[resource] = np.zeros(len(self.row))
         return self._requests[resource]
 

@@ -30,8 +30,12 @@ class Waitlist(Generic[T]):
             self._wanted = {name: padded(column, size) for name, column in self._wanted.items()}
             self._spare_slots = list(range(old, size))
         slot = self._spare_slots.pop()
-        for resource in wanted.keys() - self._wanted.keys():
-            self._wanted[resource] = np.zeros(len(self._missing))
+        if not wanted.keys() <= self._wanted.keys():
+            # Anyone can make up a resource, so each new one clears out those that nobody wants.
+            waits = self._missing > 0
+            self._wanted = {name: each for name, each in self._wanted.items() if each[waits].any()}
+            for resource in wanted:
+                self._wanted.setdefault(resource, np.zeros(len(waits)))
         for resource, column in self._wanted.items():
             column[slot] = wanted.get(resource, 0)
         self._waiters[slot], self._missing[slot] = waiter, times

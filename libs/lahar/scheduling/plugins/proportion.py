@@ -68,6 +68,8 @@ class Proportion:
         contested = self._contested.setdefault(queue, {})
         for name in deserved.keys() - named:
             self._stakes[name].remove(queue)
+            if not self._stakes[name]:
+                del self._stakes[name]
             del deserved[name]
             contested.pop(name, None)
         for name in sorted(named):

@@ -28,6 +28,9 @@ class Stakes:
         self._lots: Floats = np.zeros(0)  # They break ties alike in every replica.
         self._told: Floats = np.zeros(0)
 
+    def __bool__(self) -> bool:
+        return bool(self._slot_of)
+
     def set(self, queue: Queue, floor: int, ceiling: int) -> None:
         if queue not in self._slot_of:
             if not self._spare_slots:
