@@ -52,7 +52,10 @@ async def _run(name: str, seed: int, options: argparse.Namespace) -> bool:
     tell("", *report.lines(outcome), sep="\n")
     if outcome.violations:
         tell(f"The logs, the history and the receipts are in {folder}.")
-        tell(f'Again: make chaos ARGS="--back-end {name} --seed {seed} --faults {options.faults}"')
+        again = f"--back-end {name} --seed {seed} --faults {options.faults}"
+        if options.without_binder_check:
+            again += " --without-binder-check"
+        tell(f'Again: make chaos ARGS="{again}"')
     else:
         shutil.rmtree(folder)
     return not outcome.violations
