@@ -12,8 +12,9 @@ from prometheus_client import Counter
 from lahar.api.changes import Write
 from lahar.api.plans import Conflict, Verdict
 from lahar.runtime.binder_client import BinderClient
-from lahar.runtime.host import Host, until_first_ends
+from lahar.runtime.host import Host
 from lahar.runtime.reporting import write_reports
+from lahar.runtime.tasks import until_first_ends
 from lahar.scheduling.agent.rounds import Round
 from lahar.scheduling.agent.scheduler import AgentScheduler
 from lahar.scheduling.agent.tickets import Request

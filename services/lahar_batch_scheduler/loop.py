@@ -13,8 +13,9 @@ from lahar.api.changes import Change, Write
 from lahar.api.plans import Conflict, Plan
 from lahar.runtime.binder_client import BinderClient
 from lahar.runtime.driver import catch_up
-from lahar.runtime.host import Host, until_first_ends
+from lahar.runtime.host import Host
 from lahar.runtime.reporting import write_reports
+from lahar.runtime.tasks import until_first_ends
 from lahar.scheduling.config import SchedulerConfig
 from lahar.scheduling.scheduler import Scheduler
 from lahar.store.errors import until_available
@@ -75,7 +76,8 @@ class SchedulingLoop:
             # It takes no work from the others until it could do it.
             await self._catch_up(0, None)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.is_briefed.wait(), _WAIT_FOR_LOAD)
+                async with asyncio.timeout(_WAIT_FOR_LOAD):
+                    await self.is_briefed.wait()
             self.is_loaded.set()
             await self._roster.renew()
             await until_first_ends(

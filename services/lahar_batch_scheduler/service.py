@@ -5,9 +5,10 @@ from pathlib import Path
 
 from lahar.api.names import DEFAULT_SCHEDULER
 from lahar.runtime.binder_client import BinderClient
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.scheduler_settings import SchedulerSettings
 from lahar.runtime.settings import BATCH_SCHEDULER, GATEWAY
+from lahar.runtime.tasks import until_first_ends
 from lahar.scheduling.scheduler import Scheduler
 from lahar.v1 import scheduler_pb2_grpc
 from lahar_batch_scheduler.config_file import ConfigFile

@@ -6,7 +6,7 @@ import structlog
 
 from lahar.api.plans import Eviction
 from lahar.cluster.port import Cluster
-from lahar.runtime.host import until_first_ends
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.errors import UnavailableError
 from lahar.store.ledger import Ledger
 from lahar.store.snapshot import Snapshot

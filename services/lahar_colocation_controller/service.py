@@ -10,8 +10,9 @@ from lahar.api.kinds import CONFIG_MAP
 from lahar.api.load import FRESH_FOR
 from lahar.colocation.configurations import Configurations
 from lahar.runtime.driver import catch_up, drive
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import COLOCATION_AGENT, COLOCATION_CONTROLLER, ObjectKey, Settings
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.leases import Fence

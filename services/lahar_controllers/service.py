@@ -5,8 +5,9 @@ from lahar.cluster.port import Cluster
 from lahar.discovery.controller import DiscoveryController
 from lahar.discovery.node_counts import NodeCounter
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import CONTROLLERS
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.feed import Feed
 from lahar.store.leases import Fence
 from lahar.workloads.controllers import Together, kubernetes_controllers, standalone_controllers

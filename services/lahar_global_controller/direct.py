@@ -13,7 +13,8 @@ from lahar.federation.data import DataSources
 from lahar.federation.direct.dispatcher import Dispatcher
 from lahar.federation.direct.entry import Terms
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, until_first_ends
+from lahar.runtime.host import Host
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed
 from lahar.store.leases import Fence, check_fence

@@ -86,7 +86,8 @@ class Gateway:
                 unanswered(Wait("SchedulerAway", error.details() or ""))
             await asyncio.sleep(_BETWEEN_SURVEYS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.has_questions.wait(), _HEARTBEAT)
+                async with asyncio.timeout(_HEARTBEAT):
+                    await self.has_questions.wait()
 
     def trouble_in(self, error: grpc.aio.AioRpcError | LaharError | TimeoutError) -> Wait:
         address = self.spec["address"]

@@ -22,7 +22,8 @@ from lahar.federation.karmada.controllers import karmada_controllers
 from lahar.kube.anchor import Anchor
 from lahar.kube.informer import Informer
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, until_first_ends
+from lahar.runtime.host import Host
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.errors import FencedError, UnavailableError
 from lahar_global_controller.credentials import HostCredentials
 from lahar_global_controller.gateways import Gateway
@@ -50,7 +51,8 @@ async def lead(host: Host[GlobalSettings]) -> None:
             log.warning("no longer leading", cause=str(error))
         finally:
             with suppress(UnavailableError, TimeoutError):
-                await asyncio.wait_for(anchor.release(), 1)
+                async with asyncio.timeout(1):
+                    await anchor.release()
 
 
 class _Karmada:

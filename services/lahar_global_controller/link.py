@@ -18,7 +18,7 @@ from lahar.catalogues import Credentials
 from lahar.federation.direct.dispatcher import Dispatcher
 from lahar.federation.direct.member import Member
 from lahar.federation.direct.orders import Order
-from lahar.runtime.host import until_first_ends
+from lahar.runtime.tasks import until_first_ends
 from lahar.v1 import gateway_pb2 as pb
 from lahar_global_controller.gateways import PATIENCE, Gateway
 
@@ -160,8 +160,11 @@ class Link:
 
 async def _listed_by(stream: AsyncIterator[pb.WatchResponse]) -> list[Json]:
     objects: list[Json] = []
-    while event := await asyncio.wait_for(anext(stream, None), PATIENCE):
+    while True:
+        async with asyncio.timeout(PATIENCE):
+            event = await anext(stream, None)
+        if not event:
+            raise TimeoutError
         if event.type == pb.WatchResponse.TYPE_BOOKMARK:
             return objects
         objects.append(orjson.loads(event.json))
-    raise TimeoutError

@@ -15,8 +15,9 @@ from lahar.api.kinds import POD, POD_GROUP
 from lahar.kube.anchor import Anchor
 from lahar.kube.api import KubeApi
 from lahar.kube.leases import DEFAULT_LEASE_NAMESPACE
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import KUBE_SYNC, Settings, default_port
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.errors import FencedError, StoreReplacedError
 from lahar.store.mirror import Mirror
 from lahar.store.writer import Operation
@@ -130,7 +131,8 @@ async def _main(host: Host[SyncSettings]) -> None:
         await host.serve(Sync(kube, anchor, Mirror(host.store)).run())
     finally:
         with suppress(LaharError, TimeoutError):
-            await asyncio.wait_for(anchor.release(), _RELEASE_PATIENCE)
+            async with asyncio.timeout(_RELEASE_PATIENCE):
+                await anchor.release()
 
 
 SERVICE = Service(KUBE_SYNC, SyncSettings, _main, builds_mirror=True)

@@ -11,8 +11,9 @@ from lahar.api.errors import LaharError
 from lahar.api.resources import CPU, amount_of
 from lahar.runtime.disk import DiskSettings
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import GATEWAY, NODE_RUNNER
+from lahar.runtime.tasks import until_first_ends
 from lahar.standalone.own_cgroup import room_for_pods
 from lahar.store.feed import REST, Feed
 from lahar.store.leases import Fence

@@ -10,7 +10,7 @@ from lahar.api.sessions import Order
 from lahar.api.work_queue import earliest
 from lahar.cluster.port import Cluster
 from lahar.runtime.driver import catch_up, write
-from lahar.runtime.host import until_first_ends
+from lahar.runtime.tasks import until_first_ends
 from lahar.sandboxes.keeper import Keeper, Knock
 from lahar.store.errors import until_available
 from lahar.store.feed import Feed

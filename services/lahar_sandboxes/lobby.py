@@ -121,7 +121,8 @@ class Lobby:
     async def _withdraw(self, digest: str) -> str | None:
         """If this fails, the session lapses by itself."""
         with suppress(LaharError, TimeoutError):
-            return await asyncio.wait_for(self._book.close(digest), _TIME_TO_WITHDRAW)
+            async with asyncio.timeout(_TIME_TO_WITHDRAW):
+                return await self._book.close(digest)
         return None
 
 

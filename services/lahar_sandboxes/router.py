@@ -14,7 +14,7 @@ from lahar.api.errors import LaharError, shorten
 from lahar.api.kinds import AGENT_RUNTIME, CODE_INTERPRETER
 from lahar.api.objects import make_key
 from lahar.api.sandboxes import ANONYMOUS_PER_MINUTE, SESSION_HEADER
-from lahar.runtime.host import until_first_ends
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.errors import UnavailableError
 from lahar.store.sessions import BusyError, Session, SessionBook
 from lahar_sandboxes.doorman import Doorman

@@ -9,8 +9,9 @@ from lahar.api.changes import Change
 from lahar.api.kinds import AUTOSCALING_POLICY
 from lahar.api.work_queue import earliest
 from lahar.runtime.driver import catch_up, write
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import SERVING_CONTROLLER, Settings
+from lahar.runtime.tasks import until_first_ends
 from lahar.serving.groups.controller import ServingController
 from lahar.serving.scaling.autoscaler import Autoscaler
 from lahar.serving.scaling.meter import Readings

@@ -5,8 +5,9 @@ import time
 
 from lahar.api.times import parse_duration
 from lahar.runtime.driver import drive
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import SHARDING_CONTROLLER
+from lahar.runtime.tasks import until_first_ends
 from lahar.store.connection import Store
 from lahar.store.feed import Feed
 from lahar.store.leases import Fence

@@ -52,7 +52,8 @@ class Informer:
         async with self._progress:
             await self._progress.wait_for(lambda: len(self._versions) == len(self._shapes))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._news.wait(), max(wait, 0.001))
+            async with asyncio.timeout(max(wait, 0.001)):
+                await self._news.wait()
         self._news.clear()
         unread, self._unread = self._unread, {}
         return iter(unread.values())

@@ -4,12 +4,12 @@ import asyncio
 import gc
 import signal
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import grpc
 import structlog
@@ -31,6 +31,7 @@ from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
 from lahar.runtime.probes import Probes
 from lahar.runtime.settings import METRICS_PORT_OFFSET, ProcessSettings, Settings, default_port
+from lahar.runtime.tasks import Work, until_first_ends
 from lahar.runtime.workers import report_to_parent, supervise
 from lahar.store.connection import Store
 from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError, until_available
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from lahar.kube.api import KubeApi
 
 S = TypeVar("S", bound=ProcessSettings)
-Work = Coroutine[Any, Any, None]
 
 _MOST_CONCURRENT_CALLS = 1024
 _STOP_GRACE = 0.5
@@ -297,23 +297,9 @@ class Host(Generic[S]):
 async def _if_quick(farewell: Work) -> None:
     """A lease that cannot be given up runs out."""
     with suppress(UnavailableError, StoreReplacedError, TimeoutError):
-        await asyncio.wait_for(farewell, _STOP_GRACE)
+        async with asyncio.timeout(_STOP_GRACE):
+            await farewell
 
 
 async def _until_set(event: asyncio.Event) -> None:
     await event.wait()
-
-
-async def until_first_ends(*work: Work) -> None:
-    """Run all of the work, and cancel the rest when one part returns or raises."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in tasks:
-                task.cancel()
-    except ExceptionGroup as errors:
-        first: Exception = errors
-        while isinstance(first, ExceptionGroup):
-            first = first.exceptions[0]
-        raise first from first.__cause__

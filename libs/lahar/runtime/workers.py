@@ -78,14 +78,14 @@ class _Crew:
         try:
             process.stdin.write(self._settings.model_dump_json().encode() + b"\n")
             with suppress(TimeoutError):
-                while news := await asyncio.wait_for(process.stdout.read(64), LONGEST_STALL):
+                while news := await _read_unless_stalled(process.stdout):
                     self._note(index, is_ready=news.endswith(_READY))
         finally:
             self._note(index, is_ready=False)
             process.stdin.close()
-            try:
-                await asyncio.wait_for(process.wait(), _STOP_PATIENCE)
-            except TimeoutError:
+            # Before Python 3.11.3, asyncio.timeout raises no TimeoutError in a cancelled task.
+            await asyncio.wait([asyncio.create_task(process.wait())], timeout=_STOP_PATIENCE)
+            if process.returncode is None:
                 process.kill()
             multiprocess.mark_process_dead(process.pid, self._folder)  # type: ignore[no-untyped-call]
         return await process.wait()
@@ -95,6 +95,11 @@ class _Crew:
         self._have_served |= self._ready
         all_came_up = len(self._have_served) == self._settings.processes
         self._probes.is_ready = all_came_up and bool(self._ready)
+
+
+async def _read_unless_stalled(pipe: asyncio.StreamReader) -> bytes:
+    async with asyncio.timeout(LONGEST_STALL):
+        return await pipe.read(64)
 
 
 async def report_to_parent(probes: Probes, stopping: asyncio.Event) -> None:

@@ -84,7 +84,8 @@ class Child:
         self._stopping = True
         self._signal(signal.SIGTERM)
         try:
-            await asyncio.wait_for(self._down.wait(), patience)
+            async with asyncio.timeout(patience):
+                await self._down.wait()
         except TimeoutError:
             self._journal.warn(f"did not stop within {patience:g} s; killing it")
             await self.kill()
@@ -127,7 +128,8 @@ class Child:
             self.pid = None
             cast(asyncio.WriteTransport, transport.get_pipe_transport(0)).close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(events.drained.wait(), 0.5)
+                async with asyncio.timeout(0.5):
+                    await events.drained.wait()
         finally:
             transport.close()
             self.pid = None

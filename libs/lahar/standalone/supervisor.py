@@ -14,7 +14,6 @@ import structlog
 
 from lahar.api.errors import LaharError
 from lahar.runtime.home import default_home
-from lahar.runtime.host import until_first_ends
 from lahar.runtime.settings import (
     AGENT_SCHEDULER,
     COLOCATION_AGENT,
@@ -27,6 +26,7 @@ from lahar.runtime.settings import (
     SERVING_CONTROLLER,
     SERVING_ROUTER,
 )
+from lahar.runtime.tasks import until_first_ends
 from lahar.standalone.addresses import reserve_ports
 from lahar.standalone.child import Child, Program
 from lahar.standalone.home import StackHome, write_whole
@@ -182,7 +182,9 @@ class _Supervisor:
     async def _before_restart(self, name: str) -> None:
         if name != REDIS:
             try:
-                await (await asyncio.wait_for(self._open_store(), _STORE_PATIENCE)).close()
+                async with asyncio.timeout(_STORE_PATIENCE):
+                    store = await self._open_store()
+                await store.close()
             except StoreFormatError:
                 raise  # A newer release has taken over the store, which no restart would mend.
             except (LaharError, TimeoutError):
@@ -270,8 +272,8 @@ class _Supervisor:
         if self._ready and self._options.local_node:
             # If it has just crashed, only its successor can end the pods.
             with suppress(TimeoutError):
-                serving = until_serving(runner.program.address, self._token)
-                await asyncio.wait_for(serving, _RUNNER_RETURN_PATIENCE)
+                async with asyncio.timeout(_RUNNER_RETURN_PATIENCE):
+                    await until_serving(runner.program.address, self._token)
         await runner.stop(patience=None)
 
     def _write_roster(self) -> None:

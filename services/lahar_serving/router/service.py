@@ -10,8 +10,9 @@ from pydantic import Field
 from lahar.api.errors import LaharError
 from lahar.api.models.values import checked
 from lahar.runtime.home import API_KEY
-from lahar.runtime.host import Host, Service, until_first_ends
+from lahar.runtime.host import Host, Service
 from lahar.runtime.settings import SERVING_ROUTER, Settings, default_port
+from lahar.runtime.tasks import until_first_ends
 from lahar.runtime.tls import read_file
 from lahar.runtime.web import serving_http
 from lahar.serving.routing.scorers import DEFAULT_SCORERS, KV_CACHE_AWARE, read_weights

@@ -14,7 +14,7 @@ from prometheus_client import Gauge
 
 from lahar.api.errors import LaharError
 from lahar.runtime.driver import catch_up
-from lahar.runtime.host import until_first_ends
+from lahar.runtime.tasks import until_first_ends
 from lahar.serving.exposition import Page, read_page
 from lahar.serving.routing.engines import SERIES, Engine
 from lahar.serving.routing.table import Table
@@ -61,7 +61,8 @@ class Watch:
         for task in self._scrapers.values():
             task.cancel()
         with suppress(LaharError, TimeoutError):
-            await asyncio.wait_for(withdraw_router(self._store, self._name), 0.5)
+            async with asyncio.timeout(0.5):
+                await withdraw_router(self._store, self._name)
 
     async def _list(self) -> None:
         table = Table(log.warning, self.table)
