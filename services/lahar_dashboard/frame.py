@@ -49,12 +49,13 @@ def frame(title: str, section: str = "") -> Iterator[ui.element]:
     with ui.element("header").classes("top"):
         _navigation(section or title)
         _account(visitor())
-    with ui.element().classes("page") as main:
+    main = ui.element().classes("page")
+    ui.skip_link(target=main)  # Now, since the browser may get the page before the rest is built.
+    with main:
         with ui.element().classes("heading"):
             View(tag("h1", title))
             actions = ui.element().classes("actions")
         yield actions
-    ui.skip_link(target=main)
 
 
 def button(text: str, on_click: Callable[..., object], *, is_main: bool = False) -> ui.button:

@@ -101,9 +101,10 @@ def test_a_job_is_suspended_and_resumed_by_keyboard(client, visitor, namespace):
 
     page.keyboard.press("Tab")
     expect(page.get_by_text("Skip to main content")).to_be_focused()
+    expect(suspend := page.get_by_role("button", name="Suspend")).to_be_visible()
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
-    expect(page.get_by_role("button", name="Suspend")).to_be_focused()
+    expect(suspend).to_be_focused()
     page.keyboard.press("Enter")
     expect(visitor.dialog.get_by_role("button", name="Cancel")).to_be_focused()
     page.keyboard.press("Tab")
