@@ -31,7 +31,7 @@ from lahar.runtime.logs import configure_logs
 from lahar.runtime.ports import require_free_port
 from lahar.runtime.probes import Probes
 from lahar.runtime.settings import METRICS_PORT_OFFSET, ProcessSettings, Settings, default_port
-from lahar.runtime.tasks import Work, until_first_ends
+from lahar.runtime.tasks import Work, until_first_ends, until_set
 from lahar.runtime.workers import report_to_parent, supervise
 from lahar.store.connection import Store
 from lahar.store.errors import FencedError, StoreReplacedError, UnavailableError, until_available
@@ -102,7 +102,7 @@ class Service(Generic[S]):
             store = await self._connect_to_redis(settings, cleanup, stopping)
             while not stopping.is_set():
                 if store and store.is_mirror and not self.builds_mirror:
-                    await until_first_ends(store.join_mirror(), _until_set(stopping))
+                    await until_first_ends(store.join_mirror(), until_set(stopping))
                 try:
                     if not stopping.is_set():
                         await self.main(Host(self, settings, store, kube, stopping, probes, worker))
@@ -141,7 +141,7 @@ class Service(Generic[S]):
 
         # A cluster starts its pods in any order, and is slow to restart one that has ended.
         attempts = until_available(connect) if settings.on_kubernetes else connect()
-        await until_first_ends(attempts, _until_set(stopping))
+        await until_first_ends(attempts, until_set(stopping))
         return store
 
 
@@ -224,7 +224,7 @@ class Host(Generic[S]):
 
     async def prepare(self, work: Work) -> bool:
         """Run what must be done before `serve`. Returns False if it is told to stop first."""
-        await until_first_ends(_until_set(self._stopping), work)
+        await until_first_ends(until_set(self._stopping), work)
         return not self._stopping.is_set()
 
     async def serve(self, *work: Work) -> None:
@@ -241,7 +241,7 @@ class Host(Generic[S]):
                 await cleanup.enter_async_context(self._beating(self._store))
             self._probes.is_ready = True
             try:
-                await until_first_ends(_until_set(self._stopping), *work)
+                await until_first_ends(until_set(self._stopping), *work)
             finally:
                 self._probes.is_ready = False
 
@@ -299,7 +299,3 @@ async def _if_quick(farewell: Work) -> None:
     with suppress(UnavailableError, StoreReplacedError, TimeoutError):
         async with asyncio.timeout(_STOP_GRACE):
             await farewell
-
-
-async def _until_set(event: asyncio.Event) -> None:
-    await event.wait()

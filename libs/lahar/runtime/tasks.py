@@ -34,6 +34,10 @@ async def until_first_ends(*work: Work) -> None:
         raise errors[0]
 
 
+async def until_set(event: asyncio.Event) -> None:
+    await event.wait()
+
+
 async def _run(work: Work, errors: list[Exception]) -> None:
     try:
         await work

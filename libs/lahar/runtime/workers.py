@@ -18,6 +18,7 @@ from prometheus_client import CollectorRegistry, multiprocess
 from lahar.api.errors import LaharError
 from lahar.runtime.probes import LONGEST_STALL, Probes
 from lahar.runtime.settings import ProcessSettings
+from lahar.runtime.tasks import until_first_ends, until_set
 
 _READY, _NOT_READY = b"1", b"0"
 _REPORT_EVERY, _REPORT_WHILE_STARTING = 1.0, 0.05
@@ -37,14 +38,7 @@ async def supervise(
         probes = Probes(registry)
         probes.start(settings.host, metrics_port)
         crew = _Crew(service, settings, folder, probes)
-        tasks = [asyncio.create_task(crew.keep(index)) for index in range(settings.processes)]
-        stop = asyncio.create_task(stopping.wait())
-        done, _ = await asyncio.wait([*tasks, stop], return_when=asyncio.FIRST_COMPLETED)
-        for task in (*tasks, stop):
-            task.cancel()
-        await asyncio.wait(tasks)
-        for task in done:
-            task.result()
+        await until_first_ends(until_set(stopping), *map(crew.keep, range(settings.processes)))
 
 
 class _Crew:

@@ -26,7 +26,7 @@ from lahar.runtime.settings import (
     SERVING_CONTROLLER,
     SERVING_ROUTER,
 )
-from lahar.runtime.tasks import until_first_ends
+from lahar.runtime.tasks import until_first_ends, until_set
 from lahar.standalone.addresses import reserve_ports
 from lahar.standalone.child import Child, Program
 from lahar.standalone.home import StackHome, write_whole
@@ -111,7 +111,7 @@ class _Supervisor:
             if not under_nohup:
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         async with self._group:
-            await until_first_ends(self._start(), _until_set(self._stopping))
+            await until_first_ends(self._start(), until_set(self._stopping))
             await self._stopping.wait()
             await self._stop()
             for keeper in self._keepers:
@@ -260,7 +260,7 @@ class _Supervisor:
         if self._agent:
             await self._agent.stop(_SERVICE_STOP_PATIENCE)
         if self._runner:
-            await until_first_ends(self._end_pods(self._runner), _until_set(self._impatient))
+            await until_first_ends(self._end_pods(self._runner), until_set(self._impatient))
             await self._runner.kill()
         await asyncio.gather(
             *(self._children[name].stop(_SERVICE_STOP_PATIENCE) for name in self._control_plane)
@@ -292,7 +292,3 @@ class _Supervisor:
             write_whole(self._home.services_file, f"{text}\n")
         except OSError as error:
             tell(f"warning: cannot write {self._home.services_file}: {error.strerror}")
-
-
-async def _until_set(event: asyncio.Event) -> None:
-    await event.wait()
